@@ -1,0 +1,19 @@
+//! A template-based kernel generator for Vulkan.
+
+#[macro_use]
+mod error;
+mod files;
+mod module;
+pub mod spirv;
+pub mod target;
+mod tensor;
+
+#[cfg(feature = "compiler")]
+mod graph;
+#[cfg(feature = "compiler")]
+mod import;
+
+pub use error::{Error, ErrorKind, Result};
+pub use module::Module;
+pub use target::Target;
+pub use tensor::{DType, Element, Tensor, TensorType};

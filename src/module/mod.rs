@@ -1,0 +1,157 @@
+//! The compiled form of a model: kernels, weights, and the commands that run them.
+//!
+//! A [`Module`] holds one [`Program`] for each target, over shared kernels and weights. A program holds
+//! [`Function`]s, each a list of [`Command`]s on byte ranges of a few [`Space`]s. Commands are unordered
+//! except by [`Command::Barrier`].
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Target, TensorType};
+
+/// Every descriptor's offset is a multiple of this: the most that Vulkan lets a device ask for.
+pub(crate) const ALIGNMENT: u64 = 256;
+
+/// A compiled model, which runs with no shader compiler. Its file form is `.ksm`.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) weights: Vec<Weight>,
+    /// Best first: the runtime takes the first that the device can run.
+    pub(crate) programs: Vec<Program>,
+}
+
+/// A compute shader with one entry point, whose bindings are all in set 0.
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    pub name: String,
+    pub words: Arc<[u32]>,
+    /// The pipeline must require this subgroup size, and full subgroups.
+    pub subgroup_size: Option<u32>,
+}
+
+/// Read-only bytes that the runtime places in device memory, padded with zeros to a multiple of 16.
+#[derive(Clone, Debug)]
+pub(crate) struct Weight {
+    pub bytes: Bytes,
+    /// BLAKE3 of `bytes`: its checksum in the file, and its identity on a device.
+    pub hash: [u8; 32],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Program {
+    /// The least target that runs this program, under the name of the target that it was generated for.
+    pub needs: Target,
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Function {
+    pub name: String,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// The size of each [`Space::Scratch`] buffer.
+    pub scratch: Vec<u64>,
+    /// The size of each [`Space::State`] buffer.
+    pub state: Vec<u64>,
+    /// What it means when the word at `index * ALIGNMENT` in [`Space::Status`] is not zero.
+    pub faults: Vec<String>,
+    /// Each descriptor set, as the regions that it binds.
+    pub sets: Vec<Vec<Binding>>,
+    pub pool: PoolTotals,
+    /// Runs once before the first run, to fill state from weights. It may report faults too.
+    pub setup: Vec<Command>,
+    pub commands: Vec<Command>,
+}
+
+/// A named input or output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Port {
+    pub name: String,
+    pub ty: TensorType,
+}
+
+/// Exactly what a function's descriptor pool must hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PoolTotals {
+    pub sets: u32,
+    pub storage_buffers: u32,
+    pub uniform_buffers: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Binding {
+    pub slot: u32,
+    pub uniform: bool,
+    pub region: Region,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Space {
+    /// One of the module's weights.
+    Weight(u32),
+    /// Device memory that holds nothing between runs.
+    Scratch(u32),
+    /// Device memory that keeps its contents between runs.
+    State(u32),
+    /// Where the caller put an input. Only copies read it.
+    Input(u32),
+    /// Where the caller finds an output. Only copies write it.
+    Output(u32),
+    /// Where the caller finds the kernels' fault words. Only copies write it.
+    Status,
+}
+
+/// A range of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Region {
+    pub space: Space,
+    pub offset: u64,
+    pub len: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Command {
+    Dispatch(Dispatch),
+    /// A transfer between regions of equal length.
+    Copy {
+        from: Region,
+        to: Region,
+    },
+    /// A transfer that zeroes whole words.
+    Zero(Region),
+    /// Every earlier command in the `after` stages ends, and its writes become visible, before any later
+    /// command in the `before` stages starts.
+    Barrier {
+        after: Stages,
+        before: Stages,
+        hazard: String,
+    },
+    /// Ends one submit and starts the next, so that none outlasts a watchdog. It orders nothing.
+    Submit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Dispatch {
+    /// The nodes that it computes.
+    pub nodes: Vec<String>,
+    pub kernel: u32,
+    pub set: u32,
+    pub push: Vec<u32>,
+    pub groups: [u32; 3],
+    /// Arithmetic done and memory moved, for profiles.
+    pub flops: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stages {
+    pub compute: bool,
+    pub transfer: bool,
+    /// The host's read of outputs and status, after the last command.
+    pub host: bool,
+}

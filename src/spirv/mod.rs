@@ -1,0 +1,1 @@
+//! Reading, printing and rewriting SPIR-V modules.
