@@ -2,6 +2,8 @@
 
 #[macro_use]
 mod error;
+#[doc(hidden)]
+pub mod cli;
 mod files;
 mod module;
 pub mod spirv;

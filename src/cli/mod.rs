@@ -1,0 +1,63 @@
+//! The command line. Each command is one file, with an `Args` whose doc comment is its help, and `Args::run`.
+
+#[macro_use]
+mod print;
+
+#[cfg(feature = "runtime")]
+mod device;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use crate::Result;
+
+/// A template-based kernel generator for Vulkan: GLSL templates in, ONNX models on any GPU out.
+#[derive(Parser)]
+#[command(name = "kernsmith", version, after_help = "Each command's --help has examples.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {}
+    }
+}
+
+/// Runs a command line whose first word is the program's name.
+///
+/// Returns the exit status: 0, 1 for a failure or 2 for wrong usage, the last two with a message on stderr.
+pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    match Cli::try_parse_from(args).map(|cli| cli.command.run()) {
+        Ok(Ok(())) => 0,
+        Ok(Err(failure)) => {
+            note!("error: {failure}");
+            1
+        }
+        Err(usage) => {
+            // Help comes this way too, and a reader that has left is owed none.
+            let _ = usage.print();
+            if usage.use_stderr() { 2 } else { 0 }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_has_consistent_arguments_and_an_example() {
+        let cli = super::Cli::command();
+        for command in cli.get_subcommands() {
+            let help = command.clone().render_long_help().to_string();
+            assert!(help.contains(&format!("  kernsmith {}", command.get_name())), "no example in:\n{help}");
+        }
+        cli.debug_assert();
+    }
+}
