@@ -16,6 +16,8 @@ mod graph;
 mod import;
 
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "compiler")]
+pub use graph::model::Model;
 pub use module::Module;
 pub use target::Target;
-pub use tensor::{DType, Element, Tensor, TensorType};
+pub use tensor::{DType, Element, Tensor, TensorType, npz};

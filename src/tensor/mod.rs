@@ -2,6 +2,11 @@
 
 mod dtype;
 mod element;
+mod file;
+mod npy;
+pub mod npz;
+pub(crate) mod proto;
+mod random;
 
 use std::{fmt, str::FromStr};
 
@@ -11,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use dtype::DType;
 pub use element::Element;
 pub(crate) use element::Scalar;
+pub(crate) use file::refuse_failed_download;
 
 use crate::{Error, Result};
 

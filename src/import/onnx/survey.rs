@@ -1,0 +1,106 @@
+//! Walks a model's framing before it is decoded, to refuse a truncated or oversized one without allocating.
+
+use prost::encoding::{WireType, decode_key, decode_varint};
+
+use crate::{Error, Result, import::MAX_NODES};
+
+/// Protobuf's own limit.
+const MAX_FILE_BYTES: usize = 1 << 31;
+/// The most strings and messages. Two bytes of file can stand for one, which decodes to hundreds.
+const MAX_PARTS: usize = 8_000_000;
+/// How deep graphs may lie in one another.
+const MAX_NESTING: usize = 24;
+
+/// The messages of proto.rs that hold other messages or lists of strings.
+#[derive(Clone, Copy, PartialEq)]
+enum Message {
+    Model,
+    Function,
+    Graph,
+    Node,
+    Attribute,
+    SparseTensor,
+    Tensor,
+    ValueInfo,
+    Type,
+    TensorType,
+    Shape,
+}
+
+impl Message {
+    fn child(self, tag: u32) -> Option<Message> {
+        use Message::*;
+        Some(match (self, tag) {
+            (Model, 7) | (Attribute, 6) => Graph,
+            (Model, 25) => Function,
+            (Graph, 1) | (Function, 7) => Node,
+            (Node, 5) | (Function, 11) => Attribute,
+            (Graph, 15) | (Attribute, 22) => SparseTensor,
+            (Graph | Attribute, 5) | (SparseTensor, 1 | 2) => Tensor,
+            (Graph, 11 | 12) => ValueInfo,
+            (ValueInfo, 2) => Type,
+            (Type, 1) => TensorType,
+            (TensorType, 2) => Shape,
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn check(file: &[u8]) -> Result<()> {
+    let fits = file.len() <= MAX_FILE_BYTES;
+    ensure!(fits, Limit, "an ONNX file may have at most 2 GiB; save the weights as external data");
+    Survey { file, nodes: 0, parts: 0 }.walk(Message::Model, file, 0)
+}
+
+struct Survey<'a> {
+    file: &'a [u8],
+    nodes: usize,
+    parts: usize,
+}
+
+impl Survey<'_> {
+    fn walk(&mut self, message: Message, mut rest: &[u8], nesting: usize) -> Result<()> {
+        let nesting = nesting + usize::from(message == Message::Graph);
+        self.nodes += usize::from(message == Message::Node);
+        ensure!(nesting <= MAX_NESTING, Limit, "graphs are nested past the limit of {MAX_NESTING} levels");
+        ensure!(self.nodes <= MAX_NODES, Limit, "the model is past the limit of {MAX_NODES} nodes");
+        while !rest.is_empty() {
+            let Some((tag, wire, len)) = field_start(&mut rest) else {
+                return Err(self.broken(message, rest.is_empty()));
+            };
+            let body = rest.split_off(..len).ok_or_else(|| self.broken(message, true))?;
+            if wire == WireType::LengthDelimited {
+                self.parts += 1;
+                ensure!(self.parts <= MAX_PARTS, Limit, "the model is past the limit of {MAX_PARTS} names and records");
+                if let Some(child) = message.child(tag) {
+                    self.walk(child, body, nesting)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn broken(&self, message: Message, ran_out: bool) -> Error {
+        // Writers start with `ir_version`.
+        if !self.file.starts_with(&[0x08]) {
+            error!(Invalid, "this is neither an ONNX model nor a JSON graph")
+        } else if message == Message::Model && ran_out {
+            error!(Invalid, "the ONNX model is truncated after {} bytes; download or export it again", self.file.len())
+        } else {
+            error!(Invalid, "the ONNX model is damaged; download or export it again")
+        }
+    }
+}
+
+/// Consumes a field up to its body, and gives the body's length.
+fn field_start(rest: &mut &[u8]) -> Option<(u32, WireType, usize)> {
+    let (tag, wire) = decode_key(rest).ok()?;
+    let len = match wire {
+        WireType::Varint => decode_varint(rest).map(|_| 0).ok()?,
+        WireType::ThirtyTwoBit => 4,
+        WireType::SixtyFourBit => 8,
+        WireType::LengthDelimited => decode_varint(rest).ok()?.try_into().ok()?,
+        WireType::StartGroup | WireType::EndGroup => return None,
+    };
+    Some((tag, wire, len))
+}
