@@ -1,5 +1,6 @@
 //! The integration tests, in one binary because each binary costs a link.
 
+mod tensor_files;
 mod usage;
 
 use assert_cmd::Command;
