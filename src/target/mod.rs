@@ -1,79 +1,28 @@
 //! What a device can do, as data: kernels are chosen for a target and checked against it.
 
+mod capability;
+mod check;
+mod feature;
+mod file;
+mod lacks;
+mod limits;
+mod preset;
+mod shapes;
+mod version;
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::DType;
-
-/// A Vulkan or SPIR-V version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Version {
-    /// The number before the dot.
-    pub major: u8,
-    /// The number after the dot.
-    pub minor: u8,
-}
-
-/// Something optional that a device may offer. `needs` in `ops.def` takes these names in snake case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Feature {
-    Float16,
-    Float64,
-    Int8,
-    Int16,
-    Int64,
-    Int64Atomics,
-    Float32AtomicAdd,
-    Storage8,
-    Storage16,
-    IntegerDotProduct,
-    MemoryModel,
-    MemoryModelDeviceScope,
-    /// SignedZeroInfNanPreserve, by width.
-    PreserveSpecials16,
-    PreserveSpecials32,
-    PreserveSpecials64,
-    /// RoundingModeRTE for 16-bit results, whatever the mode of other widths.
-    RoundToEven16,
-    SubgroupBasic,
-    SubgroupVote,
-    SubgroupArithmetic,
-    SubgroupBallot,
-    SubgroupShuffle,
-    SubgroupShuffleRelative,
-    SubgroupClustered,
-    SubgroupQuad,
-    /// A compute pipeline can require a subgroup size, and full subgroups.
-    SubgroupSizeControl,
-    CooperativeMatrix,
-    /// All seven features of VK_NV_cooperative_matrix2.
-    CooperativeMatrix2,
-    PushDescriptor,
-    DedicatedAllocation,
-}
-
-/// A device's numeric limits.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub struct Limits {
-    pub workgroup_threads: u32,
-    pub workgroup_size: [u32; 3],
-    pub workgroup_count: [u32; 3],
-    pub shared_bytes: u32,
-    pub push_constant_bytes: u32,
-    pub uniform_buffer_bytes: u64,
-    pub storage_buffer_bytes: u64,
-    pub storage_buffers: u32,
-    pub allocation_bytes: u64,
-}
+pub use feature::Feature;
+pub use file::Description;
+pub use limits::Limits;
+pub use version::Version;
 
 /// The sizes that subgroups take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Subgroup {
@@ -84,6 +33,7 @@ pub struct Subgroup {
 
 /// A subgroup-scope product `[m, k] x [k, n]` that the matrix units offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct MatrixShape {
@@ -96,6 +46,7 @@ pub struct MatrixShape {
 
 /// Workgroup-scope products: with `threads` in a workgroup, any multiples of `m`, `n` and `k` up to `max_size`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct WorkgroupMatrixShape {
@@ -134,5 +85,14 @@ impl Target {
     /// Whether the target offers `feature`.
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
+    }
+}
+
+/// The end of a message about a misspelt name: the nearest choice, or else all of them.
+fn suggestion<'a>(name: &str, choices: impl Iterator<Item = &'a str> + Clone) -> String {
+    let distance = |choice: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &choice.to_lowercase());
+    match choices.clone().min_by_key(distance).filter(|nearest| distance(nearest) <= nearest.len().div_ceil(3)) {
+        Some(nearest) => format!("did you mean {nearest:?}?"),
+        None => format!("the choices are {}", choices.collect::<Vec<_>>().join(", ")),
     }
 }
