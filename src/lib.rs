@@ -14,10 +14,14 @@ mod tensor;
 mod graph;
 #[cfg(feature = "compiler")]
 mod import;
+#[cfg(feature = "runtime")]
+pub mod runtime;
 
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "compiler")]
 pub use graph::model::Model;
-pub use module::Module;
+pub use module::{Module, Signature};
+#[cfg(feature = "runtime")]
+pub use runtime::{Device, Runner};
 pub use target::Target;
 pub use tensor::{DType, Element, Tensor, TensorType, npz};

@@ -4,10 +4,18 @@
 //! [`Function`]s, each a list of [`Command`]s on byte ranges of a few [`Space`]s. Commands are unordered
 //! except by [`Command::Barrier`].
 
+mod check;
+mod file;
+mod signature;
+#[cfg(all(test, feature = "compiler"))]
+pub(crate) mod testing;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+
+pub use signature::Signature;
 
 use crate::{Target, TensorType};
 
@@ -40,6 +48,17 @@ pub(crate) struct Weight {
     pub hash: [u8; 32],
 }
 
+impl Weight {
+    pub fn new(bytes: Bytes) -> Self {
+        Self { hash: blake3::hash(&bytes).into(), bytes }
+    }
+
+    /// Its size in device memory.
+    pub fn padded_len(&self) -> u64 {
+        (self.bytes.len() as u64).next_multiple_of(16)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Program {
     /// The least target that runs this program, under the name of the target that it was generated for.
@@ -64,6 +83,18 @@ pub(crate) struct Function {
     /// Runs once before the first run, to fill state from weights. It may report faults too.
     pub setup: Vec<Command>,
     pub commands: Vec<Command>,
+}
+
+impl Function {
+    /// The size of [`Space::Status`].
+    pub fn status_len(&self) -> u64 {
+        self.faults.len() as u64 * ALIGNMENT
+    }
+
+    /// The dispatches of `setup`, then those of `commands`.
+    pub fn dispatches(&self) -> impl Iterator<Item = &Dispatch> {
+        self.setup.iter().chain(&self.commands).filter_map(Command::as_dispatch)
+    }
 }
 
 /// A named input or output.
@@ -146,6 +177,15 @@ pub(crate) struct Dispatch {
     /// Arithmetic done and memory moved, for profiles.
     pub flops: u64,
     pub bytes: u64,
+}
+
+impl Command {
+    pub fn as_dispatch(&self) -> Option<&Dispatch> {
+        match self {
+            Command::Dispatch(dispatch) => Some(dispatch),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,103 @@
+//! Running one function in place, through its mapped inputs and outputs.
+
+use std::fmt;
+
+use super::{
+    NamedTensor, Outputs,
+    gpu::{Batch, HostBuffers},
+    inputs::{self, Inputs},
+    prepared::{Prepared, Shared},
+};
+use crate::{
+    Result, Signature, Tensor,
+    module::{Function, Port, Stages},
+};
+
+/// A function that is ready to run, borrowed from its [`Runner`](super::Runner).
+///
+/// [`input_mut`](Self::input_mut), [`submit`](Self::submit) and [`output`](Self::output) neither allocate nor copy on
+/// the host. Inputs start as zeros, and keep their bytes from one run to the next.
+pub struct Call<'a> {
+    pub(super) function: &'a Function,
+    pub(super) shared: &'a mut Shared,
+    pub(super) prepared: &'a mut Prepared,
+}
+
+impl<'a> Call<'a> {
+    /// The function's name, inputs and outputs.
+    pub fn signature(&self) -> Signature<'a> {
+        Signature(self.function)
+    }
+
+    /// The bytes of an input, row-major, in memory that the device reads.
+    pub fn input_mut(&mut self, name: &str) -> Result<&mut [u8]> {
+        Ok(self.prepared.resources.buffers.inputs.bytes_mut(position(&self.function.inputs, "input", name)?))
+    }
+
+    /// Checks every input against the function, and copies them in.
+    pub fn set_inputs(&mut self, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<()> {
+        let inputs: Vec<_> = inputs.into_iter().collect();
+        let inputs = inputs::by_name(&inputs)?;
+        inputs::check(self.function, &inputs)?;
+        self.copy_in(&inputs);
+        Ok(())
+    }
+
+    /// Runs the function, and waits for it to end.
+    pub fn submit(&mut self) -> Result<()> {
+        self.prepared.resources.run(self.shared, self.function, &mut self.prepared.batch)
+    }
+
+    /// The bytes of an output, as the last run left them.
+    pub fn output(&self, name: &str) -> Result<&[u8]> {
+        Ok(self.prepared.resources.buffers.results.bytes(position(&self.function.outputs, "output", name)?))
+    }
+
+    /// Copies out every output of the last run.
+    pub fn outputs(&self) -> Result<Outputs> {
+        let results = &self.prepared.resources.buffers.results;
+        let copy = |(index, port): (usize, &Port)| {
+            Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), results.bytes(index).to_vec())?))
+        };
+        self.function.outputs.iter().enumerate().map(copy).collect()
+    }
+
+    /// The whole of one of the function's scratch buffers, as the runner's last run left it.
+    pub(crate) fn read_scratch(&self, index: usize) -> Result<Vec<u8>> {
+        let &len = self.function.scratch.get(index).ok_or_else(|| error!(Invalid, "there is no scratch {index}"))?;
+        let mut copy = HostBuffers::new(&self.shared.context, [len])?;
+        let mut batch = Batch::record(&self.shared.context, |encoder| {
+            encoder.copy((&self.shared.scratch[index], 0), (copy.buffer(0), 0), len);
+            encoder.barrier(Stages { transfer: true, ..Stages::default() }, Stages { host: true, ..Stages::default() });
+            Ok(())
+        })?;
+        batch.run()?;
+        copy.invalidate()?;
+        Ok(copy.bytes(0).to_vec())
+    }
+
+    /// Takes inputs that are known to fit.
+    pub(super) fn copy_in(&mut self, inputs: &Inputs) {
+        for (index, port) in self.function.inputs.iter().enumerate() {
+            self.prepared.resources.buffers.inputs.bytes_mut(index).copy_from_slice(inputs[port.name.as_str()].bytes());
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Result<Outputs> {
+        self.submit()?;
+        self.outputs()
+    }
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Call").field(&self.signature()).finish()
+    }
+}
+
+fn position(ports: &[Port], kind: &str, name: &str) -> Result<usize> {
+    ports.iter().position(|port| port.name == name).ok_or_else(|| {
+        let names = inputs::quoted(ports.iter().map(|port| port.name.as_str()));
+        error!(Invalid, "there is no {kind} {name:?}; the {kind}s are {names}")
+    })
+}

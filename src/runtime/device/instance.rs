@@ -1,0 +1,96 @@
+//! The Vulkan loader, opened at run time, and an instance of it.
+
+use std::{ffi::CStr, path::Path};
+
+use ash::{Entry, ext, khr, vk};
+
+use super::validation::{self, ValidationLog};
+use crate::Result;
+
+/// The newest Vulkan whose rules this runtime follows.
+pub(super) const API_VERSION: u32 = vk::make_api_version(0, 1, 4, 0);
+
+pub(super) const INSTALL_DRIVER: &str = "install your GPU's driver, or a software driver such as Mesa's lavapipe \
+    (mesa-vulkan-drivers on Debian and Ubuntu; MoltenVK on macOS)";
+
+pub(in crate::runtime) struct Instance {
+    pub entry: Entry,
+    pub raw: ash::Instance,
+    /// The messenger points into the log.
+    messenger: Option<(vk::DebugUtilsMessengerEXT, ValidationLog)>,
+}
+
+impl Instance {
+    pub fn new(loader: Option<&Path>, log: Option<ValidationLog>) -> Result<Self> {
+        let entry = open_loader(loader)?;
+        // SAFETY: these queries take no handles.
+        let (version, offered) =
+            unsafe { (entry.try_enumerate_instance_version(), entry.enumerate_instance_extension_properties(None)) };
+        let recent = version.ok().flatten().is_some_and(|version| version >= vk::API_VERSION_1_1);
+        ensure!(recent, NoDevice, "the Vulkan loader has only Vulkan 1.0; install one with 1.1 or later");
+
+        let application = vk::ApplicationInfo::default().engine_name(c"kernsmith").api_version(API_VERSION);
+        let mut info = vk::InstanceCreateInfo::default().application_info(&application);
+        let mut extensions = Vec::new();
+        if lists(&offered.unwrap_or_default(), khr::portability_enumeration::NAME) {
+            extensions.push(khr::portability_enumeration::NAME.as_ptr());
+            info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
+        }
+        let (layers, settings) = ([validation::LAYER.as_ptr()], validation::settings());
+        let mut settings = vk::LayerSettingsCreateInfoEXT::default().settings(&settings);
+        if log.is_some() {
+            extensions.extend([ext::debug_utils::NAME.as_ptr(), ext::layer_settings::NAME.as_ptr()]);
+            info = info.enabled_layer_names(&layers).push_next(&mut settings);
+        }
+
+        // SAFETY: everything that `info` points to outlives the call.
+        let raw = unsafe { entry.create_instance(&info.enabled_extension_names(&extensions), None) };
+        let raw = raw.map_err(|cause| match cause {
+            vk::Result::ERROR_LAYER_NOT_PRESENT => {
+                error!(NoDevice, "a Vulkan layer is missing; install the validation layer, {:?}", validation::LAYER)
+            }
+            _ => error!(NoDevice, "the Vulkan loader found no working driver ({cause:?}); {INSTALL_DRIVER}"),
+        })?;
+        let mut instance = Self { entry, raw, messenger: None };
+        if let Some(log) = log {
+            // SAFETY: the extension is enabled, and the log is kept until the messenger is destroyed.
+            let messenger = unsafe { instance.debug_utils().create_debug_utils_messenger(&log.messenger(), None) };
+            let messenger =
+                messenger.map_err(|cause| error!(Device, "cannot listen to the validation layer: {cause}"))?;
+            instance.messenger = Some((messenger, log));
+        }
+        Ok(instance)
+    }
+
+    fn debug_utils(&self) -> ext::debug_utils::Instance {
+        ext::debug_utils::Instance::new(&self.entry, &self.raw)
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // SAFETY: every logical device keeps its instance alive, so none is left.
+        unsafe {
+            if let Some((messenger, _)) = self.messenger {
+                self.debug_utils().destroy_debug_utils_messenger(messenger, None);
+            }
+            self.raw.destroy_instance(None);
+        }
+    }
+}
+
+fn open_loader(path: Option<&Path>) -> Result<Entry> {
+    // SAFETY: the library is the system's Vulkan loader, or one that the caller names as such.
+    let entry = unsafe { path.map_or_else(|| Entry::load(), |path| Entry::load_from(path)) };
+    entry.map_err(|cause| {
+        error!(
+            NoDevice,
+            "cannot open the Vulkan loader ({cause}); install it (libvulkan1 on Debian and Ubuntu, vulkan-loader on \
+             Fedora, the Vulkan SDK on macOS), and {INSTALL_DRIVER}"
+        )
+    })
+}
+
+pub(super) fn lists(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
+    extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
+}

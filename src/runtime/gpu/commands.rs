@@ -1,0 +1,193 @@
+//! Command buffers that are recorded once and run many times.
+
+use std::sync::Arc;
+
+use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
+
+use super::{Buffer, Context, Owned, Pipeline, wait::Waiter};
+use crate::{Result, module::Stages, runtime::lock};
+
+/// Recorded commands. Whoever holds a batch must keep alive every object that it was recorded with.
+pub(in crate::runtime) struct Batch {
+    pool: Owned<vk::CommandPool>,
+    /// One for each submit.
+    buffers: Vec<vk::CommandBuffer>,
+    fence: Owned<vk::Fence>,
+    waiter: Waiter,
+}
+
+impl Batch {
+    pub fn record(context: &Arc<Context>, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
+        let info = vk::CommandPoolCreateInfo::default().queue_family_index(context.physical.queue_family);
+        // SAFETY: the device has a queue of this family.
+        let pool =
+            context.create("create a command pool", |device| unsafe { device.create_command_pool(&info, None) })?;
+        // SAFETY: a fence takes no other object.
+        let fence =
+            context.create("create a fence", |device| unsafe { device.create_fence(&Default::default(), None) })?;
+        let current = begin(context, *pool)?;
+        let mut encoder = Encoder {
+            context,
+            pool: *pool,
+            current,
+            ended: Vec::new(),
+            bound: Bound::default(),
+            reads_uniforms: false,
+        };
+        fill(&mut encoder)?;
+        encoder.end()?;
+        Ok(Self { buffers: encoder.ended, pool, fence, waiter: Waiter::default() })
+    }
+
+    /// Submits the commands and waits for them to end. All that they wrote is visible to the next batch.
+    pub fn run(&mut self) -> Result<()> {
+        let result = self.submit_and_wait();
+        if result.is_err() {
+            let context = &self.pool.context;
+            // SAFETY: the queue is locked. This leaves no work behind that could outlive its buffers.
+            _ = unsafe { context.device.queue_wait_idle(*lock(&context.queue)) };
+        }
+        result
+    }
+
+    fn submit_and_wait(&mut self) -> Result<()> {
+        let (context, fence) = (&self.pool.context, *self.fence);
+        // SAFETY: the last run has ended.
+        context.call("reset a fence", |device| unsafe { device.reset_fences(&[fence]) })?;
+        let queue = lock(&context.queue);
+        for (index, buffer) in self.buffers.iter().enumerate() {
+            let submit = vk::SubmitInfo::default().command_buffers(std::slice::from_ref(buffer));
+            let fence = if index + 1 == self.buffers.len() { fence } else { vk::Fence::null() };
+            // SAFETY: the queue is locked, and the buffer is recorded and not pending.
+            context.call("submit commands", |device| unsafe { device.queue_submit(*queue, &[submit], fence) })?;
+        }
+        drop(queue);
+        // To spin would take a core from a software driver.
+        let may_spin = context.physical.properties.device_type != vk::PhysicalDeviceType::CPU;
+        // SAFETY: the fence was just submitted.
+        context.call("finish the run", |device| unsafe { self.waiter.wait(device, fence, may_spin) })
+    }
+}
+
+fn begin(context: &Context, pool: vk::CommandPool) -> Result<vk::CommandBuffer> {
+    let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+    // SAFETY: one encoder has the pool to itself.
+    context.call("start a command buffer", |device| unsafe {
+        let buffer = device.allocate_command_buffers(&info)?[0];
+        device.begin_command_buffer(buffer, &Default::default()).map(|()| buffer)
+    })
+}
+
+/// Records commands. Ranges, sets and push constants must be ones that the module's checker accepts.
+pub(in crate::runtime) struct Encoder<'a> {
+    context: &'a Context,
+    pool: vk::CommandPool,
+    current: vk::CommandBuffer,
+    ended: Vec<vk::CommandBuffer>,
+    bound: Bound,
+    /// Whether barriers must cover uniform buffers too, because commands write the memory behind one.
+    pub reads_uniforms: bool,
+}
+
+/// What the current command buffer has bound.
+#[derive(Default)]
+struct Bound {
+    pipeline: vk::Pipeline,
+    set: vk::DescriptorSet,
+    push: Vec<u32>,
+}
+
+impl Encoder<'_> {
+    pub fn dispatch(&mut self, pipeline: &Pipeline, set: vk::DescriptorSet, push: &[u32], [x, y, z]: [u32; 3]) {
+        const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
+        let (device, buffer, bound, layout) = (&self.context.device, self.current, &mut self.bound, *pipeline.layout);
+        // SAFETY: the buffer is recording, and the pipeline's layout was made from this set and push size.
+        unsafe {
+            if bound.pipeline != *pipeline.raw {
+                device.cmd_bind_pipeline(buffer, COMPUTE, *pipeline.raw);
+            }
+            // Layouts with different push ranges are not compatible, even over the same set.
+            if bound.set != set || bound.push.len() != push.len() {
+                device.cmd_bind_descriptor_sets(buffer, COMPUTE, layout, 0, &[set], &[]);
+            }
+            if bound.push != push && !push.is_empty() {
+                device.cmd_push_constants(buffer, layout, vk::ShaderStageFlags::COMPUTE, 0, bytemuck::cast_slice(push));
+            }
+            device.cmd_dispatch(buffer, x, y, z);
+        }
+        *bound = Bound { pipeline: *pipeline.raw, set, push: push.to_vec() };
+    }
+
+    /// Copies between buffers, each given with its offset.
+    pub fn copy(&mut self, (from, src_offset): (&Buffer, u64), (to, dst_offset): (&Buffer, u64), size: u64) {
+        if size > 0 {
+            let region = vk::BufferCopy { src_offset, dst_offset, size };
+            // SAFETY: the buffer is recording, and both ranges are in bounds and apart.
+            unsafe { self.context.device.cmd_copy_buffer(self.current, from.raw(), to.raw(), &[region]) };
+        }
+    }
+
+    /// Fills whole words, or with `vk::WHOLE_SIZE` the rest of the buffer.
+    pub fn fill(&mut self, buffer: &Buffer, offset: u64, size: u64, word: u32) {
+        if size > 0 {
+            // SAFETY: the buffer is recording, and the range is in bounds and aligned.
+            unsafe { self.context.device.cmd_fill_buffer(self.current, buffer.raw(), offset, size, word) };
+        }
+    }
+
+    /// A global barrier. Its masks are narrow, since MEMORY_READ and MEMORY_WRITE make it over twice as slow.
+    pub fn barrier(&mut self, after: Stages, before: Stages) {
+        let (source, writes, _) = masks(after);
+        let (destination, _, accesses) = masks(before);
+        let uniforms = if before.compute && self.reads_uniforms { Access::UNIFORM_READ } else { Access::empty() };
+        let memory = [vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(accesses | uniforms)];
+        let flags = vk::DependencyFlags::empty();
+        // SAFETY: the buffer is recording, and each access belongs to one of its stages.
+        unsafe {
+            self.context.device.cmd_pipeline_barrier(self.current, source, destination, flags, &memory, &[], &[])
+        };
+    }
+
+    /// Makes every later command wait for every earlier one, with no effect on memory.
+    pub fn drain(&mut self) {
+        let (all, flags) = (Stage::ALL_COMMANDS, vk::DependencyFlags::empty());
+        // SAFETY: the buffer is recording.
+        unsafe { self.context.device.cmd_pipeline_barrier(self.current, all, all, flags, &[], &[], &[]) };
+    }
+
+    pub fn reset_timestamps(&mut self, pool: vk::QueryPool, count: u32) {
+        // SAFETY: the buffer is recording, and the pool has `count` queries.
+        unsafe { self.context.device.cmd_reset_query_pool(self.current, pool, 0, count) };
+    }
+
+    /// Notes the time at which every earlier command has ended.
+    pub fn timestamp(&mut self, pool: vk::QueryPool, query: u32) {
+        // SAFETY: the buffer is recording, and the query is in the pool and has been reset.
+        unsafe { self.context.device.cmd_write_timestamp(self.current, Stage::BOTTOM_OF_PIPE, pool, query) };
+    }
+
+    /// Starts the next submit.
+    pub fn cut(&mut self) -> Result<()> {
+        self.end()?;
+        (self.current, self.bound) = (begin(self.context, self.pool)?, Bound::default());
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.ended.push(self.current);
+        // SAFETY: the buffer is recording.
+        self.context.call("record commands", |device| unsafe { device.end_command_buffer(self.current) })
+    }
+}
+
+/// The stages, their writes, and all of their accesses.
+fn masks(stages: Stages) -> (Stage, Access, Access) {
+    let table = [
+        (stages.compute, Stage::COMPUTE_SHADER, Access::SHADER_WRITE, Access::SHADER_READ),
+        (stages.transfer, Stage::TRANSFER, Access::TRANSFER_WRITE, Access::TRANSFER_READ),
+        (stages.host, Stage::HOST, Access::empty(), Access::HOST_READ),
+    ];
+    table.into_iter().filter(|row| row.0).fold(Default::default(), |(stages, writes, all), (_, stage, write, read)| {
+        (stages | stage, writes | write, all | write | read)
+    })
+}

@@ -1,0 +1,100 @@
+//! A logical device, its queue, and what its runners share.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use ash::{prelude::VkResult, vk};
+
+use super::{Buffer, Pipeline};
+use crate::{Error, Result, runtime::device::Physical, target::Feature};
+
+pub(in crate::runtime) struct Context {
+    pub physical: Arc<Physical>,
+    pub device: ash::Device,
+    pub(super) queue: Mutex<vk::Queue>,
+    pub(super) allocation_bytes: u64,
+    /// The weights and pipelines that some runner still holds, by hash.
+    pub(super) weights: Mutex<HashMap<[u8; 32], Weak<Buffer>>>,
+    pub(super) pipelines: Mutex<HashMap<blake3::Hash, Weak<Pipeline>>>,
+    features: BTreeSet<Feature>,
+    pub(super) statistics: bool,
+    lost: AtomicBool,
+    /// Lets this many calls through, and fails the next with this result.
+    #[cfg(test)]
+    pub planned_failure: Mutex<Option<(usize, vk::Result)>>,
+}
+
+impl Context {
+    pub fn new(physical: Arc<Physical>, features: BTreeSet<Feature>, statistics: bool) -> Result<Self> {
+        let device = physical.create_device(&features, statistics)?;
+        // SAFETY: the device was made with one queue of this family.
+        let queue = unsafe { device.get_device_queue(physical.queue_family, 0) };
+        Ok(Self {
+            allocation_bytes: physical.allocation_bytes(),
+            physical,
+            device,
+            queue: Mutex::new(queue),
+            weights: Mutex::default(),
+            pipelines: Mutex::default(),
+            features,
+            statistics,
+            lost: AtomicBool::new(false),
+            #[cfg(test)]
+            planned_failure: Mutex::default(),
+        })
+    }
+
+    pub fn enables(&self, features: &BTreeSet<Feature>, statistics: bool) -> bool {
+        self.features == *features && self.statistics == statistics
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.lost.load(Ordering::Relaxed)
+    }
+
+    /// Makes a Vulkan call that can fail. Once the device is lost, no more are made.
+    pub fn call<T>(&self, action: &str, call: impl FnOnce(&ash::Device) -> VkResult<T>) -> Result<T> {
+        self.admit().and_then(|()| call(&self.device)).map_err(|cause| {
+            self.lost.fetch_or(cause == vk::Result::ERROR_DEVICE_LOST, Ordering::Relaxed);
+            driver_error(action, cause)
+        })
+    }
+
+    fn admit(&self) -> VkResult<()> {
+        #[cfg(test)]
+        {
+            let mut planned = crate::runtime::lock(&self.planned_failure);
+            match planned.take() {
+                Some((0, failure)) => return Err(failure),
+                later => *planned = later.map(|(calls, failure)| (calls - 1, failure)),
+            }
+        }
+        if self.is_lost() { Err(vk::Result::ERROR_DEVICE_LOST) } else { Ok(()) }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: every object on the device keeps its context alive, and no submit returns before its work ends.
+        unsafe { self.device.destroy_device(None) };
+    }
+}
+
+pub(in crate::runtime) fn driver_error(action: &str, cause: vk::Result) -> Error {
+    let reason = match cause {
+        vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => {
+            "the device is out of memory; close what else uses it, or use a smaller batch or `--precision f16`"
+        }
+        vk::Result::ERROR_OUT_OF_HOST_MEMORY => "the host is out of memory",
+        vk::Result::ERROR_DEVICE_LOST => {
+            "the device was lost, as when a kernel faults or outlasts the driver's watchdog; load the module again"
+        }
+        _ => return error!(Device, "cannot {action}: the driver reported {cause:?}"),
+    };
+    error!(Device, "cannot {action}: {reason}")
+}

@@ -1,0 +1,88 @@
+//! A function's descriptor sets, in a pool of exactly their size.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::{Buffer, Context, Owned, Pipeline};
+use crate::{
+    Result,
+    module::{Binding, PoolTotals, Space},
+};
+
+pub(in crate::runtime) struct DescriptorSets {
+    /// Vulkan has no empty pools.
+    pool: Option<Owned<vk::DescriptorPool>>,
+    /// Nor empty descriptors: an empty region binds this instead.
+    placeholder: Option<Buffer>,
+    /// Null for a set that no dispatch has asked for.
+    sets: Vec<vk::DescriptorSet>,
+}
+
+pub(super) fn descriptor_type(uniform: bool) -> vk::DescriptorType {
+    if uniform { vk::DescriptorType::UNIFORM_BUFFER } else { vk::DescriptorType::STORAGE_BUFFER }
+}
+
+impl DescriptorSets {
+    /// Fills each of `sets` that is in `uses`, which pairs a set's index with a pipeline that it is bound for.
+    pub fn new<'a>(
+        context: &Arc<Context>,
+        totals: PoolTotals,
+        sets: &[Vec<Binding>],
+        uses: impl Iterator<Item = (u32, &'a Pipeline)>,
+        buffer: impl Fn(Space) -> &'a Buffer,
+    ) -> Result<Self> {
+        let has_empty = sets.iter().flatten().any(|binding| binding.region.len == 0);
+        let mut this = Self {
+            pool: (totals.sets > 0).then(|| create_pool(context, totals)).transpose()?,
+            placeholder: context.device_buffers(has_empty.then_some(16))?.pop(),
+            sets: vec![vk::DescriptorSet::null(); sets.len()],
+        };
+        let Some(pool) = &this.pool else { return Ok(this) };
+        for (index, pipeline) in uses {
+            let (set, bindings) = (&mut this.sets[index as usize], &sets[index as usize]);
+            if *set != vk::DescriptorSet::null() {
+                continue;
+            }
+            let layouts = [*pipeline.set_layout];
+            let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(**pool).set_layouts(&layouts);
+            // SAFETY: the pool is ours alone, and was sized for these sets.
+            *set = context
+                .call("allocate a descriptor set", |device| unsafe { device.allocate_descriptor_sets(&info) })?[0];
+
+            let range = |&Binding { region, .. }: &Binding| match &this.placeholder {
+                Some(empty) if region.len == 0 => {
+                    [vk::DescriptorBufferInfo { buffer: empty.raw(), offset: 0, range: empty.len }]
+                }
+                _ => [vk::DescriptorBufferInfo {
+                    buffer: buffer(region.space).raw(),
+                    offset: region.offset,
+                    range: region.len,
+                }],
+            };
+            let ranges: Vec<_> = bindings.iter().map(range).collect();
+            let writes = bindings.iter().zip(&ranges).map(|(binding, range)| {
+                let write = vk::WriteDescriptorSet::default().dst_set(*set).dst_binding(binding.slot);
+                write.descriptor_type(descriptor_type(binding.uniform)).buffer_info(range)
+            });
+            // SAFETY: the layout was made from these bindings, whose ranges the checker has accepted.
+            unsafe { context.device.update_descriptor_sets(&writes.collect::<Vec<_>>(), &[]) };
+        }
+        Ok(this)
+    }
+
+    pub fn get(&self, index: u32) -> vk::DescriptorSet {
+        self.sets[index as usize]
+    }
+}
+
+fn create_pool(context: &Arc<Context>, totals: PoolTotals) -> Result<Owned<vk::DescriptorPool>> {
+    let sizes: Vec<_> = [(false, totals.storage_buffers), (true, totals.uniform_buffers)]
+        .into_iter()
+        .filter(|&(_, count)| count > 0)
+        .map(|(uniform, descriptor_count)| vk::DescriptorPoolSize { ty: descriptor_type(uniform), descriptor_count })
+        .collect();
+    let info = vk::DescriptorPoolCreateInfo::default().max_sets(totals.sets).pool_sizes(&sizes);
+    // SAFETY: no count is zero.
+    context.create("create a descriptor pool", |device| unsafe { device.create_descriptor_pool(&info, None) })
+}

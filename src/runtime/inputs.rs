@@ -1,0 +1,132 @@
+//! Matching a caller's tensors to a function, and saying what was expected where they fit none.
+
+use std::{borrow::Borrow, collections::BTreeSet};
+
+use indexmap::IndexMap;
+
+use crate::{
+    Result, Tensor, TensorType,
+    module::{Function, Port},
+};
+
+/// A name and a tensor, owned or borrowed: what iterating over an array, a slice or a map of inputs gives.
+pub trait NamedTensor {
+    /// The name and the tensor.
+    fn parts(&self) -> (&str, &Tensor);
+}
+
+impl<N: AsRef<str>, T: Borrow<Tensor>> NamedTensor for (N, T) {
+    fn parts(&self) -> (&str, &Tensor) {
+        (self.0.as_ref(), self.1.borrow())
+    }
+}
+
+impl<T: NamedTensor> NamedTensor for &T {
+    fn parts(&self) -> (&str, &Tensor) {
+        T::parts(self)
+    }
+}
+
+pub(super) type Inputs<'a> = IndexMap<&'a str, &'a Tensor>;
+
+pub(super) fn by_name(inputs: &[impl NamedTensor]) -> Result<Inputs<'_>> {
+    let mut named = Inputs::with_capacity(inputs.len());
+    for (name, tensor) in inputs.iter().map(NamedTensor::parts) {
+        ensure!(named.insert(name, tensor).is_none(), Invalid, "input {name:?} is given twice");
+    }
+    Ok(named)
+}
+
+/// The index of the one function that takes `inputs`.
+pub(super) fn choose(functions: &[Function], inputs: &Inputs) -> Result<usize> {
+    let taking = |same: fn(&TensorType, &TensorType) -> bool| {
+        functions.iter().enumerate().filter(move |(_, function)| {
+            let given = |port: &Port| inputs.get(port.name.as_str()).is_some_and(|given| same(given.ty(), &port.ty));
+            function.inputs.len() == inputs.len() && function.inputs.iter().all(given)
+        })
+    };
+    let fitting: Vec<_> = taking(TensorType::eq).collect();
+    let names = || quoted(fitting.iter().map(|(_, function)| function.name.as_str()));
+    ensure!(fitting.len() <= 1, Invalid, "several functions take these inputs; name one of {}", names());
+    if let [(index, _)] = fitting[..] {
+        return Ok(index);
+    }
+
+    let near: Vec<_> = taking(|a, b| a.dtype() == b.dtype() && a.shape().len() == b.shape().len()).collect();
+    if near.len() > 1 {
+        let near: Vec<_> = near.into_iter().map(|(_, function)| function).collect();
+        let given: Vec<_> =
+            near[0].inputs.iter().map(|port| describe(&port.name, inputs[port.name.as_str()].ty())).collect();
+        let taken: Vec<_> = near[0].inputs.iter().map(|port| describe(&port.name, shapes(&near, port))).collect();
+        let (given, taken) = (given.join(", "), taken.join(", "));
+        bail!(
+            Invalid,
+            "no function takes {given}; they take {taken}. Pad the inputs, or add this shape with `gen --dim`"
+        );
+    }
+    // The nearest function says what is wrong.
+    let nearest = near.into_iter().chain(taking(|_, _| true)).map(|(_, function)| function).chain(functions).next();
+    check(nearest.ok_or_else(|| error!(Invalid, "the module has no function"))?, inputs)?;
+    unreachable!("a function that accepts the inputs is among those that fit")
+}
+
+pub(super) fn check(function: &Function, inputs: &Inputs) -> Result<()> {
+    let expected = || list(function.inputs.iter().map(|port| describe(&port.name, &port.ty)));
+    let known: BTreeSet<_> = function.inputs.iter().map(|port| port.name.as_str()).collect();
+    if let Some(name) = inputs.keys().find(|name| !known.contains(*name)) {
+        bail!(Invalid, "there is no input {name:?}; the inputs are {}", expected());
+    }
+    for port in &function.inputs {
+        let Some(given) = inputs.get(port.name.as_str()) else {
+            bail!(Invalid, "input {:?} is missing; the inputs are {}", port.name, expected())
+        };
+        check_type(port, given.ty())?;
+    }
+    Ok(())
+}
+
+fn check_type(Port { name, ty }: &Port, given: &TensorType) -> Result<()> {
+    let advice = if given.dtype() != ty.dtype() {
+        format!("convert it, in NumPy with `.astype(\"{}\")`", ty.dtype().numpy_name())
+    } else if given.shape().len() != ty.shape().len() {
+        format!("its rank must be {}, not {}", ty.shape().len(), given.shape().len())
+    } else if given != ty {
+        "resize it, or generate the module for this shape with `--shape` or `--dim`".into()
+    } else {
+        return Ok(());
+    };
+    bail!(Invalid, "input {name:?} is {given} where {ty} is expected; {advice}")
+}
+
+/// The shapes that one input takes over functions that agree on its rank, such as `i64[1|8,1..128]`.
+fn shapes(functions: &[&Function], port: &Port) -> String {
+    let ports = || functions.iter().flat_map(|function| &function.inputs).filter(|found| found.name == port.name);
+    let axis = |axis: usize| {
+        let sizes = Vec::from_iter(ports().map(|found| found.ty.shape()[axis]).collect::<BTreeSet<_>>());
+        let runs = sizes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+            [first, .., last] => format!("{first}..{last}"),
+            _ => run[0].to_string(),
+        });
+        runs.collect::<Vec<_>>().join("|")
+    };
+    format!("{}[{}]", port.ty.dtype(), (0..port.ty.shape().len()).map(axis).collect::<Vec<_>>().join(","))
+}
+
+fn describe(name: &str, ty: impl std::fmt::Display) -> String {
+    format!("{name:?}: {ty}")
+}
+
+pub(super) fn quoted<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    list(names.map(|name| format!("{name:?}")))
+}
+
+fn list(items: impl ExactSizeIterator<Item = String>) -> String {
+    const SHOWN: usize = 16;
+    let count = items.len();
+    let shown = items.take(SHOWN).collect::<Vec<_>>().join(", ");
+    match count {
+        0 => "none".into(),
+        1..=SHOWN => shown,
+        _ => format!("{shown} and {} more", count - SHOWN),
+    }
+}

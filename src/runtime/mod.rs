@@ -1,0 +1,37 @@
+//! Runs modules on a Vulkan device.
+//!
+//! A [`Device`] is a physical device. It loads a [`Module`](crate::Module) into a [`Runner`], which holds the weights
+//! in device memory and turns each function, on first use, into command buffers that every later run submits again.
+//!
+//! ```no_run
+//! use kernsmith::{Device, Module, Tensor};
+//!
+//! let mut runner = Device::open()?.load(&Module::open("model.ksm")?)?;
+//! let outputs = runner.run([("x", Tensor::new([2], &[1.0f32, 2.0])?)])?;
+//! println!("{:?}", outputs["y"].to_vec::<f32>()?);
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+
+mod call;
+mod device;
+mod gpu;
+mod inputs;
+mod prepared;
+pub(crate) mod profile;
+mod runner;
+#[cfg(all(test, feature = "compiler"))]
+mod tests;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use call::Call;
+#[doc(hidden)]
+pub use device::ValidationLog;
+pub use device::{Device, DeviceOptions};
+pub use inputs::NamedTensor;
+pub use runner::{Outputs, Runner};
+
+/// Every lock here guards a cache or a handle that a panic leaves valid.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
