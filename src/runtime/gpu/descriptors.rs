@@ -7,13 +7,13 @@ use ash::vk;
 use super::{Buffer, Context, Owned, Pipeline};
 use crate::{
     Result,
-    module::{Binding, PoolTotals, Space},
+    module::{ALIGNMENT, Binding, PoolTotals, Space},
 };
 
 pub(in crate::runtime) struct DescriptorSets {
     /// Vulkan has no empty pools.
     pool: Option<Owned<vk::DescriptorPool>>,
-    /// Nor empty descriptors: an empty region binds this instead.
+    /// Nor empty descriptors: each empty region binds a piece of this, of its own so that it makes no hazard.
     placeholder: Option<Buffer>,
     /// Null for a set that no dispatch has asked for.
     sets: Vec<vk::DescriptorSet>,
@@ -32,13 +32,14 @@ impl DescriptorSets {
         uses: impl Iterator<Item = (u32, &'a Pipeline)>,
         buffer: impl Fn(Space) -> &'a Buffer,
     ) -> Result<Self> {
-        let has_empty = sets.iter().flatten().any(|binding| binding.region.len == 0);
+        let empties = sets.iter().flatten().filter(|binding| binding.region.len == 0).count() as u64;
         let mut this = Self {
             pool: (totals.sets > 0).then(|| create_pool(context, totals)).transpose()?,
-            placeholder: context.device_buffers(has_empty.then_some(16))?.pop(),
+            placeholder: context.device_buffers((empties > 0).then_some(empties * ALIGNMENT))?.pop(),
             sets: vec![vk::DescriptorSet::null(); sets.len()],
         };
         let Some(pool) = &this.pool else { return Ok(this) };
+        let mut placeholder_end = 0;
         for (index, pipeline) in uses {
             let (set, bindings) = (&mut this.sets[index as usize], &sets[index as usize]);
             if *set != vk::DescriptorSet::null() {
@@ -50,15 +51,15 @@ impl DescriptorSets {
             *set = context
                 .call("allocate a descriptor set", |device| unsafe { device.allocate_descriptor_sets(&info) })?[0];
 
-            let range = |&Binding { region, .. }: &Binding| match &this.placeholder {
-                Some(empty) if region.len == 0 => {
-                    [vk::DescriptorBufferInfo { buffer: empty.raw(), offset: 0, range: empty.len }]
-                }
-                _ => [vk::DescriptorBufferInfo {
-                    buffer: buffer(region.space).raw(),
-                    offset: region.offset,
-                    range: region.len,
-                }],
+            let range = |&Binding { region, .. }: &Binding| {
+                let (buffer, offset, range) = match &this.placeholder {
+                    Some(placeholder) if region.len == 0 => {
+                        placeholder_end += ALIGNMENT;
+                        (placeholder, placeholder_end - ALIGNMENT, ALIGNMENT)
+                    }
+                    _ => (buffer(region.space), region.offset, region.len),
+                };
+                [vk::DescriptorBufferInfo { buffer: buffer.raw(), offset, range }]
             };
             let ranges: Vec<_> = bindings.iter().map(range).collect();
             let writes = bindings.iter().zip(&ranges).map(|(binding, range)| {
