@@ -74,3 +74,12 @@ fn a_right_checksum_does_not_excuse_a_wrong_index() {
     assert!(replaced(r#""kernel":0"#, r#""kernel":7"#).contains("no kernel 7"));
     assert!(replaced(r#""kernels":"#, &format!(r#""kernels":{}"#, "[".repeat(100_000))).contains("malformed"));
 }
+
+#[test]
+#[ignore = "writes a fixture; run it once for each new format version"]
+fn write_the_fixture_of_this_version() {
+    let path = format!("{}/tests/fixtures/modules/v{VERSION}.ksm", env!("CARGO_MANIFEST_DIR"));
+    let mut module = module([diamond("diamond", 3), lookup()]);
+    module.kernels.truncate(2);
+    module.save(path).unwrap();
+}
