@@ -4,7 +4,18 @@
 mod print;
 
 #[cfg(feature = "runtime")]
+mod bench;
+#[cfg(feature = "runtime")]
 mod device;
+mod inspect;
+#[cfg(feature = "runtime")]
+mod load;
+#[cfg(feature = "runtime")]
+mod run;
+#[cfg(feature = "runtime")]
+mod tensors;
+#[cfg(feature = "runtime")]
+mod verify;
 
 use std::ffi::OsString;
 
@@ -21,11 +32,27 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[cfg(feature = "runtime")]
+    Run(run::Args),
+    #[cfg(feature = "runtime")]
+    Verify(verify::Args),
+    #[cfg(feature = "runtime")]
+    Bench(bench::Args),
+    Inspect(inspect::Args),
+}
 
 impl Command {
     fn run(self) -> Result<()> {
-        match self {}
+        match self {
+            #[cfg(feature = "runtime")]
+            Command::Run(args) => args.run(),
+            #[cfg(feature = "runtime")]
+            Command::Verify(args) => args.run(),
+            #[cfg(feature = "runtime")]
+            Command::Bench(args) => args.run(),
+            Command::Inspect(args) => args.run(),
+        }
     }
 }
 
@@ -45,6 +72,12 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
             if usage.use_stderr() { 2 } else { 0 }
         }
     }
+}
+
+/// Parses a tolerance or a time.
+#[cfg(feature = "runtime")]
+fn non_negative(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value)).ok_or("expected a number, 0 or more")
 }
 
 #[cfg(test)]

@@ -6,6 +6,9 @@ use serde::Serialize;
 
 use crate::Result;
 
+/// A longer cell pushes the rest of its own row aside, and no other.
+const WIDEST_COLUMN: usize = 60;
+
 /// `say!("..")?` is `println!`, with control characters escaped.
 macro_rules! say {
     ($($text:tt)+) => { $crate::cli::print::raw($crate::cli::print::escape(&format!($($text)+)) + "\n") };
@@ -27,6 +30,32 @@ pub(super) fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
     raw(serde_json::to_string_pretty(value).map_err(|cause| error!(Invalid, "cannot write JSON: {cause}"))? + "\n")
+}
+
+/// Prints aligned columns: those of figures to the right, and the rest to the left.
+pub(super) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+    let escaped = |row: Vec<String>| row.iter().map(|cell| escape(cell).replace('\n', "\\n")).collect();
+    let mut lines: Vec<Vec<String>> = vec![headings.iter().map(ToString::to_string).collect()];
+    lines.extend(rows.into_iter().map(escaped));
+    for column in 0..headings.len() {
+        let width = lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
+        let figures = lines[1..].iter().all(|line| line[column].trim_end_matches('%').parse::<f64>().is_ok());
+        for cell in lines.iter_mut().map(|line| &mut line[column]) {
+            *cell = if figures { format!("{cell:>width$}") } else { format!("{cell:width$}") };
+        }
+    }
+    lines.iter().try_for_each(|line| say!("{}", line.join("  ").trim_end()))
+}
+
+/// An element, with no more digits than it takes to tell it from its neighbours in f32 or f64.
+#[cfg(feature = "runtime")]
+pub(super) fn element(dtype: crate::DType, value: crate::tensor::Scalar) -> String {
+    match dtype {
+        crate::DType::Bool => value.is_true().to_string(),
+        crate::DType::F64 => format!("{:?}", value.float()),
+        _ if dtype.is_float() => format!("{:?}", value.float() as f32),
+        _ => value.int().to_string(),
+    }
 }
 
 pub(super) fn to_stderr(text: &str) {

@@ -1,12 +1,22 @@
 //! The integration tests, in one binary because each binary costs a link.
 
+mod inspect_module;
 mod modules;
+#[cfg(feature = "runtime")]
+mod running;
 mod tensor_files;
 mod usage;
 
-use assert_cmd::Command;
+use assert_cmd::{Command, assert::Assert};
 
 /// The program under test.
 fn kernsmith() -> Command {
     Command::new(env!("CARGO_BIN_EXE_kernsmith"))
+}
+
+/// Asserts exit status 1, and an error message that holds `words`.
+#[track_caller]
+fn assert_fails(done: Assert, words: &str) {
+    let stderr = String::from_utf8_lossy(&done.code(1).get_output().stderr).into_owned();
+    assert!(stderr.split_once("error: ").is_some_and(|(_, message)| message.contains(words)), "{stderr}");
 }

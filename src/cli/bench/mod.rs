@@ -1,0 +1,135 @@
+//! `kernsmith bench`
+
+mod profile;
+mod timing;
+
+use std::{hint::black_box, path::PathBuf, time::Duration};
+
+use serde::Serialize;
+
+use self::{profile::Profile, timing::Times};
+use super::{
+    load::{LoadArgs, Loaded},
+    non_negative, print,
+};
+use crate::{Result, Tensor, files, npz, tensor::Scalar};
+
+const LEAST_RUNS: usize = 5;
+const MOST_PROFILED_RUNS: usize = 50;
+
+/// Times a module or a model, from inputs on the host to outputs on the host
+///
+/// The time runs from inputs in the runner's mapped memory to outputs that the host can read, as with pinned buffers
+/// in PyTorch. A second figure adds the copies from and to ordinary tensors. With no -i, the inputs are random floats,
+/// and ones for other types.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kernsmith bench model.ksm -i inputs.npz --json
+  kernsmith bench model.ksm --profile trace.json")]
+pub(super) struct Args {
+    #[command(flatten)]
+    load: LoadArgs,
+    /// Saves the outputs of the last timed run
+    #[arg(short, long, value_name = "FILE.npz")]
+    output: Option<PathBuf>,
+    /// How long each of the two figures is measured for, after the warm-up
+    #[arg(long, default_value_t = 1.0, value_parser = non_negative)]
+    seconds: f64,
+    /// Also times each dispatch on the device, and writes a trace that Perfetto opens
+    #[arg(long, value_name = "TRACE.json")]
+    profile: Option<PathBuf>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    device: String,
+    target: String,
+    function: String,
+    /// Whether the warm-up ended with steady timings.
+    settled: bool,
+    runs: usize,
+    median_ms: f64,
+    min_ms: f64,
+    p10_ms: f64,
+    p90_ms: f64,
+    max_ms: f64,
+    median_with_copies_ms: f64,
+    #[serde(flatten)]
+    profile: Option<Profile>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let period = Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX);
+        let mut loaded = self.load.load()?;
+        if loaded.inputs.is_empty() {
+            make_inputs(&mut loaded)?;
+        }
+        let mut call = loaded.stage()?;
+        let function = call.signature().name().to_string();
+        let settled = timing::warm_up(|| call.submit())?;
+        let times = Times::measure(period, LEAST_RUNS, || call.submit())?;
+        let outputs = call.outputs()?;
+        let profile = self.profile.is_some().then(|| call.profile(times.runs().min(MOST_PROFILED_RUNS))).transpose()?;
+        let with_copies = Times::measure(period, LEAST_RUNS, || black_box(loaded.run()).map(drop))?;
+
+        let target = loaded.device.target();
+        let report = Report {
+            device: target.device.as_ref().unwrap_or(&target.name).clone(),
+            target: loaded.runner.program_name().into(),
+            function,
+            settled,
+            runs: times.runs(),
+            median_ms: times.median_ms(),
+            min_ms: times.quantile_ms(0.0),
+            p10_ms: times.quantile_ms(0.1),
+            p90_ms: times.quantile_ms(0.9),
+            max_ms: times.quantile_ms(1.0),
+            median_with_copies_ms: with_copies.median_ms(),
+            profile: profile.as_deref().map(Profile::new),
+        };
+        if let Some(path) = self.output {
+            npz::write(path, &outputs)?;
+        }
+        if let Some((path, profile)) = self.profile.zip(report.profile.as_ref()) {
+            files::write(&path, profile.trace(&report.device).to_string())?;
+        }
+        if self.json { print::json(&report) } else { report.print() }
+    }
+}
+
+fn make_inputs(loaded: &mut Loaded) -> Result<()> {
+    let names: Vec<String> = loaded.runner.functions().map(|function| function.name().into()).collect();
+    let function = match (&loaded.function, &names[..]) {
+        (Some(name), _) | (None, [name]) => name,
+        _ => bail!(Invalid, "the module has the functions {names:?}; choose one with --function, or give inputs"),
+    };
+    for ((name, ty), seed) in loaded.runner.prepare(function)?.signature().inputs().zip(0..) {
+        let tensor = if ty.dtype().is_float() {
+            Tensor::random(ty.clone(), seed)
+        } else {
+            // One is valid as a token, an index, a divisor and a mask, and as a mask it lets no work be skipped.
+            Tensor::from_scalars(ty.clone(), std::iter::repeat_n(Scalar::Int(1), ty.len()))?
+        };
+        loaded.inputs.insert(name.into(), tensor);
+    }
+    loaded.function = Some(function.clone());
+    Ok(())
+}
+
+impl Report {
+    fn print(&self) -> Result<()> {
+        let Report { device, target, function, runs, median_ms, p10_ms, p90_ms, median_with_copies_ms, .. } = self;
+        self.profile.iter().try_for_each(Profile::print)?;
+        say!("function {function:?} for target {target:?} on {device}")?;
+        say!("host to host: median {median_ms:.3} ms; 80% of {runs} runs took {p10_ms:.3} to {p90_ms:.3} ms")?;
+        say!("with copies:  median {median_with_copies_ms:.3} ms")?;
+        if !self.settled {
+            note!("warning: the timings did not settle; is something else using the machine?");
+        }
+        Ok(())
+    }
+}

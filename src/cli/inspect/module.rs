@@ -1,0 +1,154 @@
+//! What a `.ksm` file holds.
+
+use serde::Serialize;
+
+use crate::{
+    Module, Result, Signature, Target,
+    cli::print,
+    module::{Command, Function, Kernel, Port, Program},
+};
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    weights: usize,
+    weight_bytes: u64,
+    kernels: Vec<KernelSummary<'a>>,
+    programs: Vec<ProgramSummary<'a>>,
+}
+
+#[derive(Serialize)]
+struct KernelSummary<'a> {
+    name: &'a str,
+    bytes: usize,
+    subgroup_size: Option<u32>,
+    /// Over all programs and functions.
+    dispatches: usize,
+}
+
+#[derive(Serialize)]
+struct ProgramSummary<'a> {
+    target: &'a str,
+    least_target: &'a Target,
+    functions: Vec<FunctionSummary<'a>>,
+}
+
+#[derive(Serialize)]
+struct FunctionSummary<'a> {
+    name: &'a str,
+    #[serde(skip)]
+    signature: Signature<'a>,
+    inputs: &'a [Port],
+    outputs: &'a [Port],
+    scratch_bytes: u64,
+    state_bytes: u64,
+    descriptor_sets: usize,
+    /// Those that run once, before the first run.
+    setup_dispatches: usize,
+    dispatches: usize,
+    barriers: usize,
+    transfers: usize,
+    submits: usize,
+}
+
+pub(super) fn print(module: &Module, json: bool) -> Result<()> {
+    let summary = Summary::new(module);
+    if json { print::json(&summary) } else { summary.print() }
+}
+
+/// The kernel with this number or, failing that, this name.
+pub(super) fn kernel<'a>(module: &'a Module, choice: &str) -> Result<&'a Kernel> {
+    if let Some(kernel) = choice.parse().ok().and_then(|number: usize| module.kernels.get(number)) {
+        return Ok(kernel);
+    }
+    let named: Vec<usize> = (0..module.kernels.len()).filter(|&at| module.kernels[at].name == choice).collect();
+    match named[..] {
+        [number] => Ok(&module.kernels[number]),
+        [] => bail!(Invalid, "no kernel has the number or name {choice:?}; without --extract, inspect lists them"),
+        _ => bail!(Invalid, "kernels {named:?} are all named {choice:?}; choose one by its number"),
+    }
+}
+
+impl<'a> Summary<'a> {
+    fn new(module: &'a Module) -> Self {
+        let mut uses = vec![0; module.kernels.len()];
+        let functions = module.programs.iter().flat_map(|program| &program.functions);
+        functions.flat_map(Function::dispatches).for_each(|dispatch| uses[dispatch.kernel as usize] += 1);
+        let kernel = |(kernel, dispatches): (&'a Kernel, usize)| KernelSummary {
+            name: &kernel.name,
+            bytes: size_of_val(&*kernel.words),
+            subgroup_size: kernel.subgroup_size,
+            dispatches,
+        };
+        let program = |program: &'a Program| ProgramSummary {
+            target: &program.needs.name,
+            least_target: &program.needs,
+            functions: program.functions.iter().map(FunctionSummary::new).collect(),
+        };
+        Summary {
+            weights: module.weights.len(),
+            weight_bytes: module.weights.iter().map(|weight| weight.bytes.len() as u64).sum(),
+            kernels: module.kernels.iter().zip(uses).map(kernel).collect(),
+            programs: module.programs.iter().map(program).collect(),
+        }
+    }
+
+    fn print(&self) -> Result<()> {
+        say!("weights: {}, of {} in all", self.weights, size(self.weight_bytes))?;
+        for program in &self.programs {
+            say!("\nprogram for {:?}", program.target)?;
+            print_needs(program.least_target)?;
+            program.functions.iter().try_for_each(FunctionSummary::print)?;
+        }
+        print::raw("\n")?;
+        let row = |(number, kernel): (usize, &KernelSummary)| {
+            vec![number.to_string(), kernel.bytes.to_string(), kernel.dispatches.to_string(), kernel.name.into()]
+        };
+        print::table(&["kernel", "bytes", "dispatches", "name"], self.kernels.iter().enumerate().map(row))
+    }
+}
+
+/// The versions, and whatever else not every Vulkan 1.1 device has.
+fn print_needs(needs: &Target) -> Result<()> {
+    let mut list = vec![format!("Vulkan {}", needs.vulkan), format!("SPIR-V {}", needs.spirv)];
+    list.extend(needs.features.iter().map(ToString::to_string));
+    let limits = needs.limits.each().zip(Target::minimum().limits.each());
+    let raised = limits.filter(|((.., needed), (.., least))| needed > least);
+    list.extend(raised.map(|((name, _, needed), _)| format!("{name} {needed}")));
+    say!("  needs {}", list.join(", "))?;
+    needs.matrices.iter().try_for_each(|shape| say!("  needs matrices of {shape}"))?;
+    needs.workgroup_matrices.iter().try_for_each(|shape| say!("  needs workgroup matrices in {shape}"))
+}
+
+impl<'a> FunctionSummary<'a> {
+    fn new(function: &'a Function) -> Self {
+        let count = |wanted: fn(&Command) -> bool| function.commands.iter().filter(|command| wanted(command)).count();
+        let total = |sizes: &[u64]| sizes.iter().copied().fold(0, u64::saturating_add);
+        FunctionSummary {
+            name: &function.name,
+            signature: Signature(function),
+            inputs: &function.inputs,
+            outputs: &function.outputs,
+            scratch_bytes: total(&function.scratch),
+            state_bytes: total(&function.state),
+            descriptor_sets: function.sets.len(),
+            setup_dispatches: function.setup.iter().filter_map(Command::as_dispatch).count(),
+            dispatches: count(|command| matches!(command, Command::Dispatch(_))),
+            barriers: count(|command| matches!(command, Command::Barrier { .. })),
+            transfers: count(|command| matches!(command, Command::Copy { .. } | Command::Zero(_))),
+            submits: count(|command| matches!(command, Command::Submit)) + 1,
+        }
+    }
+
+    fn print(&self) -> Result<()> {
+        let Self { signature, descriptor_sets, setup_dispatches, dispatches, barriers, transfers, submits, .. } = self;
+        say!("  function {signature}")?;
+        say!("    scratch {}, state {}", size(self.scratch_bytes), size(self.state_bytes))?;
+        say!("    dispatches {dispatches}, barriers {barriers}, transfers {transfers}, submits {submits}")?;
+        say!("    descriptor sets {descriptor_sets}, dispatches at load {setup_dispatches}")
+    }
+}
+
+fn size(bytes: u64) -> String {
+    let unit = [("GiB", 30), ("MiB", 20), ("KiB", 10)].into_iter().find(|(_, power)| bytes >> power > 0);
+    unit.map_or(format!("{bytes} bytes"), |(unit, power)| format!("{:.1} {unit}", bytes as f64 / 2f64.powi(power)))
+}

@@ -1,0 +1,70 @@
+//! What `run`, `verify` and `bench` share: a module or a model, its inputs, and the device that runs it.
+
+use std::path::PathBuf;
+
+use super::{
+    device::DeviceArgs,
+    tensors::{self, Tensors},
+};
+use crate::{
+    Device, Module, Result, Runner, files,
+    runtime::{Call, Outputs},
+};
+
+#[derive(clap::Args)]
+pub(super) struct LoadArgs {
+    /// A module (.ksm), or a model (ONNX or a JSON graph)
+    file: PathBuf,
+    /// Inputs: an archive keyed by the model's names, or one input from a .npy or .pb file. Repeatable
+    #[arg(short, long = "input", value_name = tensors::VALUE_NAME)]
+    inputs: Vec<String>,
+    /// The module's function [default: the one that takes these inputs]
+    #[arg(long, value_name = "NAME")]
+    function: Option<String>,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+impl LoadArgs {
+    pub fn load(self) -> Result<Loaded> {
+        let inputs = tensors::read(&self.inputs)?;
+        let device = self.device.open()?;
+        let runner = device.load(&self.module(&device, &inputs)?)?;
+        Ok(Loaded { device, runner, inputs, function: self.function })
+    }
+
+    /// FILE as a module.
+    fn module(&self, _device: &Device, _inputs: &Tensors) -> Result<Module> {
+        let bytes = files::read(&self.file)?;
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(&bytes) {
+            let _model = crate::Model::from_file_bytes(bytes, &self.file)?;
+            bail!(Unsupported, "{} is a model; make a module of it with `kernsmith gen`", self.file.display());
+        }
+        Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))
+    }
+}
+
+pub(super) struct Loaded {
+    pub device: Device,
+    pub runner: Runner,
+    pub inputs: Tensors,
+    pub function: Option<String>,
+}
+
+impl Loaded {
+    /// The chosen function, with the inputs copied in.
+    pub fn stage(&mut self) -> Result<Call<'_>> {
+        let Some(function) = &self.function else { return self.runner.stage(&self.inputs) };
+        let mut call = self.runner.prepare(function)?;
+        call.set_inputs(&self.inputs)?;
+        Ok(call)
+    }
+
+    pub fn run(&mut self) -> Result<Outputs> {
+        match &self.function {
+            Some(function) => self.runner.call(function, &self.inputs),
+            None => self.runner.run(&self.inputs),
+        }
+    }
+}
