@@ -12,6 +12,8 @@ mod inspect;
 mod load;
 #[cfg(feature = "runtime")]
 mod run;
+mod spirv;
+mod target;
 #[cfg(feature = "runtime")]
 mod tensors;
 #[cfg(feature = "runtime")]
@@ -40,6 +42,8 @@ enum Command {
     #[cfg(feature = "runtime")]
     Bench(bench::Args),
     Inspect(inspect::Args),
+    Target(target::Args),
+    Spirv(spirv::Args),
 }
 
 impl Command {
@@ -52,6 +56,8 @@ impl Command {
             #[cfg(feature = "runtime")]
             Command::Bench(args) => args.run(),
             Command::Inspect(args) => args.run(),
+            Command::Target(args) => args.run(),
+            Command::Spirv(args) => args.run(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! rspirv's grammar, indexed for lookup, and the order in which an instruction's operands follow one another.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
 use rspirv::{
     binary::Disassemble,
@@ -8,6 +8,8 @@ use rspirv::{
     grammar::{self, ExtendedInstruction, Instruction, LogicalOperand, OperandKind, OperandQuantifier},
     spirv,
 };
+
+use super::debug_names;
 
 /// The core instruction with this opcode.
 pub(super) fn instruction(opcode: u32) -> Option<&'static Instruction<'static>> {
@@ -22,6 +24,40 @@ pub(super) fn instruction(opcode: u32) -> Option<&'static Instruction<'static>> 
     *BY_OPCODE.get(opcode as usize)?
 }
 
+/// The name in rspirv's grammar of an instruction or capability that Khronos has since promoted.
+fn unpromoted(name: &str) -> &str {
+    match name {
+        "ControlBarrierArriveEXT" => "ControlBarrierArriveINTEL",
+        "ControlBarrierWaitEXT" => "ControlBarrierWaitINTEL",
+        "CooperativeMatrixConvertUseEXT" => "CooperativeMatrixConvertNV",
+        "CooperativeMatrixPerElementOpEXT" => "CooperativeMatrixPerElementOpNV",
+        "CooperativeMatrixPerElementOperationsEXT" => "CooperativeMatrixPerElementOperationsNV",
+        "CooperativeMatrixReduceEXT" => "CooperativeMatrixReduceNV",
+        "CooperativeMatrixReductionsEXT" => "CooperativeMatrixReductionsNV",
+        "RayTracingOpacityMicromapKHR" => "RayTracingOpacityMicromapEXT",
+        "SplitBarrierEXT" => "SplitBarrierINTEL",
+        _ => name,
+    }
+}
+
+/// The core instruction of this name, without its `Op`, or of a name that it had before.
+pub(super) fn instruction_named(name: &str) -> Option<&'static Instruction<'static>> {
+    static BY_NAME: LazyLock<HashMap<&str, &'static Instruction<'static>>> =
+        LazyLock::new(|| grammar::INSTRUCTION_TABLE.iter().map(|entry| (entry.opname, entry)).collect());
+    const PROMOTIONS: [(&str, &str); 8] = [
+        ("KHR", ""),
+        ("EXT", ""),
+        ("GOOGLE", ""),
+        ("NV", "KHR"),
+        ("NV", "EXT"),
+        ("INTEL", "ALTERA"),
+        ("CooperativeVectorNV", "VectorIdEXT"),
+        ("ClusterIdNV", "IntersectionClusterIdNV"),
+    ];
+    let promoted = |(old, new): (&str, &str)| BY_NAME.get(format!("{}{new}", name.strip_suffix(old)?).as_str());
+    BY_NAME.get(unpromoted(name)).or_else(|| PROMOTIONS.into_iter().find_map(promoted)).copied()
+}
+
 /// An imported set of extended instructions.
 #[derive(Clone, Copy, Default)]
 pub(super) struct ExtendedSet {
@@ -32,7 +68,9 @@ pub(super) struct ExtendedSet {
 
 impl ExtendedSet {
     pub fn named(name: &str) -> ExtendedSet {
-        ExtendedSet { table: grammar::ext_inst_table(name), non_semantic: name.starts_with("NonSemantic.") }
+        let unversioned =
+            if name.starts_with("NonSemantic.ClspvReflection.") { "NonSemantic.ClspvReflection" } else { name };
+        ExtendedSet { table: grammar::ext_inst_table(unversioned), non_semantic: name.starts_with("NonSemantic.") }
     }
 
     pub fn is_known(self) -> bool {
@@ -65,7 +103,7 @@ macro_rules! enumerations {
             let name = match kind {
                 $(OperandKind::$value => format!("{:?}", spirv::$value::from_u32(word)?),)*
                 $(OperandKind::$mask => spirv::$mask::from_bits(word)?.disassemble(),)*
-                _ => return None,
+                _ => debug_names::name(kind, word)?,
             };
             // Rust's names for these have a prefix, since `2D` is no identifier.
             Some(if kind == OperandKind::Dim { name.trim_start_matches("Dim").to_owned() } else { name })
@@ -73,12 +111,14 @@ macro_rules! enumerations {
 
         /// The enumerant, or the one bit of a mask, that `name` spells.
         pub(super) fn enumerant_value(kind: OperandKind, name: &str) -> Option<u32> {
-            let rust_name = if kind == OperandKind::Dim { &format!("Dim{name}") } else { name };
+            let rust_name = if kind == OperandKind::Dim { &format!("Dim{name}") } else { unpromoted(name) };
             match kind {
                 $(OperandKind::$value => rust_name.parse::<spirv::$value>().ok().map(|value| value as u32),)*
+                _ if is_debug_enumeration(kind) => debug_names::value(kind, name),
                 _ => {
-                    // Some bits were renamed from one vendor to the other, and both spellings are in use.
-                    let spellings = [name.to_owned(), name.replace("INTEL", "ALTERA"), name.replace("INTEL", "EXT")];
+                    // Some bits have been promoted or have changed vendor, and their earlier names are still in use.
+                    let renames = [("", ""), ("KHR", ""), ("INTEL", "ALTERA"), ("INTEL", "EXT")];
+                    let spellings = renames.map(|(old, new)| name.replace(old, new));
                     let spelt = |&bit: &u32| enumerant_name(kind, bit).is_some_and(|name| spellings.contains(&name));
                     bits(u32::MAX).chain([0]).find(spelt)
                 }
@@ -86,7 +126,7 @@ macro_rules! enumerations {
         }
 
         pub(super) fn is_mask(kind: OperandKind) -> bool {
-            matches!(kind, $(OperandKind::$mask)|*)
+            matches!(kind, debug_names::FLAGS $(| OperandKind::$mask)*)
         }
     };
 }

@@ -2,9 +2,11 @@
 //!
 //! Every function takes a module as words in either byte order, and returns words in this machine's.
 
+mod debug_names;
 mod grammar;
 mod parse;
 mod reflect;
+mod rewrite;
 mod strip;
 mod text;
 mod words;
@@ -14,6 +16,7 @@ pub use reflect::{
     Reflection, SpecConstant, reflect,
 };
 pub(crate) use reflect::{Demand, Trait};
+pub use rewrite::{Part, link, split_by_entry, split_by_kind};
 pub use strip::strip_names;
-pub use text::{disassemble, disassemble_exact};
+pub use text::{assemble, disassemble, disassemble_exact};
 pub use words::{from_bytes, to_bytes};

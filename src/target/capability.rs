@@ -120,8 +120,16 @@ impl Allowed {
     }
 
     pub fn on(self, target: &Target) -> bool {
-        self.since_vulkan.is_some_and(|since| since <= target.vulkan)
-            || self.by_features.iter().any(|&it| target.has(it))
+        self.is_met(target.vulkan, |feature| target.has(feature))
+    }
+
+    pub fn is_met(self, vulkan: Version, has: impl Fn(Feature) -> bool) -> bool {
+        self.since_vulkan.is_some_and(|since| since <= vulkan) || self.by_features.iter().copied().any(has)
+    }
+
+    /// In how many ways it can be met. Meeting first the needs that leave no choice often settles the rest.
+    pub fn ways(self) -> usize {
+        self.by_features.len() + usize::from(self.since_vulkan.is_some())
     }
 
     /// What would allow it, as the end of a message.

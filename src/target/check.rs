@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use rspirv::spirv::ExecutionMode;
 
-use super::{Feature, Limits, Target, Version, capability::Allowed, shapes::Shape};
+use super::{Feature, Limits, Target, capability::Allowed, shapes::Shape};
 use crate::{
     Result,
     spirv::{BindingKind, Demand, MatrixScope, Reflection, Trait},
 };
 
 /// One thing that a kernel needs.
-struct Need {
+pub(super) struct Need {
     /// Who needs what, as the start of a message.
-    what: String,
-    allowed: Allowed,
+    pub what: String,
+    pub allowed: Allowed,
 }
 
 /// What a kernel takes of a target that can run it.
@@ -33,8 +33,9 @@ impl Target {
     /// The least target that runs all these kernels, under this one's name and with those of its matrix shapes that
     /// they use. No limit is below Vulkan's minimum, unless this target's is.
     pub fn least_for(&self, kernels: &[&Reflection]) -> Result<Target> {
-        let mut least = Target { name: self.name.clone(), spirv: Version::new(1, 0), ..Target::minimum() };
+        let mut least = Target { name: self.name.clone(), ..Target::minimum() };
         least.limits = least.limits.zip(&self.limits, u64::min);
+        least.spirv = least.spirv.min(self.spirv);
         least.features.clear();
         let mut needs = Vec::new();
         for kernel in kernels {
@@ -55,8 +56,7 @@ impl Target {
         least.workgroup_matrices.dedup();
         least.vulkan = least.spirv.least_vulkan().map_or(self.vulkan, |vulkan| vulkan.min(self.vulkan));
 
-        // What can be met in only one way comes first, since that often settles the rest.
-        needs.sort_by_key(|allowed| allowed.by_features.len() + usize::from(allowed.since_vulkan.is_some()));
+        needs.sort_by_key(|allowed| allowed.ways());
         for allowed in needs {
             match allowed.by_features.iter().find(|&&feature| self.has(feature)) {
                 _ if allowed.on(&least) => {}
@@ -71,7 +71,8 @@ impl Target {
             ensure!(
                 self.has(feature),
                 Unsupported,
-                "Device scope beside the Vulkan memory model is more than target {:?} offers; the feature {feature} would allow it",
+                "Device scope beside the Vulkan memory model is more than target {:?} offers; the feature \
+                 {feature} would allow it",
                 self.name
             );
             least.features.insert(feature);
@@ -105,14 +106,15 @@ impl Target {
             };
             bail!(
                 Limit,
-                "the kernel needs {limit} of {needed}{note}, but target {name:?} allows {has}; use less, or a target with a larger {vulkan}"
+                "the kernel needs {limit} of {needed}{note}, but target {name:?} allows {has}; use less, or a \
+                 target with a larger {vulkan}"
             )
         }
         Ok(Usage { needs, shapes, limits })
     }
 }
 
-fn needs(kernel: &Reflection) -> Vec<Need> {
+pub(super) fn needs(kernel: &Reflection) -> Vec<Need> {
     let extension =
         |name: &String| Need { what: format!("OpExtension asks for {name:?}"), allowed: Allowed::extension(name) };
     let wide = kernel.matrix_types.iter().any(|matrix| matrix.scope == MatrixScope::Workgroup).then(|| Need {
@@ -149,7 +151,7 @@ fn need(demand: &Demand) -> Need {
 }
 
 /// The limits that a kernel reaches by itself. The rest depend on how it is launched.
-fn limits(kernel: &Reflection) -> Limits {
+pub(super) fn limits(kernel: &Reflection) -> Limits {
     let sizes = || kernel.entry_points.iter().filter_map(|entry| entry.workgroup_size);
     let storage = kernel.bindings.iter().filter(|variable| variable.kind == BindingKind::StorageBuffer);
     let descriptors: BTreeMap<_, _> = storage.map(|it| ((it.set, it.binding), it.count.unwrap_or(1))).collect();

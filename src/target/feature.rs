@@ -53,7 +53,7 @@ features! {
     PreserveSpecials64 = "preserve_specials64",
     /// RoundingModeRTE for 16-bit results, whatever the mode of other widths.
     RoundToEven16 = "round_to_even16",
-    /// Vulkan's `maintenance4`, for the execution mode in which SPIR-V 1.6 gives a workgroup's size.
+    /// Vulkan's `maintenance4`, for the execution mode LocalSizeId.
     LocalSizeId = "local_size_id",
     SubgroupBasic = "subgroup_basic",
     SubgroupVote = "subgroup_vote",

@@ -236,7 +236,8 @@ impl Target {
         if let Some(shape) = self.workgroup_matrices.iter().find(|shape| !is_usable(shape)) {
             bail!(
                 Invalid,
-                "\"workgroup_matrices\" has {shape}, which no kernel could use: check its sizes and reserved_shared_bytes"
+                "\"workgroup_matrices\" has {shape}, which no kernel could use: check its sizes and \
+                 reserved_shared_bytes"
             )
         }
         Ok(())

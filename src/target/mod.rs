@@ -5,6 +5,7 @@ mod check;
 mod feature;
 mod file;
 mod lacks;
+mod least;
 mod limits;
 mod preset;
 mod shapes;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::DType;
 pub use feature::Feature;
 pub use file::Description;
+pub(crate) use least::Least;
 pub use limits::Limits;
 pub use version::Version;
 

@@ -10,6 +10,12 @@ const FILES: &[&str] = &[
     include_str!("presets/vulkan1.2.json"),
     include_str!("presets/vulkan1.3.json"),
     include_str!("presets/vulkan1.4.json"),
+    include_str!("presets/nvidia.json"),
+    include_str!("presets/amd-rdna3.json"),
+    include_str!("presets/intel-arc.json"),
+    include_str!("presets/adreno.json"),
+    include_str!("presets/mali.json"),
+    include_str!("presets/apple.json"),
 ];
 
 impl Description {

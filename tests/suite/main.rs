@@ -4,6 +4,8 @@ mod inspect_module;
 mod modules;
 #[cfg(feature = "runtime")]
 mod running;
+mod spirv;
+mod target;
 mod tensor_files;
 mod usage;
 

@@ -1,6 +1,7 @@
 //! `kernsmith inspect`
 
 mod module;
+mod spirv;
 
 use std::path::PathBuf;
 
@@ -29,6 +30,9 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let bytes = files::read(&self.file)?;
+        if self.extract.is_none() && spirv::is_meant(&self.file, &bytes) {
+            return spirv::print(&bytes, self.json).map_err(|failure| failure.within(self.file.display()));
+        }
         let module = Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))?;
         match self.extract.zip(self.output) {
             Some((kernel, path)) => {

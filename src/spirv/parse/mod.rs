@@ -35,6 +35,8 @@ pub(super) struct Instruction<'a> {
     pub words: &'a [u32],
     /// How many of those words the grammar explains, if it does not explain the whole instruction.
     pub unknown_from: Option<usize>,
+    /// Whether those words come after the last operand that it can have.
+    pub has_surplus: bool,
     /// The id that it defines, and that id's type; 0 for none.
     pub result: u32,
     pub result_type: u32,
@@ -265,6 +267,7 @@ fn frame(words: &[u32], at: usize) -> Result<Instruction<'_>> {
         grammar,
         words: &[],
         unknown_from: None,
+        has_surplus: false,
         result: 0,
         result_type: 0,
         function: None,

@@ -82,7 +82,10 @@ impl Parsed<'_> {
         while start < instruction.words.len() {
             let read = match expected.take() {
                 Some(kind) => self.operand_len(instruction, start, kind, expected)?.map(|len| (kind, len)),
-                None => None,
+                None => {
+                    instruction.has_surplus = true;
+                    None
+                }
             };
             let Some((kind, len)) = read else {
                 instruction.unknown_from = Some(start);

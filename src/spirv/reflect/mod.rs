@@ -8,6 +8,8 @@ mod layout;
 mod matrices;
 mod resources;
 
+use std::collections::BTreeMap;
+
 use rspirv::{
     grammar::OperandKind,
     spirv::{BuiltIn, Decoration, ExecutionMode, Op},
@@ -44,7 +46,7 @@ pub fn reflect(words: &[u32]) -> Result<Reflection> {
     Ok(Reflection {
         version: module.header.version,
         kind: kind(module, notes),
-        entry_points: module.all(Op::EntryPoint).map(|entry| reader.entry_point(entry)).collect(),
+        entry_points: reader.entry_points(),
         bindings: reader.bindings(&reached),
         push_constant_bytes: push_constants.iter().map(|c| c.offset.saturating_add(c.size)).max().unwrap_or(0),
         push_constants,
@@ -84,24 +86,26 @@ struct Reader<'m> {
 }
 
 impl Reader<'_> {
-    fn entry_point(&self, entry: &Instruction) -> EntryPoint {
-        let mode = |mode: ExecutionMode| {
-            let modes = self.module.instructions.iter().take_while(|instruction| instruction.function.is_none());
-            let mut modes = modes.filter(|found| matches!(found.op, Op::ExecutionMode | Op::ExecutionModeId));
-            modes.find_map(|found| found.words.strip_prefix(&[entry.word(1), mode as u32]))
-        };
-        let evaluated = |ids: &[u32]| ids.iter().map(|&id| self.constants.small(id)).collect::<Option<Vec<u32>>>();
+    fn entry_points(&self) -> Vec<EntryPoint> {
+        let modes =
+            self.module.instructions.iter().filter(|it| matches!(it.op, Op::ExecutionMode | Op::ExecutionModeId));
+        let modes: BTreeMap<_, _> = modes.map(|mode| ((mode.word(0), mode.word(1)), mode.words_from(2))).collect();
         // A constant decorated as the built-in takes precedence over both modes.
-        let workgroup_size = match (self.workgroup_size_constant(), mode(ExecutionMode::LocalSizeId)) {
-            (Some(ids), _) | (None, Some(ids)) => evaluated(ids),
-            (None, None) => mode(ExecutionMode::LocalSize).map(<[u32]>::to_vec),
+        let built_in = self.workgroup_size_constant();
+        let describe = |entry: &Instruction| {
+            let mode = |mode: ExecutionMode| modes.get(&(entry.word(1), mode as u32)).copied();
+            let workgroup_size: Option<Vec<u32>> = match built_in.or(mode(ExecutionMode::LocalSizeId)) {
+                Some(ids) => ids.iter().map(|&id| self.constants.small(id)).collect(),
+                None => mode(ExecutionMode::LocalSize).map(<[u32]>::to_vec),
+            };
+            EntryPoint {
+                name: entry.string(2),
+                model: name_or_number(OperandKind::ExecutionModel, entry.word(0)),
+                workgroup_size: workgroup_size.and_then(|size| size.try_into().ok()),
+                subgroup_size: mode(ExecutionMode::SubgroupSize).and_then(|size| size.first().copied()),
+            }
         };
-        EntryPoint {
-            name: entry.string(2),
-            model: name_or_number(OperandKind::ExecutionModel, entry.word(0)),
-            workgroup_size: workgroup_size.and_then(|size| size.try_into().ok()),
-            subgroup_size: mode(ExecutionMode::SubgroupSize).and_then(|size| size.first().copied()),
-        }
+        self.module.all(Op::EntryPoint).map(describe).collect()
     }
 
     fn workgroup_size_constant(&self) -> Option<&[u32]> {

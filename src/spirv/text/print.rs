@@ -24,7 +24,9 @@ const MARGIN: usize = 15;
 pub fn disassemble(words: &[u32]) -> Result<String> {
     let words = in_native_order(words)?;
     let module = &Parsed::new(&words)?;
-    let names = if module.ensure_known("name").is_ok() { friendly_names(module) } else { BTreeMap::new() };
+    let is_known = |import: &Instruction| ExtendedSet::named(&import.string(1)).is_known();
+    let can_rename = module.ensure_known("name").is_ok() && module.all(Op::ExtInstImport).all(is_known);
+    let names = if can_rename { friendly_names(module) } else { BTreeMap::new() };
     Ok(Printer { module, names }.text())
 }
 
@@ -61,16 +63,25 @@ impl Printer<'_> {
     }
 
     fn line(&self, instruction: &Instruction) -> String {
-        let result = if instruction.result == 0 { String::new() } else { self.id(instruction.result) + " = " };
-        let (opcode, count) = (instruction.opcode, instruction.words.len() + 1);
-        // Khronos's assembler refuses to import a set that it does not know, or to give an instruction more operands.
-        let foreign = instruction.op == Op::ExtInstImport && !ExtendedSet::named(&instruction.string(1)).is_known();
-        if instruction.grammar.is_none() || foreign {
-            let words: String = instruction.words.iter().map(|word| format!(" {word}")).collect();
-            let note =
-                if foreign { format!(" ; {result}OpExtInstImport {:?}", instruction.string(1)) } else { String::new() };
-            return format!("{:MARGIN$}OpUnknown({opcode}, {count}){words}{note}", "");
+        // Khronos's assembler refuses a set that it does not know, and an operand too many.
+        let is_foreign = match instruction.op {
+            Op::ExtInstImport => !ExtendedSet::named(&instruction.string(1)).is_known(),
+            Op::ExtInst | Op::ExtInstWithForwardRefsKHR => !self.module.extended_set(instruction.word(2)).is_known(),
+            _ => instruction.grammar.is_none(),
+        };
+        if !is_foreign && !instruction.has_surplus {
+            return self.named_line(instruction);
         }
+        let words: String = instruction.words.iter().map(|word| format!(" {word}")).collect();
+        let line = format!("{:MARGIN$}OpUnknown({}, {}){words}", "", instruction.opcode, instruction.words.len() + 1);
+        match instruction.grammar {
+            Some(_) => format!("{line} ; {}", self.named_line(instruction).trim().replace(['\n', '\r'], " ")),
+            None => line,
+        }
+    }
+
+    fn named_line(&self, instruction: &Instruction) -> String {
+        let result = if instruction.result == 0 { String::new() } else { self.id(instruction.result) + " = " };
         let mut line = format!("{result:>MARGIN$}{}", instruction.name());
         // After one raw word an assembler no longer follows the grammar, and takes only ids and numbers.
         let mut raw = false;
@@ -97,9 +108,15 @@ impl Printer<'_> {
                 let entry = self.module.extended_set(instruction.word(2)).instruction(word);
                 Some(entry.map_or_else(|| word.to_string(), |entry| entry.opname.to_owned()))
             }
+            // Khronos's assembler takes a single name, not a mask, where this operand is required.
+            OperandKind::MemoryAccess if word.count_ones() > 1 && is_tensor_access(instruction.op) => None,
             kind => grammar::enumerant_name(kind, word),
         }
     }
+}
+
+fn is_tensor_access(op: Op) -> bool {
+    matches!(op, Op::CooperativeMatrixLoadTensorNV | Op::CooperativeMatrixStoreTensorNV)
 }
 
 fn raw_words(words: &[u32]) -> String {
