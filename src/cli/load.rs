@@ -23,6 +23,9 @@ pub(super) struct LoadArgs {
     function: Option<String>,
     #[command(flatten)]
     device: DeviceArgs,
+    #[cfg(feature = "compiler")]
+    #[command(flatten)]
+    compile: super::compile::CompileArgs,
 }
 
 impl LoadArgs {
@@ -34,12 +37,14 @@ impl LoadArgs {
     }
 
     /// FILE as a module.
-    fn module(&self, _device: &Device, _inputs: &Tensors) -> Result<Module> {
+    #[cfg_attr(not(feature = "compiler"), allow(unused_variables, reason = "only a model needs them"))]
+    fn module(&self, device: &Device, inputs: &Tensors) -> Result<Module> {
         let bytes = files::read(&self.file)?;
         #[cfg(feature = "compiler")]
         if !Module::has_magic(&bytes) {
-            let _model = crate::Model::from_file_bytes(bytes, &self.file)?;
-            bail!(Unsupported, "{} is a model; make a module of it with `kernsmith gen`", self.file.display());
+            let model = crate::Model::from_file_bytes(bytes, &self.file)?;
+            let options = self.compile.options()?.with_shapes_of(&model, inputs);
+            return Ok(self.compile.ops.compiler(device.target().clone())?.compile(&model, &options)?.into_module());
         }
         Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))
     }

@@ -5,8 +5,12 @@ mod print;
 
 #[cfg(feature = "runtime")]
 mod bench;
+#[cfg(feature = "compiler")]
+mod compile;
 #[cfg(feature = "runtime")]
 mod device;
+#[cfg(feature = "compiler")]
+mod generate;
 mod inspect;
 #[cfg(feature = "runtime")]
 mod load;
@@ -35,6 +39,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(feature = "compiler")]
+    Gen(generate::Args),
     #[cfg(feature = "runtime")]
     Run(run::Args),
     #[cfg(feature = "runtime")]
@@ -49,6 +55,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            #[cfg(feature = "compiler")]
+            Command::Gen(args) => args.run(),
             #[cfg(feature = "runtime")]
             Command::Run(args) => args.run(),
             #[cfg(feature = "runtime")]

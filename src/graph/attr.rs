@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use serde_json::{Value, json};
+
 use super::model::Subgraph;
-use crate::Tensor;
+use crate::{DType, Tensor};
 
 pub(crate) type Attrs = BTreeMap<String, Attr>;
 
@@ -21,4 +23,71 @@ pub enum Attr {
     Tensor(Tensor),
     #[doc(hidden)]
     Graph(Arc<Subgraph>),
+}
+
+/// `attrs! { axis: 1, mode: "max" }` makes [`Attrs`].
+macro_rules! attrs {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        $crate::graph::Attrs::from([$((stringify!($name).to_owned(), $crate::graph::Attr::from($value))),*])
+    };
+}
+pub(crate) use attrs;
+
+macro_rules! conversions {
+    ($($from:ty => |$value:ident| $attr:expr,)*) => {$(
+        impl From<$from> for Attr {
+            fn from($value: $from) -> Attr {
+                $attr
+            }
+        }
+    )*};
+}
+
+conversions! {
+    i64 => |value| Attr::Int(value),
+    i32 => |value| Attr::Int(value.into()),
+    usize => |value| Attr::Int(value as i64),
+    bool => |value| Attr::Int(value.into()),
+    DType => |value| Attr::Int(value.onnx_code()),
+    f64 => |value| Attr::Float(value),
+    f32 => |value| Attr::Float(value.into()),
+    &str => |value| Attr::Text(value.to_owned()),
+    Vec<i64> => |value| Attr::Ints(value),
+    Vec<usize> => |value| Attr::from(&value[..]),
+    &[usize] => |value| Attr::Ints(value.iter().map(|&size| size as i64).collect()),
+    Vec<f64> => |value| Attr::Floats(value),
+    Tensor => |value| Attr::Tensor(value),
+}
+
+impl Attr {
+    /// The attribute that a JSON value spells; an empty list is one of integers.
+    pub(crate) fn from_value(value: &Value) -> Option<Attr> {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        match value {
+            Value::Bool(flag) => Some((*flag).into()),
+            Value::Array(items) => (items.iter().map(Value::as_i64).collect::<Option<_>>().map(Attr::Ints))
+                .or_else(|| items.iter().map(Value::as_f64).collect::<Option<_>>().map(Attr::Floats))
+                .or_else(|| items.iter().map(text).collect::<Option<_>>().map(Attr::Texts)),
+            _ => value.as_i64().map(Attr::Int).or(value.as_f64().map(Attr::Float)).or(text(value).map(Attr::Text)),
+        }
+    }
+
+    /// The attribute as templates see it. JSON has no infinity or NaN, so those are the GLSL for their bits.
+    pub(crate) fn to_value(&self) -> Value {
+        let float = |&value: &f64| match value.is_finite() {
+            true => json!(value),
+            false => json!(format!("uintBitsToFloat({:#x}u)", (value as f32).to_bits())),
+        };
+        match self {
+            Attr::Int(value) => json!(value),
+            Attr::Float(value) => float(value),
+            Attr::Text(value) => json!(value),
+            Attr::Ints(values) => json!(values),
+            Attr::Floats(values) => values.iter().map(float).collect(),
+            Attr::Texts(values) => json!(values),
+            Attr::Tensor(tensor) if tensor.dtype().is_float() => tensor.to_f64().iter().map(float).collect(),
+            Attr::Tensor(tensor) => tensor.scalars().map(|value| value.int() as i64).collect(),
+            Attr::Graph(_) => Value::Null,
+        }
+    }
 }

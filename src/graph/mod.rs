@@ -1,7 +1,235 @@
-//! The typed graph.
+//! The typed graph that every stage of the compiler works on.
+//!
+//! A [`Graph`] is a list of [`Operation`]s on values, each defined once, with a concrete type. A value is a graph
+//! input, a constant, the result of an operation, or a [`View`] of one of those three; never a view of a view.
+//! Every operation is either elementwise, with all inputs of its result's shape, or an op with kernels: ops
+//! that are written in terms of others are gone after import.
 
 mod attr;
 pub(crate) mod model;
+pub(crate) mod pack;
+mod view;
+
+use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
 
 pub use attr::Attr;
-pub(crate) use attr::Attrs;
+pub(crate) use attr::{Attrs, attrs};
+pub(crate) use view::{Axis, View, row_major};
+
+use crate::{DType, Result, Tensor, TensorType, tensor::Scalar};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ValueId(u32);
+
+impl ValueId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// For the operands of a node that stands in no graph.
+    pub fn detached(index: usize) -> ValueId {
+        ValueId(index as u32)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Value {
+    /// The model's name for it, or else that of the node that made it.
+    pub name: Arc<str>,
+    pub ty: TensorType,
+    pub def: Def,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Def {
+    Input,
+    Constant(Tensor),
+    View(Access),
+    Result(Arc<Operation>),
+    /// Written by the passes of a selected kernel.
+    Scratch,
+}
+
+/// Elements of a value that has memory of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub base: ValueId,
+    pub view: View,
+}
+
+/// The model's node that an operation stands for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub name: Arc<str>,
+    pub op: Arc<str>,
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "node {:?} ({})", self.name, self.op.escape_debug())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Operation {
+    pub label: Label,
+    /// The name of an entry in `ops.def`.
+    pub op: Arc<str>,
+    pub attrs: Attrs,
+    pub inputs: Vec<Option<ValueId>>,
+    pub outputs: Vec<ValueId>,
+}
+
+impl Operation {
+    pub fn given_inputs(&self) -> impl Iterator<Item = ValueId> + '_ {
+        self.inputs.iter().flatten().copied()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Graph {
+    values: Vec<Value>,
+    /// Each after those whose results it reads.
+    pub operations: Vec<Arc<Operation>>,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<(String, ValueId)>,
+}
+
+impl Index<ValueId> for Graph {
+    type Output = Value;
+
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id.index()]
+    }
+}
+
+impl Graph {
+    pub fn add_value(&mut self, name: Arc<str>, ty: TensorType, def: Def) -> ValueId {
+        self.values.push(Value { name, ty, def });
+        ValueId(self.values.len() as u32 - 1)
+    }
+
+    pub fn value_mut(&mut self, id: ValueId) -> &mut Value {
+        &mut self.values[id.index()]
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn shape(&self, id: ValueId) -> &[usize] {
+        self[id].ty.shape()
+    }
+
+    pub fn dtype(&self, id: ValueId) -> DType {
+        self[id].ty.dtype()
+    }
+
+    pub fn len(&self, id: ValueId) -> usize {
+        self[id].ty.len()
+    }
+
+    /// The value whose memory holds `id`.
+    pub fn base(&self, id: ValueId) -> ValueId {
+        match &self[id].def {
+            Def::View(access) => access.base,
+            _ => id,
+        }
+    }
+
+    pub fn access(&self, id: ValueId) -> Access {
+        match &self[id].def {
+            Def::View(access) => access.clone(),
+            _ => Access { base: id, view: View::whole(self.len(id)) },
+        }
+    }
+
+    /// Whether `id` is all of its base, in order.
+    pub fn is_whole(&self, id: ValueId) -> bool {
+        let Access { base, view } = self.access(id);
+        view.is_whole(self.len(base))
+    }
+
+    /// The operation that computes `id`'s base.
+    pub fn producer(&self, id: ValueId) -> Option<&Arc<Operation>> {
+        match &self[self.base(id)].def {
+            Def::Result(operation) => Some(operation),
+            _ => None,
+        }
+    }
+
+    /// The constant that `id` is, or is a view of.
+    pub fn constant_base(&self, id: ValueId) -> Option<&Tensor> {
+        match &self[self.base(id)].def {
+            Def::Constant(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub fn is_constant(&self, id: ValueId) -> bool {
+        self.constant_base(id).is_some()
+    }
+
+    /// The elements of `id`, if it is constant.
+    pub fn constant(&self, id: ValueId) -> Result<Option<Tensor>> {
+        self.constant_base(id).map(|base| pack::pack(base, &self.access(id).view, &self[id].ty)).transpose()
+    }
+
+    /// The elements of `id`, which something needs at generation. Otherwise, names the inputs that it depends on.
+    pub fn known(&self, id: ValueId) -> Result<Tensor> {
+        if let Some(tensor) = self.constant(id)? {
+            return Ok(tensor);
+        }
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![id]);
+        while let Some(next) = pending.pop() {
+            if seen.insert(self.base(next)) {
+                pending.extend(self.producer(next).into_iter().flat_map(|operation| operation.given_inputs()));
+            }
+        }
+        let name = &self[id].name;
+        let inputs = self.inputs.iter().filter(|input| seen.contains(input));
+        let flags: Vec<String> = inputs.map(|&input| format!("--const {:?}=FILE", self[input].name)).collect();
+        ensure!(!flags.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
+        bail!(
+            Unsupported,
+            "{name:?} must be known at generation, and it depends on the model's input; fix it with {}, or cut the \
+             graph before this node with --output",
+            flags.join(" ")
+        )
+    }
+
+    /// The one constant element that `access` sees everywhere, if so.
+    pub fn splat(&self, access: &Access) -> Option<Scalar> {
+        let (tensor, extent) = (self.constant_base(access.base)?, access.view.extent());
+        let size = tensor.dtype().size();
+        (extent.len() == 1).then(|| Scalar::read(tensor.dtype(), &tensor.bytes()[extent.start * size..][..size]))
+    }
+
+    /// Drops the operations that no output needs, and the constants that nothing reads.
+    pub fn prune(&mut self) {
+        let mut live = vec![false; self.values.len()];
+        self.outputs.iter().for_each(|&(_, output)| live[self.base(output).index()] = true);
+        let mut kept = Vec::new();
+        for operation in std::mem::take(&mut self.operations).into_iter().rev() {
+            if operation.outputs.iter().any(|output| live[output.index()]) {
+                operation.given_inputs().for_each(|input| live[self.base(input).index()] = true);
+                kept.push(operation);
+            }
+        }
+        kept.reverse();
+        self.operations = kept;
+        for (value, _) in self.values.iter_mut().zip(live).filter(|(_, live)| !live) {
+            if matches!(value.def, Def::Constant(_)) {
+                value.def = Def::Scratch;
+            }
+        }
+    }
+
+    /// How many operands and graph outputs read each value's memory.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.values.len()];
+        let operands = self.operations.iter().flat_map(|operation| operation.given_inputs());
+        operands.chain(self.outputs.iter().map(|output| output.1)).for_each(|id| counts[self.base(id).index()] += 1);
+        counts
+    }
+}

@@ -181,7 +181,9 @@ impl FunctionCheck<'_> {
             let same_kind = bound.uniform == matches!(variable.kind, BindingKind::UniformBuffer);
             ensure!(same_kind, Invalid, "{name:?}, in slot {slot}, is bound as the wrong kind of buffer");
             let access = |writes| Access { stage: Stage::Compute, region: bound.region, writes };
-            accesses.extend(variable.reads.then(|| access(false)));
+            // A write has every hazard that a read has, and a kernel may read what it has itself just written.
+            let slot_is_written = reflection.access(slot).1;
+            accesses.extend((variable.reads && !slot_is_written).then(|| access(false)));
             accesses.extend(variable.writes.then(|| access(true)));
         }
         Ok(accesses)

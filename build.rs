@@ -1,0 +1,5 @@
+//! The templates are embedded, so a new one must rebuild the crate.
+
+fn main() {
+    println!("cargo::rerun-if-changed=templates");
+}

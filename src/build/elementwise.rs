@@ -1,0 +1,81 @@
+//! Elementwise operations: broadcasting, and choosing the order in which to compute them.
+
+use super::{Args, Builder, fold, views::broadcast_shapes};
+use crate::{
+    DType, Result, TensorType,
+    graph::{Def, ValueId, View, attrs},
+};
+
+impl Builder<'_> {
+    /// `x` converted to `dtype`.
+    pub fn cast(&mut self, x: ValueId, dtype: DType) -> Result<ValueId> {
+        if self.dtype(x) == dtype { Ok(x) } else { self.op("Cast", &[x], attrs! { to: dtype }) }
+    }
+
+    /// Floats `x` stored as `dtype`. Unlike a cast, it rounds only if the result goes to memory.
+    pub fn store_as(&mut self, x: ValueId, dtype: DType) -> Result<ValueId> {
+        if self.dtype(x) == dtype { Ok(x) } else { self.op("ks.StoreAs", &[x], attrs! { to: dtype }) }
+    }
+
+    /// Applies an op of two inputs from the left over any number of them.
+    pub(super) fn chain(&mut self, args: &Args) -> Result<ValueId> {
+        let mut result = args.input(0)?;
+        for position in 1..args.inputs.len() {
+            let inputs = vec![Some(result), args.inputs[position]];
+            result = self.expand(Args { op: args.op.clone(), attrs: args.attrs.clone(), inputs, ..*args })?[0];
+        }
+        Ok(result)
+    }
+
+    pub(super) fn elementwise(&mut self, mut args: Args) -> Result<ValueId> {
+        let op = args.op.clone();
+        let dtype = match &op.result {
+            Some(result) => result.dtype(&op.file, &self.scope(&args)?)?,
+            None if op.require.is_empty() => self.dtype(args.input(0)?),
+            None => self.scope(&args).and(args.input(0)).map(|first| self.dtype(first))?,
+        };
+        let given = args.given();
+        if op.fold.as_deref() == Some("cast") && dtype == self.dtype(given[0]) {
+            return Ok(given[0]);
+        }
+        let shape = broadcast_shapes(&given.iter().map(|&x| self.shape(x)).collect::<Vec<_>>())?;
+        if shape.contains(&0) {
+            return self.empty(TensorType::new(dtype, shape)?);
+        }
+        let given = given.into_iter().map(|x| self.broadcast(x, &shape)).collect::<Result<Vec<_>>>()?;
+        let distinct = self.without_repeats(&given)?;
+        let distinct_shape = self.shape(distinct[0]).to_vec();
+        let (ordered, back) = self.in_memory_order(distinct)?;
+
+        let ty = self[ordered[0]].ty.with_dtype(dtype);
+        args.inputs.iter_mut().flatten().zip(ordered).for_each(|(input, x)| *input = x);
+        let result = match fold::elementwise(&self.graph, &args, &ty)? {
+            Some(tensor) => self.add_constant(tensor),
+            None => self.push(&op, args.attrs, args.inputs, vec![ty])[0],
+        };
+        let result = self.view(result, &back, &distinct_shape)?;
+        self.broadcast(result, &shape)
+    }
+
+    /// Moves a transposition from an input to the result: returns the inputs in the order of that one's memory,
+    /// and the view that restores the result. So the op can fuse into the kernel before it, and two
+    /// transpositions around it meet and cancel.
+    fn in_memory_order(&mut self, inputs: Vec<ValueId>) -> Result<(Vec<ValueId>, View)> {
+        let unchanged = View::whole(self.len(inputs[0]));
+        let reordering = |&x: &ValueId| {
+            let access = self.access(x);
+            Some((access.view.inverse(self.len(access.base))?, access))
+        };
+        let candidates = inputs.iter().filter(|&&x| !self.is_constant(x)).filter_map(reordering);
+        let leader = candidates
+            .min_by_key(|(_, access)| (matches!(self[access.base].def, Def::Input), access.view != unchanged));
+        let Some((inverse, access)) = leader.filter(|(_, access)| access.view != unchanged) else {
+            return Ok((inputs, unchanged));
+        };
+        if inputs.iter().any(|&x| inverse.through(&self.access(x).view).is_none()) {
+            return Ok((inputs, unchanged));
+        }
+        let shape = self.shape(access.base).to_vec();
+        Ok((inputs.into_iter().map(|x| self.view(x, &inverse, &shape)).collect::<Result<_>>()?, access.view))
+    }
+}

@@ -1,0 +1,136 @@
+//! The host's evaluator, for shape arithmetic and for packing weights. An entry's `fold` names a case here.
+//!
+//! Whatever it declines, such as a division by zero, is left to the op's kernel.
+
+use super::Args;
+use crate::{
+    Result, Tensor, TensorType,
+    graph::{Graph, pack},
+    tensor::Scalar::{self, Float, Int},
+};
+
+/// The most elements that the host computes for one operation.
+pub(super) const MAX_LEN: usize = 1 << 16;
+/// The most that copying or joining constants may add to them, by spelling out what they repeat.
+const MAX_GROWTH_BYTES: usize = 1 << 26;
+
+fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> {
+    let truth = |holds: bool| Int(holds.into());
+    let fmod = || args.int("fmod").is_ok_and(|fmod| fmod != 0);
+    Some(match (function, operands) {
+        ("cast", &[x]) => x,
+        ("where", &[condition, a, b]) => {
+            if condition.is_true() {
+                a
+            } else {
+                b
+            }
+        }
+        ("equal", &[a, b]) => truth(a == b),
+        ("less", &[a, b]) => truth(a < b),
+        ("less_or_equal", &[a, b]) => truth(a <= b),
+        ("greater", &[a, b]) => truth(a > b),
+        ("greater_or_equal", &[a, b]) => truth(a >= b),
+        ("not", &[x]) => truth(!x.is_true()),
+        ("and", &[Int(a), Int(b)]) => Int(a & b),
+        ("or", &[Int(a), Int(b)]) => Int(a | b),
+        ("xor", &[Int(a), Int(b)]) => Int(a ^ b),
+        ("min", &[a, b]) => {
+            if a.partial_cmp(&b)?.is_le() {
+                a
+            } else {
+                b
+            }
+        }
+        ("max", &[a, b]) => {
+            if a.partial_cmp(&b)?.is_ge() {
+                a
+            } else {
+                b
+            }
+        }
+        ("add", &[Int(a), Int(b)]) => Int(a.wrapping_add(b)),
+        ("sub", &[Int(a), Int(b)]) => Int(a - b),
+        ("mul", &[Int(a), Int(b)]) => Int(a.wrapping_mul(b)),
+        ("div", &[Int(a), Int(b)]) => Int(a.checked_div(b)?),
+        ("mod", &[Int(a), Int(b)]) if fmod() => Int(a.checked_rem(b)?),
+        ("mod", &[Int(a), Int(b)]) => Int((a.checked_rem(b)? + b) % b),
+        ("pow", &[Int(a), Int(b)]) => Int(a.wrapping_pow(b.try_into().ok()?)),
+        ("neg", &[Int(x)]) => Int(-x),
+        ("abs", &[Int(x)]) => Int(x.abs()),
+        ("add", &[Float(a), Float(b)]) => Float(a + b),
+        ("sub", &[Float(a), Float(b)]) => Float(a - b),
+        ("mul", &[Float(a), Float(b)]) => Float(a * b),
+        ("div", &[Float(a), Float(b)]) => Float(a / b),
+        ("mod", &[Float(a), Float(b)]) if fmod() => Float(a % b),
+        ("pow", &[Float(a), b]) => Float(a.powf(b.float())),
+        ("neg", &[Float(x)]) => Float(-x),
+        ("abs", &[Float(x)]) => Float(x.abs()),
+        ("floor", &[Float(x)]) => Float(x.floor()),
+        ("ceil", &[Float(x)]) => Float(x.ceil()),
+        ("round", &[Float(x)]) => Float(x.round_ties_even()),
+        ("sqrt", &[Float(x)]) => Float(x.sqrt()),
+        ("reciprocal", &[Float(x)]) => Float(x.recip()),
+        _ => return None,
+    })
+}
+
+/// The op's host function, if it has one and every input is constant.
+fn function<'a>(graph: &Graph, args: &'a Args) -> Option<&'a str> {
+    args.op.fold.as_deref().filter(|_| args.given().iter().all(|&input| graph.is_constant(input)))
+}
+
+fn scalars(graph: &Graph, args: &Args) -> Result<Vec<Vec<Scalar>>> {
+    args.given().into_iter().map(|input| Ok(graph.known(input)?.scalars().collect())).collect()
+}
+
+pub(super) fn elementwise(graph: &Graph, args: &Args, ty: &TensorType) -> Result<Option<Tensor>> {
+    let Some(function) = function(graph, args).filter(|_| ty.len() <= MAX_LEN) else { return Ok(None) };
+    let inputs = scalars(graph, args)?;
+    let at = |index: usize| evaluate(function, args, &inputs.iter().map(|input| input[index]).collect::<Vec<_>>());
+    let values: Option<Vec<Scalar>> = (0..ty.len()).map(at).collect();
+    values.map(|values| Tensor::from_scalars(ty.clone(), values)).transpose()
+}
+
+pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Result<Option<Tensor>> {
+    let (Some(function), [ty]) = (function(graph, args), types) else { return Ok(None) };
+    let inputs = args.given();
+    let stored: usize = inputs.iter().map(|&input| graph[graph.base(input)].ty.byte_len()).sum();
+    let packs = ty.byte_len() <= stored + MAX_GROWTH_BYTES;
+    match (function, &inputs[..]) {
+        ("copy", &[x]) if packs => graph.constant(x),
+        ("concat", parts) if packs && ty.shape().len() == 2 => {
+            let parts = parts.iter().map(|&part| graph.known(part)).collect::<Result<Vec<_>>>()?;
+            pack::concatenate(&parts, 1, ty).map(Some)
+        }
+        ("gather", &[data, indices]) if ty.len() <= MAX_LEN => {
+            let (&[_, size, inner], access) = (graph.shape(data), graph.access(data)) else { return Ok(None) };
+            let (base, width) = (graph.known(access.base)?, ty.dtype().size());
+            let rows: Vec<i128> = graph.known(indices)?.scalars().map(Scalar::int).collect();
+            let mut bytes = Vec::with_capacity(ty.byte_len());
+            for index in 0..ty.len() {
+                let (row, size) = (rows[index / inner % rows.len()], size as i128);
+                ensure!((-size..size).contains(&row), Invalid, "the index {row} is outside an axis of size {size}");
+                let row = index / inner / rows.len() * size as usize + row.rem_euclid(size) as usize;
+                bytes.extend_from_slice(
+                    &base.bytes()[access.view.locate(row * inner + index % inner) * width..][..width],
+                );
+            }
+            Tensor::from_bytes(ty.clone(), bytes).map(Some)
+        }
+        ("reduce", &[x]) if (1..=MAX_LEN).contains(&graph.len(x)) => {
+            let (&[_, size, inner], values) = (graph.shape(x), &scalars(graph, args)?[0]) else { return Ok(None) };
+            let (function, divisor) = (args.text("combine")?, args.int("divisor")?);
+            let reduce = |index: usize| {
+                let mut line = (0..size).map(|k| values[(index / inner * size + k) * inner + index % inner]);
+                let total =
+                    line.next().and_then(|first| line.try_fold(first, |a, b| evaluate(function, args, &[a, b])))?;
+                let divisor = if let Int(_) = total { Int(divisor.into()) } else { Float(divisor as f64) };
+                evaluate("div", args, &[total, divisor])
+            };
+            let values: Option<Vec<Scalar>> = (0..ty.len()).map(reduce).collect();
+            values.map(|values| Tensor::from_scalars(ty.clone(), values)).transpose()
+        }
+        _ => Ok(None),
+    }
+}

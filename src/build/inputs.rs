@@ -1,0 +1,83 @@
+//! Gives each of a model's inputs a concrete type.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Bindings, Builder};
+use crate::{
+    Result, TensorType,
+    graph::{
+        Def, ValueId,
+        model::{Declared, Dim, Subgraph},
+    },
+    template::suggestion,
+};
+
+pub(super) fn declare_inputs(
+    builder: &mut Builder,
+    graph: &Subgraph,
+    bindings: &Bindings,
+) -> Result<Vec<Option<ValueId>>> {
+    let dims = named_dims(graph, bindings)?;
+    let mut flags = BTreeSet::new();
+    let mut ids = Vec::new();
+    for input in &graph.inputs {
+        let name = &input.name;
+        let dtype = input.dtype.ok_or_else(|| error!(Invalid, "the input {name:?} has no element type"))?;
+        if let Some(tensor) = bindings.constants.get(name) {
+            ensure!(tensor.dtype() == dtype, Invalid, "the input {name:?} is {dtype}, and its value {}", tensor.ty());
+            ids.push(Some(builder.add_constant(tensor.clone())));
+            continue;
+        }
+        let whole_shape = || format!("--shape {name:?}=N,N..");
+        let mut size = |dim: &Dim| match dim {
+            Dim::Fixed(size) => *size,
+            Dim::Named(dim) if dims.contains_key(dim) => dims[dim],
+            Dim::Named(dim) => usize::from(flags.insert(format!("--dim {dim:?}=N"))),
+            Dim::Unknown => usize::from(flags.insert(whole_shape())),
+        };
+        let shape = match (bindings.shapes.get(name), &input.shape) {
+            (Some(given), _) => given.clone(),
+            (None, Some(declared)) => declared.iter().map(size).collect(),
+            (None, None) => vec![size(&Dim::Unknown)],
+        };
+        let ty = TensorType::new(dtype, shape).map_err(|error| error.within(format!("the input {name:?}")))?;
+        let id = builder.graph.add_value(name.as_str().into(), ty, Def::Input);
+        builder.graph.inputs.push(id);
+        ids.push(Some(id));
+    }
+    let flags = Vec::from_iter(flags).join(" ");
+    ensure!(flags.is_empty(), Invalid, "the model's inputs have dimensions without a value; give them with {flags}");
+    Ok(ids)
+}
+
+/// The value of each named dimension: as given, or as a given shape implies.
+fn named_dims(graph: &Subgraph, bindings: &Bindings) -> Result<BTreeMap<String, usize>> {
+    let names: BTreeSet<&String> = graph.inputs.iter().flat_map(names_in).collect();
+    if let Some(name) = bindings.dims.keys().find(|name| !names.contains(name)) {
+        bail!(Invalid, "no input has a dimension named {name:?}; the names are {names:?}{}", suggestion(name, &names));
+    }
+    let mut dims = bindings.dims.clone();
+    let constants = bindings.constants.iter().map(|(name, tensor)| (name, tensor.shape()));
+    for (name, given) in bindings.shapes.iter().map(|(name, shape)| (name, &shape[..])).chain(constants) {
+        let Some(input) = graph.inputs.iter().find(|input| input.name == *name) else {
+            let inputs: Vec<&String> = graph.inputs.iter().map(|input| &input.name).collect();
+            bail!(Invalid, "no input is named {name:?}; the inputs are {inputs:?}{}", suggestion(name, &inputs));
+        };
+        let Some(declared) = &input.shape else { continue };
+        let rank = declared.len();
+        ensure!(given.len() == rank, Invalid, "the input {name:?} has {rank} axes, so it cannot be {given:?}");
+        for (axis, (dim, &size)) in declared.iter().zip(given).enumerate() {
+            let (needed, why) = match dim {
+                Dim::Fixed(fixed) => (*fixed, "fixed at".to_owned()),
+                Dim::Named(dim) => (*dims.entry(dim.clone()).or_insert(size), format!("{dim:?}, which is")),
+                Dim::Unknown => continue,
+            };
+            ensure!(size == needed, Invalid, "axis {axis} of the input {name:?} is {why} {needed}, not {size}");
+        }
+    }
+    Ok(dims)
+}
+
+fn names_in(input: &Declared) -> impl Iterator<Item = &String> {
+    input.shape.iter().flatten().filter_map(|dim| if let Dim::Named(name) = dim { Some(name) } else { None })
+}

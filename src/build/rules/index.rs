@@ -1,0 +1,69 @@
+//! Gathering along an axis, and joining.
+
+use super::{Args, Builder, Rules, around, axis, product};
+use crate::{
+    Result,
+    build::views::undo,
+    graph::{ValueId, attrs},
+};
+
+pub(super) const RULES: Rules = &[("concat", concat), ("gather", gather)];
+
+/// The most tensors that one dispatch joins: their offsets and widths fit the least room for push constants.
+const PARTS_AT_ONCE: usize = 12;
+
+fn concat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let parts = args.given();
+    let mut shape = b.shape(args.input(0)?).to_vec();
+    let axis = axis(args.int("axis")?, shape.len())?;
+    for &part in &parts {
+        let fits =
+            b.shape(part).len() == shape.len() && (0..shape.len()).all(|k| k == axis || b.shape(part)[k] == shape[k]);
+        ensure!(fits, Invalid, "{} and {} differ outside axis {axis}", b[parts[0]].ty, b[part].ty);
+    }
+    shape[axis] = parts.iter().map(|&part| b.shape(part)[axis]).sum();
+    let largest = parts.iter().copied().max_by_key(|&part| (!b.is_constant(part), b.len(part))).unwrap_or(parts[0]);
+    let order = b.memory_order(largest);
+    let ordered: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+    let rows = product(&ordered[..undo(&order)[axis]]);
+
+    let mut blocks = Vec::new();
+    for part in parts {
+        if b.len(part) > 0 {
+            let part = b.transpose(part, &order)?;
+            blocks.push(b.reshape(part, &[rows, b.len(part) / rows])?);
+        }
+    }
+    while blocks.len() > 1 {
+        let at_once = if blocks.iter().all(|&block| b.is_constant(block)) { blocks.len() } else { PARTS_AT_ONCE };
+        let join = |some: &[ValueId]| if let [one] = some { Ok(*one) } else { b.op("ks.Concat", some, attrs! {}) };
+        blocks = blocks.chunks(at_once).map(join).collect::<Result<_>>()?;
+    }
+    let Some(&joined) = blocks.first() else { return Ok(vec![b.filled(b.dtype(largest), &shape, 0.0)?]) };
+    let joined = b.reshape(joined, &ordered)?;
+    Ok(vec![b.transpose(joined, &undo(&order))?])
+}
+
+fn gather(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (data, indices) = (args.input(0)?, args.input(1)?);
+    let own = b.shape(data).to_vec();
+    let axis = axis(args.int("axis")?, own.len())?;
+    let shape = [&own[..axis], b.shape(indices), &own[axis + 1..]].concat();
+    let gathered = match even_steps(b, indices, own[axis]) {
+        Some((start, step)) => b.slice(data, axis, start, b.len(indices), step)?,
+        None => {
+            let operands = [b.reshape(data, &around(&own, axis..axis + 1))?, b.reshape(indices, &[b.len(indices)])?];
+            b.op("ks.Gather", &operands, attrs! {})?
+        }
+    };
+    Ok(vec![b.reshape(gathered, &shape)?])
+}
+
+/// The first index and the step, where constant indices pick what a slice would.
+fn even_steps(b: &Builder, indices: ValueId, size: usize) -> Option<(usize, i64)> {
+    let (given, size) = (b.is_constant(indices).then(|| b.ints(indices).ok())??, size as i64);
+    let within = |&index: &i64| (-size..size).contains(&index).then(|| index.rem_euclid(size));
+    let places: Vec<i64> = given.iter().map(within).collect::<Option<_>>()?;
+    let step = places.get(1).map_or(1, |second| second - places[0]);
+    places.windows(2).all(|pair| pair[1] - pair[0] == step).then_some((*places.first()? as usize, step))
+}

@@ -1,0 +1,132 @@
+//! Rules: ops written in terms of others, where that takes more than an expression. Opsets' differences end here.
+//!
+//! An entry in `ops.def` names its rule and declares its inputs, types and attributes, which are checked
+//! before the rule runs.
+
+mod constant;
+mod conv;
+mod index;
+mod matmul;
+mod norm;
+mod pool;
+mod reduce;
+mod view;
+mod window;
+
+use std::sync::Arc;
+
+use super::Builder;
+use crate::{
+    Error, Result,
+    graph::{Attr, Attrs, ValueId},
+    ops::Op,
+};
+
+type Rule = fn(&mut Builder, &Args) -> Result<Vec<ValueId>>;
+type Rules = &'static [(&'static str, Rule)];
+
+const FAMILIES: &[Rules] =
+    &[constant::RULES, conv::RULES, index::RULES, matmul::RULES, norm::RULES, pool::RULES, reduce::RULES, view::RULES];
+
+pub(super) fn find(name: &str) -> Option<Rule> {
+    FAMILIES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, rule)| *rule)
+}
+
+/// One use of an op.
+#[derive(Clone)]
+pub(crate) struct Args {
+    pub op: Arc<Op>,
+    pub attrs: Attrs,
+    pub inputs: Vec<Option<ValueId>>,
+    /// How many outputs the node asks for.
+    pub outputs: usize,
+    pub opset: i64,
+}
+
+impl Args {
+    pub fn input(&self, position: usize) -> Result<ValueId> {
+        self.optional(position).ok_or_else(|| error!(Invalid, "input {position} is missing"))
+    }
+
+    pub fn optional(&self, position: usize) -> Option<ValueId> {
+        self.inputs.get(position).copied().flatten()
+    }
+
+    pub fn given(&self) -> Vec<ValueId> {
+        self.inputs.iter().flatten().copied().collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.attrs.contains_key(name)
+    }
+
+    pub fn int(&self, name: &str) -> Result<i64> {
+        if let Some(&Attr::Int(value)) = self.attrs.get(name) { Ok(value) } else { Err(missing(name)) }
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.int(name)? != 0)
+    }
+
+    /// An attribute that counts something, and so is at least 1.
+    pub fn count(&self, name: &str) -> Result<usize> {
+        let value = self.int(name)?;
+        ensure!((1..=1 << 40).contains(&value), Invalid, "the attribute `{name}` cannot be {value}");
+        Ok(value as usize)
+    }
+
+    pub fn float(&self, name: &str) -> Result<f64> {
+        if let Some(&Attr::Float(value)) = self.attrs.get(name) { Ok(value) } else { Err(missing(name)) }
+    }
+
+    pub fn text(&self, name: &str) -> Result<&str> {
+        if let Some(Attr::Text(value)) = self.attrs.get(name) { Ok(value) } else { Err(missing(name)) }
+    }
+
+    pub fn ints(&self, name: &str) -> Option<&[i64]> {
+        if let Some(Attr::Ints(values)) = self.attrs.get(name) { Some(values) } else { None }
+    }
+
+    /// Integers that older opsets give as the attribute `name`, and newer ones as the input at `position`.
+    pub fn ints_or_input(&self, b: &Builder, name: &str, position: usize) -> Result<Option<Vec<i64>>> {
+        match (self.ints(name), self.optional(position)) {
+            (Some(_), Some(_)) => bail!(Invalid, "`{name}` is both an attribute and an input"),
+            (_, Some(input)) => b.ints(input).map(Some),
+            (values, None) => Ok(values.map(<[i64]>::to_vec)),
+        }
+    }
+}
+
+fn missing(name: &str) -> Error {
+    error!(Invalid, "the attribute `{name}` is missing")
+}
+
+/// An axis counted from either end, as one counted from the start.
+fn axis(given: i64, rank: usize) -> Result<usize> {
+    let rank = rank as i64;
+    ensure!((-rank..rank).contains(&given), Invalid, "there is no axis {given} in a tensor of {rank} axes");
+    Ok(given.rem_euclid(rank) as usize)
+}
+
+/// As [`axis`], for axes that must differ.
+fn axes(given: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let axes = given.iter().take(rank + 1).map(|&one| axis(one, rank)).collect::<Result<Vec<_>>>()?;
+    ensure!((0..axes.len()).all(|k| !axes[..k].contains(&axes[k])), Invalid, "the axes {given:?} repeat");
+    Ok(axes)
+}
+
+/// Integers that are sizes, and so not negative. Sums and products of a few of them do not overflow.
+fn sizes(given: &[i64]) -> Result<Vec<usize>> {
+    ensure!(given.iter().all(|&size| size >= 0), Invalid, "{given:?} has a negative size");
+    ensure!(given.iter().all(|&size| size <= 1 << 31), Limit, "{given:?} has a size past the limit of 2^31");
+    Ok(given.iter().map(|&size| size as usize).collect())
+}
+
+fn product(sizes: &[usize]) -> usize {
+    sizes.iter().fold(1, |product, &size| product.saturating_mul(size))
+}
+
+/// `shape` as three axes: those before `range`, those in it and those after.
+fn around(shape: &[usize], range: std::ops::Range<usize>) -> [usize; 3] {
+    [product(&shape[..range.start]), product(&shape[range.clone()]), product(&shape[range.end..])]
+}

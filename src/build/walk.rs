@@ -1,0 +1,295 @@
+//! Walks a model's nodes, its functions and subgraphs, and the graphs in `ops.def`.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::Value;
+use toml::Spanned;
+
+use super::{Args, Builder, inputs::declare_inputs};
+use crate::{
+    DType, Error, ErrorKind, Model, Result, Tensor, TensorType,
+    graph::{
+        Attr, Attrs, Graph, Label, ValueId,
+        model::{Call, Subgraph},
+    },
+    import::NEWEST_OPSET,
+    ops::Ops,
+    template::Expression,
+};
+
+/// The most nodes that one refusal names for one cause.
+const NODES_NAMED: usize = 3;
+
+/// What makes a model's shapes concrete, and which part of it to build.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Bindings {
+    pub dims: BTreeMap<String, usize>,
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    /// Inputs whose values are fixed.
+    pub constants: BTreeMap<String, Tensor>,
+    /// Tensors to compute in place of the model's outputs.
+    pub outputs: Vec<String>,
+}
+
+/// The names in reach while walking.
+#[derive(Default)]
+pub(super) struct Names<'a> {
+    model: Option<&'a Model>,
+    body: Body,
+}
+
+/// A model, a function or an op's graph, which sees nothing of its caller but inputs and attributes.
+#[derive(Default)]
+struct Body {
+    /// One for each enclosing subgraph. `None` is an optional input that was left out.
+    frames: Vec<HashMap<String, Option<ValueId>>>,
+    opsets: BTreeMap<String, i64>,
+    attrs: Attrs,
+    /// In an op's graph: the op's own arguments.
+    caller: Option<Args>,
+}
+
+pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Graph> {
+    let mut builder = Builder::new(Graph::default(), ops);
+    let inputs = declare_inputs(&mut builder, &model.graph, bindings)?;
+    let body = Body { opsets: model.opsets.clone(), ..Body::default() };
+    builder.names = Names { model: Some(model), body };
+    builder.enter(&model.graph, &inputs);
+
+    let declared: Vec<String> = model.graph.outputs.iter().map(|output| output.name.clone()).collect();
+    let outputs = if bindings.outputs.is_empty() { &declared } else { &bindings.outputs };
+    ensure!(!outputs.is_empty(), Invalid, "the model has no outputs");
+    let (mut refusals, mut missing) = (BTreeMap::<String, Vec<Label>>::new(), HashSet::new());
+    for call in needed(&model.graph, outputs) {
+        let label = label_of(call);
+        builder.label = label.clone();
+        let blocked = !missing.is_empty() && reads(call).iter().any(|name| missing.contains(name));
+        match if blocked { builder.check_known(call) } else { builder.node(call) } {
+            Ok(()) if !blocked => continue,
+            Ok(()) => {}
+            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.within(label)),
+            Err(error) => refusals.entry(error.to_string()).or_default().push(label),
+        }
+        missing.extend(call.outputs.iter().map(String::as_str).filter(|name| !name.is_empty()));
+    }
+    if !refusals.is_empty() {
+        return Err(refusal(refusals));
+    }
+    for name in outputs {
+        let id = builder.lookup(name)?.ok_or_else(|| error!(Invalid, "an output has no name"))?;
+        let stated = model.graph.outputs.iter().find(|output| output.name == *name).and_then(|output| output.dtype);
+        let computed = builder.dtype(id);
+        if let Some(stated) = stated.filter(|&stated| stated != computed) {
+            bail!(Invalid, "the output {name:?} is declared {stated}, and its node computes {computed}");
+        }
+        if builder.outputs.iter().all(|(known, _)| known != name) {
+            builder.graph.outputs.push((name.clone(), id));
+        }
+    }
+    builder.graph.prune();
+    Ok(builder.graph)
+}
+
+fn label_of(call: &Call) -> Label {
+    let name = [&call.name].into_iter().chain(&call.outputs).find(|name| !name.is_empty()).unwrap_or(&call.op);
+    Label { name: name.as_str().into(), op: call.op.as_str().into() }
+}
+
+fn refusal(causes: BTreeMap<String, Vec<Label>>) -> Error {
+    let line = |(cause, nodes): (&String, &Vec<Label>)| {
+        let named: Vec<String> = nodes.iter().take(NODES_NAMED).map(Label::to_string).collect();
+        let more = nodes.len().checked_sub(NODES_NAMED + 1).map(|more| format!(" and {} more", more + 1));
+        format!("\n  {}{}: {cause}", named.join(", "), more.unwrap_or_default())
+    };
+    let way_out = "`kernsmith op list` shows the ops, --ops DIR adds more, and --output TENSOR compiles a part";
+    error!(
+        Unsupported,
+        "the model has nodes that cannot run:{}\n{way_out}",
+        causes.iter().map(line).collect::<String>()
+    )
+}
+
+/// The names that a node reads, in its subgraphs too.
+fn reads(call: &Call) -> Vec<&str> {
+    let mut names: Vec<&str> = call.inputs.iter().map(String::as_str).collect();
+    for attr in call.attrs.values() {
+        if let Attr::Graph(graph) = attr {
+            names.extend(graph.nodes.iter().flat_map(reads));
+            names.extend(graph.outputs.iter().map(|output| output.name.as_str()));
+        }
+    }
+    names
+}
+
+/// The nodes that `outputs` depend on, in order.
+fn needed<'a>(graph: &'a Subgraph, outputs: &'a [String]) -> Vec<&'a Call> {
+    let mut wanted: HashSet<&str> = outputs.iter().map(String::as_str).collect();
+    let mut calls = Vec::new();
+    for call in graph.nodes.iter().rev() {
+        if call.outputs.iter().any(|name| !name.is_empty() && wanted.contains(name.as_str())) {
+            wanted.extend(reads(call));
+            calls.push(call);
+        }
+    }
+    calls.reverse();
+    calls
+}
+
+impl Builder<'_> {
+    /// Builds a subgraph on `inputs`, with the enclosing names in reach, and returns its outputs.
+    pub fn inline(&mut self, graph: &Subgraph, inputs: &[Option<ValueId>]) -> Result<Vec<ValueId>> {
+        ensure!(
+            inputs.len() <= graph.inputs.len(),
+            Invalid,
+            "a graph of {} inputs gets {}",
+            graph.inputs.len(),
+            inputs.len()
+        );
+        self.enter(graph, inputs);
+        let outputs = self.nested(|builder| {
+            for call in &graph.nodes {
+                builder.node(call).map_err(|error| error.within(format!("in its {}", label_of(call))))?;
+            }
+            let output = |name: &str| builder.lookup(name)?.ok_or_else(|| error!(Invalid, "{name:?} has no value"));
+            graph.outputs.iter().map(|declared| output(&declared.name)).collect()
+        });
+        self.names.body.frames.pop();
+        outputs
+    }
+
+    /// Builds a graph from `ops.def`. Its inputs are the op's inputs, or its number attributes, by name.
+    pub fn op_graph(&mut self, graph: &Spanned<Value>, args: &Args) -> Result<Vec<ValueId>> {
+        let op = &args.op;
+        let at_graph = |problem: String| op.file.error(op.file.line_at(graph.span().start), problem);
+        let model = Model::from_value(graph.get_ref(), None).map_err(|error| at_graph(error.to_string()))?;
+        let mut inputs = Vec::new();
+        for name in model.graph.inputs.iter().map(|input| &input.name) {
+            inputs.push(match (op.inputs.iter().position(|input| input.name == *name), args.attrs.get(name)) {
+                (Some(position), _) => args.optional(position),
+                (None, Some(&Attr::Float(value))) => Some(self.scalar(DType::F32, value)?),
+                (None, Some(&Attr::Int(value))) => Some(self.add_constant(Tensor::new([], &[value])?)),
+                (None, Some(Attr::Ints(values))) => Some(self.list(values.iter().copied())?),
+                (None, None) if op.attrs.contains_key(name) => None,
+                _ => {
+                    return Err(at_graph(format!("`{name}` is neither an input of {} nor a number attribute", op.name)));
+                }
+            });
+        }
+        let body = Body { opsets: model.opsets, attrs: args.attrs.clone(), caller: Some(args.clone()), frames: vec![] };
+        self.inline_body(body, &model.graph, &inputs)
+    }
+
+    fn inline_body(&mut self, body: Body, graph: &Subgraph, inputs: &[Option<ValueId>]) -> Result<Vec<ValueId>> {
+        let outer = std::mem::replace(&mut self.names.body, body);
+        let outputs = self.inline(graph, inputs);
+        self.names.body = outer;
+        outputs
+    }
+
+    fn enter(&mut self, graph: &Subgraph, inputs: &[Option<ValueId>]) {
+        let given = inputs.iter().copied().chain(std::iter::repeat(None));
+        let mut frame: HashMap<_, _> = graph.inputs.iter().map(|input| input.name.clone()).zip(given).collect();
+        for (name, tensor) in &graph.constants {
+            let (first_new, id) = (self.value_count(), self.add_constant(tensor.clone()));
+            self.christen(id, name, first_new);
+            frame.insert(name.clone(), Some(id));
+        }
+        self.names.body.frames.push(frame);
+    }
+
+    /// Gives a value the model's name for it, unless it is older than `first_new` and so has one.
+    fn christen(&mut self, id: ValueId, name: &str, first_new: usize) {
+        if id.index() >= first_new {
+            self.graph.value_mut(id).name = name.into();
+        }
+    }
+
+    fn lookup(&self, name: &str) -> Result<Option<ValueId>> {
+        let found = self.names.body.frames.iter().rev().find_map(|frame| frame.get(name).copied());
+        found.or(name.is_empty().then_some(None)).ok_or_else(|| error!(Invalid, "no tensor is named {name:?}"))
+    }
+
+    fn check_known(&self, call: &Call) -> Result<()> {
+        let is_function = self.names.model.is_some_and(|model| model.functions.contains_key(&call.op));
+        ensure!(
+            is_function || self.ops.get(&call.op).is_some(),
+            Unsupported,
+            "no such op{}",
+            self.ops.nearest(&call.op)
+        );
+        Ok(())
+    }
+
+    fn node(&mut self, call: &Call) -> Result<()> {
+        self.check_known(call)?;
+        let mut inputs = call.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
+        let (attrs, first_new) = (self.attrs_of(call)?, self.value_count());
+        let wanted = call.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let function = self.names.model.and_then(|model| model.functions.get(&call.op));
+        let outputs = match (self.ops.get(&call.op), function) {
+            (None, Some(function)) => {
+                let opsets = self.names.body.opsets.clone().into_iter().chain(function.opsets.clone()).collect();
+                let attrs = function.defaults.clone().into_iter().chain(attrs).collect();
+                self.inline_body(Body { opsets, attrs, ..Body::default() }, &function.body, &inputs)?
+            }
+            _ => {
+                let op = self.ops.find(&call.op)?.clone();
+                if op.expr.is_some() && self.names.body.caller.is_some() {
+                    self.adapt_scalars(&mut inputs)?;
+                }
+                self.call(Args { op, attrs, inputs, outputs: wanted, opset: self.opset_of(&call.op)? })?
+            }
+        };
+        ensure!(outputs.len() >= wanted, Invalid, "it has {wanted} outputs, and its function {}", outputs.len());
+        for (name, id) in call.outputs.iter().zip(outputs).filter(|(name, _)| !name.is_empty()) {
+            if self.names.body.caller.is_none() {
+                self.christen(id, name, first_new);
+            }
+            self.names.body.frames.last_mut().map(|frame| frame.insert(name.clone(), Some(id)));
+        }
+        Ok(())
+    }
+
+    fn opset_of(&self, op: &str) -> Result<i64> {
+        let domain = op.rsplit_once('.').map_or("", |(domain, _)| domain);
+        let opset = self.names.body.opsets.get(domain).copied().unwrap_or(NEWEST_OPSET);
+        let known = !domain.is_empty() || (1..=NEWEST_OPSET).contains(&opset);
+        ensure!(known, Unsupported, "opset {opset} is unknown; export the model at opset {NEWEST_OPSET} or below");
+        Ok(opset)
+    }
+
+    /// A node's attributes, with those that it takes from its caller. In an op's graph, `"=.."` is an expression.
+    fn attrs_of(&self, call: &Call) -> Result<Attrs> {
+        let Body { attrs: callers, caller, .. } = &self.names.body;
+        let forwarded =
+            call.forwarded.iter().filter_map(|(name, from)| Some((name.clone(), callers.get(from)?.clone())));
+        let mut attrs: Attrs = call.attrs.clone().into_iter().chain(forwarded).collect();
+        for (name, attr) in &call.attrs {
+            if let (Some(caller), Attr::Text(text)) = (caller, attr)
+                && let Some(text) = text.strip_prefix('=')
+            {
+                let expression = Expression::new(text.to_owned(), caller.op.offset);
+                match Attr::from_value(&expression.evaluate(&caller.op.file, &self.scope(caller)?)?) {
+                    Some(value) => attrs.insert(name.clone(), value),
+                    None => attrs.remove(name),
+                };
+            }
+        }
+        Ok(attrs)
+    }
+
+    /// One graph in `ops.def` serves every type: a constant of no axes takes the type of the tensor beside it.
+    fn adapt_scalars(&mut self, inputs: &mut [Option<ValueId>]) -> Result<()> {
+        let is_scalar = |graph: &Graph, id: ValueId| graph.is_constant(id) && graph.shape(id).is_empty();
+        let numbers: Vec<&mut ValueId> =
+            inputs.iter_mut().flatten().filter(|id| self.dtype(**id) != DType::Bool).collect();
+        let Some(leader) = numbers.iter().min_by_key(|id| is_scalar(self, ***id)) else { return Ok(()) };
+        let ty = TensorType::new(self.dtype(**leader), [])?;
+        for id in numbers {
+            if is_scalar(self, *id) {
+                *id = self.add_constant(Tensor::from_scalars(ty.clone(), [self.single(*id)?])?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! The arguments of every command that compiles.
+
+use std::path::PathBuf;
+
+use crate::{Compiler, Options, Precision, Result, Target, Tensor};
+
+#[derive(clap::Args)]
+pub(super) struct OpsArgs {
+    /// A folder of ops and templates that add to, or replace, the built-in ones. Repeatable
+    #[arg(long = "ops", value_name = "DIR")]
+    pub folders: Vec<PathBuf>,
+}
+
+impl OpsArgs {
+    pub fn compiler(&self, target: Target) -> Result<Compiler> {
+        let compiler = self.folders.iter().try_fold(Compiler::new(target)?, Compiler::with_ops)?;
+        compiler.warnings().iter().for_each(|warning| note!("warning: {warning}"));
+        Ok(compiler)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Compiling a model")]
+pub(super) struct CompileArgs {
+    /// A named dimension's value, or several for a function each. Repeatable
+    #[arg(long = "dim", value_name = "NAME=N[,N..]", value_parser = sizes)]
+    dims: Vec<(String, Vec<usize>)>,
+    /// An input's whole shape. Repeatable
+    #[arg(long = "shape", value_name = "INPUT=N,N..", value_parser = sizes)]
+    shapes: Vec<(String, Vec<usize>)>,
+    /// Fixes an input that decides a shape, from a .npy or .pb file. Repeatable
+    #[arg(long = "const", value_name = "INPUT=FILE", value_parser = named_file)]
+    constants: Vec<(String, PathBuf)>,
+    /// The type that f32 tensors are stored in
+    #[arg(long, default_value = "f32", ignore_case = true)]
+    precision: Precision,
+    /// With --precision f16, keeps in f32 the nodes whose name or op matches; * is any text. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    keep_f32: Vec<String>,
+    #[command(flatten)]
+    pub ops: OpsArgs,
+}
+
+impl CompileArgs {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::new().precision(self.precision);
+        options = self.dims.iter().fold(options, |options, (name, values)| options.dim(name, values.clone()));
+        options = self.shapes.iter().fold(options, |options, (name, shape)| options.shape(name, shape.clone()));
+        options = self.keep_f32.iter().fold(options, Options::keep_f32);
+        self.constants.iter().try_fold(options, |options, (name, path)| Ok(options.constant(name, Tensor::open(path)?)))
+    }
+}
+
+fn sizes(text: &str) -> Result<(String, Vec<usize>), String> {
+    let (name, values) = text.rsplit_once('=').ok_or("expected a name, `=` and numbers")?;
+    let values = values.split(',').map(str::trim).filter(|_| !values.is_empty());
+    let values = values.map(|value| value.parse().map_err(|_| format!("{value:?} is not a size")));
+    Ok((name.to_owned(), values.collect::<Result<_, _>>()?))
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=').map(|(name, path)| (name.to_owned(), path.into())).ok_or("expected a name, `=` and a file")
+}

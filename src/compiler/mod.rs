@@ -1,0 +1,237 @@
+//! Runs the stages in order, from a model to a module.
+
+mod dump;
+mod example;
+mod needs;
+mod options;
+
+use std::{
+    path::Path,
+    sync::{Arc, LazyLock},
+};
+
+use rayon::prelude::*;
+use serde_json::Value;
+
+pub(crate) use dump::Dump;
+pub use options::{Options, Precision};
+
+use crate::{
+    Error, Model, Module, Node, Result, Shader, Target,
+    build::{Bindings, build},
+    fuse::fuse,
+    graph::Graph,
+    lower::{Lowered, lower},
+    module::Program,
+    ops::Ops,
+    plan::{Plan, Store, Task, plan},
+    rewrite,
+    select::{Chooser, Selector},
+    shader::{Shaders, beyond_shaderc},
+};
+
+/// The most functions in a module.
+const MAX_FUNCTIONS: usize = 4096;
+
+/// A target, the ops, and the shaders compiled so far. It can be shared between threads.
+///
+/// ```
+/// use kernsmith::{Compiler, Model, Options, Target};
+///
+/// let model = Model::open("examples/classifier.json")?;
+/// let module = Compiler::new(Target::minimum())?.compile(&model, &Options::new())?.into_module();
+/// # Ok::<(), kernsmith::Error>(())
+/// ```
+pub struct Compiler {
+    target: Target,
+    pub(crate) ops: Arc<Ops>,
+    shaders: Shaders,
+    warnings: Vec<String>,
+}
+
+/// A module, and how it was made.
+#[derive(Debug)]
+pub struct Compiled {
+    module: Module,
+    pub(crate) dump: Dump,
+}
+
+/// Renders `template`, a built-in template's name or a template's own text, for `node`, and compiles it for the least
+/// Vulkan 1.1 device. The keys of `ctx` join the generated context. [`Compiler::compile_shader`] does the same for any
+/// target and ops.
+pub fn compile_shader(node: &Node, template: &str, ctx: &Value) -> Result<Shader> {
+    static DEFAULT: LazyLock<Result<Compiler>> = LazyLock::new(|| Compiler::new(Target::minimum()));
+    DEFAULT.as_ref().map_err(|error| Error::new(error.kind(), error.to_string()))?.compile_shader(node, template, ctx)
+}
+
+impl Compiler {
+    /// A compiler with the built-in ops.
+    pub fn new(mut target: Target) -> Result<Compiler> {
+        let ops = Ops::built_in()?;
+        let mut warnings = Vec::new();
+        for feature in beyond_shaderc(&ops, &target) {
+            target.features.remove(&feature);
+            warnings.push(format!(
+                "this shaderc is too old for {feature}, so slower kernels take its place; update shaderc"
+            ));
+        }
+        Ok(Compiler { shaders: Shaders::new(&target), target, ops, warnings })
+    }
+
+    /// Adds the entries and templates in `folder`, which replace any of the same names.
+    pub fn with_ops(mut self, folder: impl AsRef<Path>) -> Result<Compiler> {
+        Arc::make_mut(&mut self.ops).add_folder(folder.as_ref())?;
+        self.shaders.reset(&self.target);
+        Ok(self)
+    }
+
+    /// Passes each kernel's SPIR-V through `hook`. What it returns is reflected and checked like any kernel.
+    pub fn with_hook(mut self, hook: impl Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync + 'static) -> Compiler {
+        self.shaders.hook = Some(Box::new(hook));
+        self.shaders.reset(&self.target);
+        self
+    }
+
+    /// Drops debug names from the SPIR-V.
+    pub fn without_names(mut self) -> Compiler {
+        self.shaders.strip_names = true;
+        self.shaders.reset(&self.target);
+        self
+    }
+
+    /// The target that kernels are chosen for and checked against.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// What is amiss with this compiler, without stopping it.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// As [`compile_shader`], for this compiler's target and with its templates.
+    pub fn compile_shader(&self, node: &Node, template: &str, ctx: &Value) -> Result<Shader> {
+        let shader = self.shaders.compile(node, template, ctx, &self.ops, &self.target);
+        shader.map_err(|error| error.within(format!("node {:?}", node.name)))
+    }
+
+    /// Compiles `model` into a module for this compiler's target.
+    pub fn compile(&self, model: &Model, options: &Options) -> Result<Compiled> {
+        Compiler::compile_for_each([self], model, options)
+    }
+
+    /// Compiles `model` into one module with a program for each compiler's target, over shared weights.
+    pub fn compile_for_each<'a>(
+        compilers: impl IntoIterator<Item = &'a Compiler>,
+        model: &Model,
+        options: &Options,
+    ) -> Result<Compiled> {
+        let count = options.function_count();
+        ensure!(count > 0, Invalid, "a dimension is given no value");
+        ensure!(count <= MAX_FUNCTIONS, Limit, "the dimensions make {count} functions; the limit is {MAX_FUNCTIONS}");
+        let (mut store, mut dump) = (Store::default(), Dump::default());
+        for compiler in compilers {
+            let mut functions = Vec::new();
+            for (name, bindings) in options.functions() {
+                let graph = compiler.graph(model, &bindings, options)?;
+                functions.push(compiler.function(graph, name, options, None, &mut store, &mut dump)?.function);
+            }
+            compiler.add_program(&mut store, functions)?;
+        }
+        ensure!(!store.module.programs.is_empty(), Invalid, "there is no target to compile for");
+        store.module.programs.sort_by_key(|program| needs::rank(&program.needs));
+        store.module.check().map_err(|error| error.within("the generated module fails its check"))?;
+        Ok(Compiled { module: store.module, dump })
+    }
+
+    /// The model as a typed graph, rewritten and ready for kernels.
+    pub(crate) fn graph(&self, model: &Model, bindings: &Bindings, options: &Options) -> Result<Graph> {
+        let graph = build(model, bindings, &self.ops)?;
+        match options.precision {
+            Precision::Original => Ok(graph),
+            Precision::F16 => rewrite::halve(graph, &self.ops, |label| options.keeps_f32(label)),
+        }
+    }
+
+    /// Chooses, fuses, compiles and plans the kernels of one graph.
+    pub(crate) fn function(
+        &self,
+        graph: Graph,
+        name: String,
+        options: &Options,
+        chooser: Option<&Chooser>,
+        store: &mut Store,
+        dump: &mut Dump,
+    ) -> Result<Plan> {
+        let selector = Selector::new(&self.ops, &self.target, chooser);
+        let (mut graph, work) = selector.select(graph)?;
+        let fused = fuse(&mut graph, work, &selector, &self.ops, !options.no_fusion)?;
+        let lowered = lower(&graph, fused, &self.target, options.push_sizes)?;
+        let compiled: Vec<_> = lowered.into_par_iter().map(|lowered| self.task(lowered, options.dump)).collect();
+        let (tasks, shaders): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<_>>()?;
+        let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
+        if options.dump {
+            dump.add(&format!("function {name:?} for the target {:?}", self.target.name), &plan, &tasks, shaders);
+        }
+        plan.function.name = name;
+        Ok(plan)
+    }
+
+    pub(crate) fn add_program(&self, store: &mut Store, functions: Vec<crate::module::Function>) -> Result<()> {
+        let needs = needs::least_target(&self.target, &store.module, &functions)?;
+        store.module.programs.push(Program { needs, functions });
+        Ok(())
+    }
+
+    fn task(&self, lowered: Lowered, keep_shader: bool) -> Result<(Task, Option<Shader>)> {
+        let Lowered { node, context, step, labels, runs_once } = lowered;
+        let shader = self.compile_shader(&node, &step.template, &context)?;
+        let counts = step.grid.counts(shader.workgroup_size(), self.target.limits.workgroup_count);
+        let (groups, is_folded) = counts.map_err(|error| error.within(&step.label))?;
+        ensure!(
+            !(is_folded && (shader.wiring.uses_grid || shader.wiring.is_plain)),
+            Limit,
+            "{}: its workgroups are past the target's {}; only a template that uses THREAD_INDEX or GROUP_INDEX, in \
+             place of GLSL's own variables, can have more",
+            step.label,
+            self.target.limits.workgroup_count[0]
+        );
+        let tuning = step.choice.tuning.iter().map(|(name, value)| format!(" {name}={value}"));
+        let task = Task {
+            kernel_name: format!("{}/{}{}", step.op.name, step.choice.kernel.name, tuning.collect::<String>()),
+            label: step.label,
+            nodes: labels,
+            binary: shader.binary.clone(),
+            wiring: shader.wiring.clone(),
+            subgroup_size: step.subgroup_size,
+            groups,
+            flops: step.flops,
+            zeroed: step.writes.iter().filter(|write| write.zeroed).map(|write| write.value).collect(),
+            fault: step.op.fault.clone(),
+            runs_once,
+        };
+        Ok((task, keep_shader.then_some(shader)))
+    }
+}
+
+impl Compiled {
+    /// The module.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The module, without the sources.
+    pub fn into_module(self) -> Module {
+        self.module
+    }
+
+    /// With [`Options::keep_sources`]: each dispatch's shader, under a name made from its node's.
+    pub fn kernels(&self) -> impl Iterator<Item = (&str, &Shader)> {
+        self.dump.kernels.iter().map(|(name, shader)| (name.as_str(), shader))
+    }
+
+    /// With [`Options::keep_sources`]: the dispatches, what fused into each, their bindings, and the barriers.
+    pub fn plan(&self) -> &str {
+        &self.dump.plan
+    }
+}

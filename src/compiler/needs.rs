@@ -1,0 +1,47 @@
+//! The least target that a program needs.
+
+use crate::{
+    Module, Result, Target,
+    module::{Function, Space},
+    spirv::{self, Reflection},
+    target::Feature,
+};
+
+pub(super) fn least_target(target: &Target, module: &Module, functions: &[Function]) -> Result<Target> {
+    let dispatches = || functions.iter().flat_map(Function::dispatches);
+    let used: std::collections::BTreeSet<u32> = dispatches().map(|dispatch| dispatch.kernel).collect();
+    let kernels = || used.iter().map(|&kernel| &module.kernels[kernel as usize]);
+    let reflections = kernels().map(|kernel| spirv::reflect(&kernel.words)).collect::<Result<Vec<Reflection>>>()?;
+    let mut needs = target.least_for(&Vec::from_iter(&reflections))?;
+
+    let limits = &mut needs.limits;
+    for dispatch in dispatches() {
+        limits.workgroup_count = std::array::from_fn(|axis| limits.workgroup_count[axis].max(dispatch.groups[axis]));
+    }
+    for binding in functions.iter().flat_map(|function| function.sets.iter().flatten()) {
+        let limit = if binding.uniform { &mut limits.uniform_buffer_bytes } else { &mut limits.storage_buffer_bytes };
+        *limit = binding.region.len.max(*limit);
+        if let Space::Weight(weight) = binding.region.space {
+            limits.allocation_bytes = limits.allocation_bytes.max(module.weights[weight as usize].padded_len());
+        }
+    }
+    let buffers = functions.iter().flat_map(|function| {
+        let ports = function.inputs.iter().chain(&function.outputs).map(|port| port.ty.byte_len() as u64);
+        function.scratch.iter().chain(&function.state).copied().chain(ports)
+    });
+    limits.allocation_bytes = buffers.fold(limits.allocation_bytes, u64::max);
+
+    let sizes = || kernels().filter_map(|kernel| kernel.subgroup_size);
+    if let Some((least, most)) = sizes().min().zip(sizes().max()) {
+        needs.features.insert(Feature::SubgroupSizeControl);
+        (needs.subgroup.size, needs.subgroup.min_size, needs.subgroup.max_size) = (least, least, most);
+    }
+    let lacking = target.lacks(&needs);
+    ensure!(lacking.is_empty(), Limit, "the target {} lacks what the model needs: {}", target.name, lacking.join("; "));
+    Ok(needs)
+}
+
+/// Orders programs: those that use more of a device come first.
+pub(super) fn rank(needs: &Target) -> impl Ord + use<> {
+    std::cmp::Reverse((!needs.workgroup_matrices.is_empty(), !needs.matrices.is_empty(), needs.features.len()))
+}

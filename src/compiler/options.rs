@@ -1,0 +1,137 @@
+//! What to make of a model.
+
+use std::collections::BTreeMap;
+
+use crate::{Tensor, build::Bindings, graph::Label, plan::Layout};
+
+/// The type that a model's f32 tensors are stored in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Precision {
+    /// The model's own types
+    #[default]
+    #[value(name = "f32")]
+    Original,
+    /// Weights and activations in f16, on the matrix units; sums and statistics stay f32
+    F16,
+}
+
+/// How to compile a model: its sizes and its precision.
+///
+/// ```
+/// let options = kernsmith::Options::new().dim("batch", [1, 8]).precision(kernsmith::Precision::F16);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    dims: BTreeMap<String, Vec<usize>>,
+    bindings: Bindings,
+    pub(super) precision: Precision,
+    keep_f32: Vec<String>,
+    pub(crate) push_sizes: bool,
+    pub(crate) no_fusion: bool,
+    pub(crate) layout: Layout,
+    pub(crate) dump: bool,
+}
+
+impl Options {
+    /// The model as it is, which then must have no dimension without a value.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// Gives a named dimension its values. The module gets a function for each combination of them.
+    pub fn dim(mut self, name: impl Into<String>, values: impl IntoIterator<Item = usize>) -> Options {
+        let known = self.dims.entry(name.into()).or_default();
+        known.extend(values);
+        known.sort_unstable();
+        known.dedup();
+        self
+    }
+
+    /// Gives an input its whole shape.
+    pub fn shape(mut self, input: impl Into<String>, shape: impl Into<Vec<usize>>) -> Options {
+        self.bindings.shapes.insert(input.into(), shape.into());
+        self
+    }
+
+    /// Fixes an input's value, so that it may decide shapes. The module no longer takes it.
+    pub fn constant(mut self, input: impl Into<String>, value: Tensor) -> Options {
+        self.bindings.constants.insert(input.into(), value);
+        self
+    }
+
+    /// Computes this tensor, and any others so named, in place of the model's outputs.
+    pub fn output(mut self, tensor: impl Into<String>) -> Options {
+        self.bindings.outputs.push(tensor.into());
+        self
+    }
+
+    /// Sets the type that f32 tensors are stored in.
+    pub fn precision(mut self, precision: Precision) -> Options {
+        self.precision = precision;
+        self
+    }
+
+    /// Keeps in f32 the nodes whose name or op matches `pattern`, in which `*` stands for any text.
+    pub fn keep_f32(mut self, pattern: impl Into<String>) -> Options {
+        self.keep_f32.push(pattern.into());
+        self
+    }
+
+    /// Keeps each kernel's context and GLSL, for [`Compiled::kernels`](super::Compiled::kernels).
+    pub fn keep_sources(mut self) -> Options {
+        self.dump = true;
+        self
+    }
+
+    /// Takes from `inputs` each shape that the model leaves open and these options do not give.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn with_shapes_of<'a>(
+        mut self,
+        model: &crate::Model,
+        inputs: impl IntoIterator<Item = (&'a String, &'a Tensor)>,
+    ) -> Options {
+        use crate::graph::model::Dim;
+        let is_open = |dim: &Dim| match dim {
+            Dim::Fixed(_) => false,
+            Dim::Named(name) => !self.dims.contains_key(name),
+            Dim::Unknown => true,
+        };
+        for (name, tensor) in inputs {
+            let declared = model.graph.inputs.iter().find(|input| input.name == *name);
+            if declared.is_some_and(|input| input.shape.as_ref().is_none_or(|shape| shape.iter().any(is_open))) {
+                self.bindings.shapes.entry(name.clone()).or_insert_with(|| tensor.shape().to_vec());
+            }
+        }
+        self
+    }
+
+    pub(super) fn keeps_f32(&self, label: &Label) -> bool {
+        self.keep_f32.iter().any(|pattern| matches(pattern, &label.name) || matches(pattern, &label.op))
+    }
+
+    pub(super) fn function_count(&self) -> usize {
+        self.dims.values().fold(1, |count, values| count.saturating_mul(values.len()))
+    }
+
+    /// Each function's name and bindings. One alone is `main`; several are named after the dimensions that differ.
+    pub(super) fn functions(&self) -> impl Iterator<Item = (String, Bindings)> + '_ {
+        (0..self.function_count()).map(|combination| {
+            let (mut bindings, mut name, mut place) = (self.bindings.clone(), Vec::new(), self.function_count());
+            for (dim, values) in &self.dims {
+                place /= values.len();
+                let value = values[combination / place % values.len()];
+                bindings.dims.insert(dim.clone(), value);
+                name.extend((values.len() > 1).then(|| format!("{dim}={value}")));
+            }
+            (if name.is_empty() { "main".to_owned() } else { name.join(",") }, bindings)
+        })
+    }
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+}

@@ -1,0 +1,260 @@
+//! Moves elementwise operations into the loads and stores of kernels.
+//!
+//! Operations first gather into clusters, each with one result that anything else reads. A cluster then becomes,
+//! in order of preference: the tail of a kernel whose output only it reads; part of the loads that read it; or
+//! the load of a `Copy` of its own.
+
+mod formula;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+pub(crate) use formula::{Formula, Kind, Term};
+
+use crate::{
+    Result,
+    graph::{Access, Graph, Operation, ValueId, View, attrs},
+    ops::Ops,
+    select::{Loading, Selector, Step, Work},
+};
+
+/// The most operations in a cluster, and the most terms that fuse into a load.
+const MAX_CLUSTER: usize = 48;
+const MAX_INLINED_TERMS: usize = 96;
+
+/// A dispatch with a formula for each tensor that it reads, and a tail for each that it writes.
+pub(crate) struct Fused {
+    pub step: Step,
+    pub loads: Vec<Formula>,
+    pub stores: Vec<Store>,
+}
+
+pub(crate) struct Store {
+    pub tail: Formula,
+    pub value: ValueId,
+}
+
+impl Fused {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.loads.iter().chain(self.stores.iter().map(|store| &store.tail))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Reader {
+    /// The cluster with this result.
+    Cluster(ValueId, View),
+    /// The dispatch at this place in the work.
+    Dispatch(usize, Loading, View),
+    Host,
+}
+
+/// With `enabled` off, each elementwise operation is a dispatch of its own.
+pub(crate) fn fuse(
+    graph: &mut Graph,
+    work: Vec<Work>,
+    selector: &Selector,
+    ops: &Ops,
+    enabled: bool,
+) -> Result<Vec<Fused>> {
+    let (readers, inner) = cluster(graph, &work, enabled);
+    let mut fuser = Fuser { readers, inner, ..Fuser::default() };
+    for work in work {
+        match work {
+            Work::Dispatch(step) => {
+                let load = |value: ValueId, loading: Loading| match loading {
+                    Loading::Direct => Formula::of(graph.dtype(value), Kind::Read(graph.access(value))),
+                    _ => fuser.load(graph, graph.access(value)),
+                };
+                let loads = step.reads.iter().map(|read| load(read.value, read.loading)).collect();
+                fuser.add(with_plain_stores(graph, *step, loads));
+            }
+            Work::Elementwise(operation) if fuser.inner.contains(&operation.outputs[0]) => {}
+            Work::Elementwise(operation) => {
+                let result = operation.outputs[0];
+                let mut formula = Formula::default();
+                fuser.spell(graph, &operation, &mut formula, &mut HashMap::new());
+                let is_cheap = formula.terms.len() == 2 && ops.find(&operation.op)?.cheap;
+                if enabled && (fuser.attach(graph, &formula, result) || fuser.inline(&formula, result, is_cheap)) {
+                    continue;
+                }
+                let (label, inputs) = (operation.label.clone(), vec![Some(result)]);
+                let copy = Operation { label, op: "Copy".into(), attrs: attrs! {}, inputs, outputs: vec![result] };
+                let choice = selector.choose(graph, &copy)?;
+                let Ok([mut step]) = <[Step; 1]>::try_from(selector.steps(graph, &copy, &choice)?) else {
+                    bail!(Template, "the op Copy must be one dispatch, since elementwise ops run in it");
+                };
+                let fuses =
+                    matches!(&step.reads[..], [read] if read.loading == Loading::Once) && step.writes.len() == 1;
+                ensure!(
+                    fuses,
+                    Template,
+                    "the op Copy must list its input in `inline`, since elementwise ops run in it"
+                );
+                step.writes[0].takes_tail = false;
+                fuser.add(with_plain_stores(graph, step, vec![formula]));
+            }
+        }
+    }
+    Ok(fuser.fused.into_iter().flatten().collect())
+}
+
+fn with_plain_stores(graph: &Graph, step: Step, loads: Vec<Formula>) -> Fused {
+    let store = |value: ValueId| Store { tail: Formula::of(graph.dtype(value), Kind::Own), value };
+    Fused { stores: step.writes.iter().map(|write| store(write.value)).collect(), step, loads }
+}
+
+/// Who reads each value, and the results that live only inside the cluster that reads them.
+fn cluster(graph: &Graph, work: &[Work], enabled: bool) -> (HashMap<ValueId, HashSet<Reader>>, HashSet<ValueId>) {
+    let mut readers: HashMap<ValueId, HashSet<Reader>> = HashMap::new();
+    for &(_, output) in &graph.outputs {
+        readers.entry(graph.base(output)).or_default().insert(Reader::Host);
+    }
+    let (mut inner, mut sizes) = (HashSet::new(), HashMap::<ValueId, usize>::new());
+    for (place, work) in work.iter().enumerate().rev() {
+        match work {
+            Work::Dispatch(step) => {
+                for read in &step.reads {
+                    let Access { base, view } = graph.access(read.value);
+                    readers.entry(base).or_default().insert(Reader::Dispatch(place, read.loading, view));
+                }
+            }
+            Work::Elementwise(operation) => {
+                let result = operation.outputs[0];
+                let joined = only_cluster(graph, &readers, result).filter(|root| enabled && sizes[root] < MAX_CLUSTER);
+                inner.extend(joined.map(|_| result));
+                let root = joined.unwrap_or(result);
+                *sizes.entry(root).or_default() += 1;
+                for Access { base, view } in operation.given_inputs().map(|input| graph.access(input)) {
+                    readers.entry(base).or_default().insert(Reader::Cluster(root, view));
+                }
+            }
+        }
+    }
+    (readers, inner)
+}
+
+/// The cluster that reads `value`, if nothing else does and it reads each element where it lies.
+fn only_cluster(graph: &Graph, readers: &HashMap<ValueId, HashSet<Reader>>, value: ValueId) -> Option<ValueId> {
+    match readers.get(&value).filter(|readers| readers.len() == 1)?.iter().next()? {
+        Reader::Cluster(root, view) if view.is_whole(graph.len(value)) => Some(*root),
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+struct Fuser {
+    readers: HashMap<ValueId, HashSet<Reader>>,
+    inner: HashSet<ValueId>,
+    /// Results that are computed by whoever reads them.
+    inlined: HashMap<ValueId, Formula>,
+    /// In order. A dispatch that takes a tail moves to the tail's place, and leaves `None`.
+    fused: Vec<Option<Fused>>,
+    writers: HashMap<ValueId, Writer>,
+}
+
+#[derive(Clone, Copy)]
+struct Writer {
+    place: usize,
+    /// The longest chain of dispatches that ends with this one.
+    depth: usize,
+}
+
+impl Fuser {
+    fn add(&mut self, fused: Fused) {
+        let before = fused.formulas().flat_map(Formula::reads).filter_map(|access| self.writers.get(&access.base));
+        let writer =
+            Writer { place: self.fused.len(), depth: 1 + before.map(|writer| writer.depth).max().unwrap_or(0) };
+        self.writers.extend(fused.stores.iter().map(|store| (store.value, writer)));
+        self.fused.push(Some(fused));
+    }
+
+    fn load(&self, graph: &Graph, access: Access) -> Formula {
+        let inlined = self.inlined.get(&access.base).and_then(|formula| formula.viewed(&access.view));
+        inlined.unwrap_or_else(|| Formula::leaf(graph, access))
+    }
+
+    /// Appends the terms of `operation` and of its cluster's operations before it; returns the place of its result.
+    fn spell(
+        &self,
+        graph: &Graph,
+        operation: &Arc<Operation>,
+        formula: &mut Formula,
+        seen: &mut HashMap<Access, usize>,
+    ) -> usize {
+        let mut arguments = Vec::new();
+        for access in operation.given_inputs().map(|input| graph.access(input)) {
+            let place = match (seen.get(&access), graph.producer(access.base)) {
+                (Some(&place), _) => place,
+                (None, Some(producer)) if self.inner.contains(&access.base) => {
+                    self.spell(graph, producer, formula, seen)
+                }
+                (None, _) => formula.append(self.load(graph, access.clone())),
+            };
+            seen.insert(access, place);
+            arguments.push(place);
+        }
+        formula
+            .terms
+            .push(Term { dtype: graph.dtype(operation.outputs[0]), kind: Kind::Apply(operation.clone(), arguments) });
+        formula.terms.len() - 1
+    }
+
+    /// Makes `formula` the tail of the last to finish of the dispatches that can take it.
+    fn attach(&mut self, graph: &Graph, formula: &Formula, result: ValueId) -> bool {
+        let host = |access: &Access| {
+            let writer = *self.writers.get(&access.base)?;
+            let fused = self.fused[writer.place].as_ref()?;
+            let slot = fused.step.writes.iter().position(|write| write.value == access.base && write.takes_tail)?;
+            // A dispatch with other outputs must stay before their readers, so the tail's operands must be ready.
+            let is_ready = |other: &Access| {
+                other.base == access.base
+                    || self.writers.get(&other.base).is_none_or(|other| other.place < writer.place)
+            };
+            let fits = fused.stores.len() == 1 || formula.reads().all(is_ready);
+            (fits && only_cluster(graph, &self.readers, access.base) == Some(result)).then_some((
+                writer,
+                slot,
+                access.base,
+            ))
+        };
+        let Some((writer, slot, own)) = formula.reads().filter_map(host).max_by_key(|(writer, ..)| writer.depth) else {
+            return false;
+        };
+        let Some(mut fused) = self.fused[writer.place].take() else { return false };
+        let mut tail = formula.clone();
+        for term in &mut tail.terms {
+            if matches!(&term.kind, Kind::Read(access) if access.base == own) {
+                term.kind = Kind::Own;
+            }
+        }
+        fused.stores[slot] = Store { tail, value: result };
+        if fused.stores.len() == 1 {
+            self.add(fused);
+        } else {
+            self.fused[writer.place] = Some(fused);
+            self.writers.insert(result, writer);
+        }
+        true
+    }
+
+    /// Leaves `formula` to its readers, if they all can compute it and that repeats no work worth saving.
+    fn inline(&mut self, formula: &Formula, result: ValueId, is_cheap: bool) -> bool {
+        let accepts = |reader: &Reader| match reader {
+            Reader::Cluster(_, view) | Reader::Dispatch(_, Loading::Once, view) => {
+                (is_cheap || !view.repeats()) && formula.viewed(view).is_some()
+            }
+            Reader::Dispatch(_, Loading::Repeated, view) => is_cheap && formula.viewed(view).is_some(),
+            Reader::Dispatch(_, Loading::Direct, _) | Reader::Host => false,
+        };
+        let readers = self.readers.get(&result).filter(|readers| is_cheap || readers.len() == 1);
+        let fits =
+            formula.terms.len() <= MAX_INLINED_TERMS && readers.is_some_and(|readers| readers.iter().all(accepts));
+        if fits {
+            self.inlined.insert(result, formula.clone());
+        }
+        fits
+    }
+}

@@ -1,0 +1,128 @@
+//! How tensors and attributes look to expressions and templates, and an entry's expressions on them.
+
+use serde_json::{Map, Value, json};
+
+use super::{Expressions, Op, TensorDecl, classes};
+use crate::{
+    DType, Result, TensorType,
+    graph::{Attr, Attrs, Graph, ValueId, View},
+    template::{Expression, Scope, Source},
+};
+
+/// The most elements of a `constant` input that expressions are shown.
+const MAX_VALUES: usize = 1 << 12;
+
+/// The GLSL types in which kernels compute on one element of `dtype`, and on four.
+pub(crate) fn glsl_type(dtype: DType) -> (&'static str, &'static str) {
+    match dtype {
+        DType::F64 => ("double", "dvec4"),
+        DType::I64 => ("ks_i64", "ks_i64x4"),
+        DType::U64 => ("ks_u64", "ks_u64x4"),
+        DType::Bool => ("bool", "bvec4"),
+        _ if dtype.is_float() => ("float", "vec4"),
+        _ if dtype.is_signed() => ("int", "ivec4"),
+        _ => ("uint", "uvec4"),
+    }
+}
+
+/// An operand called `name`, whose elements lie in memory as `view` says.
+pub(crate) fn describe(name: &str, ty: &TensorType, view: &View) -> Value {
+    let (glsl, glsl4) = glsl_type(ty.dtype());
+    json!({
+        "name": name,
+        "type": ty.dtype(),
+        "class": if ty.dtype() == DType::Bool { "bool" } else { classes(ty.dtype())[1] },
+        "bytes": ty.dtype().size(),
+        "glsl": glsl,
+        "glsl4": glsl4,
+        "rank": ty.shape().len(),
+        "shape": ty.shape(),
+        "len": ty.len(),
+        "strides": view.strides(ty.shape()),
+        "span": view.extent().len() * ty.dtype().size(),
+    })
+}
+
+/// Attributes that `declared` names and `attrs` lacks are null. Text must be a plain word, as it may reach GLSL.
+pub(crate) fn describe_attrs<'a>(attrs: &Attrs, declared: impl IntoIterator<Item = &'a String>) -> Result<Value> {
+    let mut described: Map<String, Value> = declared.into_iter().map(|name| (name.clone(), Value::Null)).collect();
+    for (name, attr) in attrs {
+        let texts = match attr {
+            Attr::Text(text) => std::slice::from_ref(text),
+            Attr::Texts(texts) => texts,
+            _ => &[],
+        };
+        let plain = |text: &String| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        ensure!(texts.iter().all(plain), Unsupported, "the attribute {name:?} may hold only letters, digits and `_`");
+        described.insert(name.clone(), attr.to_value());
+    }
+    Ok(described.into())
+}
+
+impl Op {
+    /// The name of the operand at `position`: the items of a variadic `xs` are `xs0`, `xs1` and so on.
+    pub fn operand_name(&self, position: usize) -> String {
+        match self.input_at(position) {
+            Some(input) if input.variadic => format!("{}{}", input.name, position + 1 - self.inputs.len()),
+            Some(input) => input.name.clone(),
+            None => format!("input{position}"),
+        }
+    }
+
+    /// Each declared input as expressions see it: null if left out, and a list if variadic.
+    pub fn describe_inputs(&self, graph: &Graph, inputs: &[Option<ValueId>]) -> Result<Map<String, Value>> {
+        let mut described = Map::new();
+        for (first, input) in self.inputs.iter().enumerate() {
+            let one = |position: usize| -> Result<Value> {
+                let Some(&Some(id)) = inputs.get(position) else { return Ok(Value::Null) };
+                let mut operand = describe(&self.operand_name(position), &graph[id].ty, &graph.access(id).view);
+                if self.constant.contains(&input.name) {
+                    ensure!(graph.len(id) <= MAX_VALUES, Limit, "`{}` has over {MAX_VALUES} values", input.name);
+                    operand["values"] = Attr::Tensor(graph.known(id)?).to_value();
+                }
+                Ok(operand)
+            };
+            let value = if input.variadic { (first..inputs.len()).map(one).collect() } else { one(first) };
+            described.insert(input.name.clone(), value?);
+        }
+        Ok(described)
+    }
+
+    /// Adds to `scope` the op's name, attributes and inputs, checks its requirements, and adds its sizes.
+    pub fn scope(&self, mut scope: Scope, graph: &Graph, attrs: &Attrs, inputs: &[Option<ValueId>]) -> Result<Scope> {
+        scope.set("op", &self.name);
+        scope.set("attrs", &describe_attrs(attrs, self.attrs.keys())?);
+        self.describe_inputs(graph, inputs)?.iter().for_each(|(name, operand)| scope.set(name, operand));
+        for requirement in &self.require {
+            ensure!(requirement.that.holds(&self.file, &scope)?, Unsupported, "{}", requirement.r#else);
+        }
+        scope.define(&self.file, &self.sizes)?;
+        Ok(scope)
+    }
+}
+
+impl Scope {
+    /// Evaluates `expressions` in order, each seeing those before it, and returns their values.
+    pub fn define(&mut self, file: &Source, expressions: &Expressions) -> Result<Map<String, Value>> {
+        let mut values = Map::new();
+        for (name, expression) in expressions {
+            let value: Value = expression.evaluate(file, self)?;
+            self.set(name, &value);
+            values.insert(name.clone(), value);
+        }
+        Ok(values)
+    }
+}
+
+impl Expression {
+    /// The type that this names, or evaluates to.
+    pub fn dtype(&self, file: &Source, scope: &Scope) -> Result<DType> {
+        self.text().parse().or_else(|_| self.evaluate(file, scope))
+    }
+}
+
+impl TensorDecl {
+    pub fn evaluate(&self, file: &Source, scope: &Scope) -> Result<TensorType> {
+        TensorType::new(self.r#type.dtype(file, scope)?, self.shape.evaluate::<Vec<usize>>(file, scope)?)
+    }
+}

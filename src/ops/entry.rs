@@ -1,0 +1,191 @@
+//! The keys of an entry in `ops.def`. docs/ops-def.md is their reference.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{AttrDecl, Input, Types};
+use crate::{
+    target::Feature,
+    template::{Expression, Source},
+};
+
+pub(crate) type Expressions = IndexMap<String, Expression>;
+
+/// An op. Exactly one of `expr`, `kernels`, `graph` and `rule` says what it computes.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Op {
+    #[serde(skip)]
+    pub name: Arc<str>,
+    #[serde(skip, default = "no_file")]
+    pub file: Arc<Source>,
+    /// Where the entry starts in its file.
+    #[serde(skip)]
+    pub offset: usize,
+
+    #[serde(default = "one_input")]
+    pub inputs: Vec<Input>,
+    pub types: Option<Types>,
+    #[serde(default)]
+    pub attrs: IndexMap<String, AttrDecl>,
+    /// Conditions on a node, each with the refusal that follows when it fails.
+    #[serde(default)]
+    pub require: Vec<Requirement>,
+    /// Inputs' types or constant values, and attributes, by name.
+    pub example: Option<serde_json::Map<String, serde_json::Value>>,
+    /// The host function that evaluates the op on constants.
+    pub fold: Option<String>,
+
+    /// Elementwise: a GLSL expression, or a table of them by class of type.
+    pub expr: Option<Spanned<toml::Value>>,
+    /// Elementwise: the type of the result, if it is not that of the first input.
+    pub result: Option<Expression>,
+    /// Elementwise: the op takes any number of inputs, and combines them from the left.
+    #[serde(default)]
+    pub chain: bool,
+    /// Elementwise: it is better computed again by each reader than stored.
+    #[serde(default)]
+    pub cheap: bool,
+
+    /// The op as a JSON graph of other ops.
+    pub graph: Option<Spanned<serde_json::Value>>,
+    /// The Rust rule that writes the op in terms of others.
+    pub rule: Option<String>,
+
+    #[serde(default)]
+    pub outputs: IndexMap<String, TensorDecl>,
+    #[serde(default)]
+    pub sizes: Expressions,
+    /// Sizes that are always constants in GLSL.
+    #[serde(default)]
+    pub fixed: Vec<String>,
+    /// Inputs that must be known at generation; expressions see their `values`.
+    #[serde(default)]
+    pub constant: Vec<String>,
+    /// Inputs that half precision converts to f16, for the matrix units.
+    #[serde(default)]
+    pub narrow: Vec<String>,
+    /// What it means when a kernel calls `report_fault()`.
+    pub fault: Option<String>,
+    pub flops: Option<Expression>,
+    #[serde(default)]
+    pub kernels: Vec<Arc<Kernel>>,
+    /// Another op whose kernels follow this one's own.
+    pub kernels_from: Option<String>,
+}
+
+fn no_file() -> Arc<Source> {
+    Arc::new(Source { path: String::new(), text: String::new() })
+}
+
+fn one_input() -> Vec<Input> {
+    vec![Input { name: "x".to_owned(), optional: false, variadic: false }]
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Requirement {
+    pub that: Expression,
+    pub r#else: String,
+}
+
+/// An output, or a kernel's scratch tensor.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TensorDecl {
+    pub shape: Expression,
+    /// The name of a type, or an expression that gives one.
+    pub r#type: Expression,
+    /// It holds zeros when the first pass starts.
+    #[serde(default)]
+    pub zeroed: bool,
+    /// Half precision leaves it in f32.
+    #[serde(default)]
+    pub wide: bool,
+}
+
+/// One way to compute an op.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Kernel {
+    #[serde(skip, default = "no_file")]
+    pub file: Arc<Source>,
+    /// By default, its first template's file name without the extension.
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub needs: Vec<Feature>,
+    pub when: Option<Expression>,
+
+    /// Tuning parameters and the values that each may take.
+    #[serde(default)]
+    pub tune: IndexMap<String, Vec<i64>>,
+    /// Values derived from the parameters, in order.
+    #[serde(default)]
+    pub r#let: Expressions,
+    /// Which combinations of parameters are allowed.
+    pub r#where: Option<Expression>,
+    /// The default combination is the one for which this is least, or else the first.
+    pub cost: Option<Expression>,
+
+    /// Inputs that it addresses by strides, with the alignment of their rows in elements.
+    #[serde(default)]
+    pub direct: IndexMap<String, usize>,
+    /// Inputs whose elements it loads about once each, so that arithmetic can fuse into the loads.
+    #[serde(default)]
+    pub inline: Vec<String>,
+    /// When over 1, it writes this many partial results in f32, one after another, and the generator adds them.
+    pub split: Option<Expression>,
+    pub subgroup_size: Option<Expression>,
+    #[serde(default)]
+    pub scratch: IndexMap<String, TensorDecl>,
+
+    #[serde(default)]
+    pub passes: Vec<Pass>,
+    // The keys of a kernel's only pass. Loading moves them into `passes`.
+    pub(super) template: Option<Spanned<String>>,
+    pub(super) groups: Option<Expression>,
+    pub(super) threads: Option<Expression>,
+}
+
+/// One dispatch of a kernel, or several of one template.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pass {
+    pub template: Spanned<String>,
+    /// The number of workgroups, or a list of up to three numbers.
+    pub groups: Option<Expression>,
+    /// The number of invocations; by default, one for each element of the first tensor written.
+    pub threads: Option<Expression>,
+    /// By default, the op's inputs.
+    pub reads: Option<Vec<String>>,
+    /// By default, the op's outputs.
+    pub writes: Option<Vec<String>>,
+    /// How many times it runs, with `STEP` counting from 0.
+    pub repeat: Option<Expression>,
+    /// More sizes, which may depend on tuning parameters and on `STEP`.
+    #[serde(default)]
+    pub sizes: Expressions,
+}
+
+impl Op {
+    /// The expressions outside its kernels.
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let outputs = self.outputs.values().flat_map(|output| [&output.shape, &output.r#type]);
+        let required = self.require.iter().map(|requirement| &requirement.that);
+        outputs.chain(required).chain(self.sizes.values()).chain(&self.result).chain(&self.flops)
+    }
+}
+
+impl Kernel {
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let own = [&self.when, &self.r#where, &self.cost, &self.split, &self.subgroup_size].into_iter().flatten();
+        let scratch = self.scratch.values().flat_map(|tensor| [&tensor.shape, &tensor.r#type]);
+        let passes = self.passes.iter();
+        let launches = passes.flat_map(|p| p.sizes.values().chain(&p.groups).chain(&p.threads).chain(&p.repeat));
+        own.chain(self.r#let.values()).chain(scratch).chain(launches)
+    }
+}

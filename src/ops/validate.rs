@@ -1,0 +1,107 @@
+//! Checks that the parts of an entry agree with one another.
+
+use super::{Kernel, Op, Ops, Types, check_name, signature::class_names};
+use crate::{DType, Result, template::suggestion};
+
+impl Ops {
+    pub(super) fn validate(&self, op: &Op) -> Result<()> {
+        let consistent = self.check_entry(op).and_then(|()| op.kernels.iter().try_for_each(|k| check_kernel(op, k)));
+        consistent.map_err(|problem| op.error(format!("{}: {problem}", op.name)))?;
+        let kernels = op.kernels.iter().flat_map(|kernel| kernel.expressions());
+        let mut expressions = op.expressions().chain(kernels).filter(|e| e.text().parse::<DType>().is_err());
+        expressions.try_for_each(|expression| expression.check(&op.file))
+    }
+
+    fn check_entry(&self, op: &Op) -> Result<(), String> {
+        let has_kernels = !op.kernels.is_empty() || op.kernels_from.is_some();
+        let forms = [op.expr.is_some(), has_kernels, op.graph.is_some(), op.rule.is_some()];
+        if forms.into_iter().filter(|&form| form).count() != 1 {
+            return Err("an op has exactly one of `expr`, `kernels`, `graph` and `rule`".into());
+        } else if has_kernels == op.outputs.is_empty() {
+            return Err("an op has `outputs` if, and only if, it has `kernels`".into());
+        } else if op.inputs.iter().rev().skip(1).any(|input| input.variadic) {
+            return Err("only the last input can be variadic".into());
+        } else if op.expr.is_some() && (op.inputs.is_empty() || op.inputs.iter().any(|input| input.variadic)) {
+            return Err("an `expr` takes a fixed list of inputs; `chain = true` extends one of two".into());
+        } else if op.chain && op.inputs.len() != 2 {
+            return Err("`chain` needs exactly two inputs".into());
+        }
+        let inputs = input_names(op);
+        let classes = class_names();
+        match &op.types {
+            Some(Types::Shared(types)) => among("types", types.split('|').map(str::trim), &classes)?,
+            Some(Types::ByInput(types)) => {
+                among("types", types.keys(), &inputs)?;
+                let named = types.values().flat_map(|types| types.split('|').map(str::trim));
+                among("types", named, &[&classes[..], &inputs[..]].concat())?;
+            }
+            None => {}
+        }
+        match op.expr.as_ref().map(|expr| expr.get_ref()) {
+            None | Some(toml::Value::String(_)) => {}
+            Some(toml::Value::Table(table)) if table.values().all(toml::Value::is_str) => {
+                among("expr", table.keys(), &classes)?;
+            }
+            Some(_) => return Err("`expr` is GLSL in a string, or a table of those by type".into()),
+        }
+        among("constant", &op.constant, &inputs)?;
+        among("narrow", &op.narrow, &inputs)?;
+        among("fixed", &op.fixed, &op.sizes.keys().map(String::as_str).collect::<Vec<_>>())?;
+        among("kernels_from", &op.kernels_from, &self.entries.keys().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let attrs = op.attrs.keys().map(String::as_str).chain(["outputs"]);
+        among(
+            "example",
+            op.example.iter().flat_map(|e| e.keys()),
+            &inputs.iter().copied().chain(attrs).collect::<Vec<_>>(),
+        )
+    }
+}
+
+fn check_kernel(op: &Op, kernel: &Kernel) -> Result<(), String> {
+    let inputs = input_names(op);
+    let written: Vec<&str> = op.outputs.keys().chain(kernel.scratch.keys()).map(String::as_str).collect();
+    let tensors = [&inputs[..], &written[..]].concat();
+    among("direct", kernel.direct.keys(), &inputs)?;
+    among("inline", &kernel.inline, &inputs)?;
+    for pass in &kernel.passes {
+        among("reads", pass.reads.iter().flatten(), &tensors)?;
+        among("writes", pass.writes.iter().flatten(), &written)?;
+        let values = op.sizes.keys().chain(kernel.tune.keys()).chain(kernel.r#let.keys()).chain(pass.sizes.keys());
+        let names: Vec<&str> = tensors.iter().copied().chain(values.map(String::as_str)).collect();
+        for (position, name) in names.iter().enumerate() {
+            check_name(name)?;
+            if names[..position].contains(name) {
+                return Err(format!("`{name}` names two things"));
+            }
+        }
+        if pass.groups.is_some() && pass.threads.is_some() {
+            return Err("a pass has `groups` or `threads`, not both".into());
+        } else if pass.writes.as_ref().map_or(kernel.passes.len() > 1, Vec::is_empty) {
+            return Err("each of several passes lists the tensors that it `writes`".into());
+        }
+    }
+    let writes = |name: &String| kernel.passes.iter().any(|p| p.writes.as_ref().is_none_or(|all| all.contains(name)));
+    if let Some(name) = op.outputs.keys().find(|name| !writes(name)) {
+        Err(format!("no pass writes the output `{name}`"))
+    } else if let Some((name, _)) = kernel.tune.iter().find(|(_, values)| values.is_empty()) {
+        Err(format!("the tuning parameter `{name}` has no values"))
+    } else if kernel.direct.values().any(|alignment| !alignment.is_power_of_two() || *alignment > 16) {
+        Err("an alignment in `direct` is 1, 2, 4, 8 or 16".into())
+    } else if kernel.split.is_some() && (op.outputs.len() != 1 || kernel.passes.len() != 1) {
+        Err("`split` needs one output and one pass".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn input_names(op: &Op) -> Vec<&str> {
+    op.inputs.iter().map(|input| input.name.as_str()).collect()
+}
+
+/// Fails unless each of `names`, found under `key`, is one of `known`.
+fn among<S: AsRef<str>>(key: &str, names: impl IntoIterator<Item = S>, known: &[&str]) -> Result<(), String> {
+    match names.into_iter().find(|name| !known.contains(&name.as_ref())) {
+        Some(name) => Err(format!("`{}` in `{key}` is not known{}", name.as_ref(), suggestion(name.as_ref(), known))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,101 @@
+//! Puts a barrier before each command that would otherwise race with an earlier one, and nowhere else.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::module::{Command, Region, Space, Stages};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Compute,
+    Transfer,
+    Host,
+}
+
+/// Bytes that a command may read or write.
+#[derive(Clone, Debug)]
+pub(super) struct Touch {
+    pub region: Region,
+    pub writes: bool,
+    /// The tensor there, for the barrier's note.
+    pub tensor: Arc<str>,
+}
+
+/// Disjoint byte ranges by their start, each with its end and the name of a tensor in it.
+#[derive(Default)]
+struct Ranges(BTreeMap<(Space, u64), (u64, Arc<str>)>);
+
+impl Ranges {
+    fn overlap(&self, region: Region) -> Option<(u64, u64, &Arc<str>)> {
+        let (&(space, start), (end, tensor)) =
+            self.0.range(..(region.space, region.offset + region.len)).next_back()?;
+        (space == region.space && *end > region.offset && region.len > 0).then_some((start, *end, tensor))
+    }
+
+    fn insert(&mut self, touch: &Touch) {
+        let mut region = touch.region;
+        while let Some((start, end, _)) = self.overlap(region) {
+            self.0.remove(&(region.space, start));
+            let offset = start.min(region.offset);
+            region = Region { offset, len: end.max(region.offset + region.len) - offset, ..region };
+        }
+        if region.len > 0 {
+            self.0.insert((region.space, region.offset), (region.offset + region.len, touch.tensor.clone()));
+        }
+    }
+}
+
+#[derive(Default)]
+struct Unordered {
+    reads: Ranges,
+    writes: Ranges,
+}
+
+impl Unordered {
+    fn hazard(&self, touch: &Touch) -> Option<String> {
+        let (earlier, (_, _, tensor)) = match self.writes.overlap(touch.region) {
+            Some(found) => ("write", found),
+            None => ("read", self.reads.overlap(touch.region).filter(|_| touch.writes)?),
+        };
+        let later = if touch.writes { "write" } else { "read" };
+        Some(match *tensor == touch.tensor {
+            true => format!("{later} after {earlier} of {tensor:?}"),
+            false => format!("{later} of {:?} after {earlier} of {tensor:?}", touch.tensor),
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    pub commands: Vec<Command>,
+    /// By a later stage, then by an earlier one: the accesses that no barrier orders before the later stage yet.
+    unordered: [[Unordered; 2]; 3],
+}
+
+impl Recorder {
+    pub fn record(&mut self, stage: Stage, touches: &[Touch], command: Command) {
+        self.order_before(stage, touches);
+        for later in &mut self.unordered {
+            let Unordered { reads, writes } = &mut later[stage as usize];
+            touches.iter().for_each(|touch| if touch.writes { &mut *writes } else { &mut *reads }.insert(touch));
+        }
+        self.commands.push(command);
+    }
+
+    /// Adds a barrier if `touches`, made in `stage`, need one.
+    pub fn order_before(&mut self, stage: Stage, touches: &[Touch]) {
+        let mut hazards = Vec::new();
+        let [compute, transfer] = self.unordered[stage as usize].each_mut().map(|earlier| {
+            let hazard = touches.iter().find_map(|touch| earlier.hazard(touch));
+            hazard.map(|hazard| (hazards.push(hazard), *earlier = Unordered::default())).is_some()
+        });
+        if compute || transfer {
+            let before = Stages {
+                compute: stage == Stage::Compute,
+                transfer: stage == Stage::Transfer,
+                host: stage == Stage::Host,
+            };
+            let after = Stages { compute, transfer, host: false };
+            self.commands.push(Command::Barrier { after, before, hazard: hazards.join("; ") });
+        }
+    }
+}

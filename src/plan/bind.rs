@@ -1,0 +1,155 @@
+//! A dispatch's descriptors and push constants, once every tensor has its place.
+
+use std::collections::HashMap;
+
+use super::{Planner, Task, barriers::Touch};
+use crate::{
+    Result,
+    lower::Home,
+    module::{ALIGNMENT, Binding, Region, Space},
+    shader::{Memory, Number, Slot, Wiring},
+    template::suggestion,
+};
+
+pub(super) struct Bound {
+    pub set: Vec<Binding>,
+    pub push: Vec<u32>,
+    pub touches: Vec<Touch>,
+}
+
+impl Planner<'_> {
+    /// `fault` is where the task's status word lies.
+    pub(super) fn bind(&mut self, task: &Task, fault: Option<Region>) -> Result<Bound> {
+        let (wiring, reflection) = (&task.wiring, &task.binary.reflection);
+        let declares = |slot: usize| reflection.bindings.iter().any(|binding| binding.binding == slot as u32);
+        let (mut set, mut touches, mut offsets) = (Vec::new(), Vec::new(), HashMap::new());
+        for (number, slot) in wiring.slots.iter().enumerate().filter(|(number, _)| declares(*number)) {
+            let first = &wiring.memories[slot.parts[0].0];
+            if wiring.is_plain && first.windows.len() != 1 {
+                bail!(
+                    Unsupported,
+                    "`{}` is empty or past the binding limit, which only generated bindings handle",
+                    first.name
+                );
+            }
+            let (mut region, starts) = if first.home == Home::Weight {
+                self.weights(wiring, slot)?
+            } else {
+                self.placed(wiring, slot, fault)?
+            };
+            if let Some(value) = first.value.filter(|_| wiring.is_plain) {
+                // `length()` in the template must be the tensor's own.
+                region.len = (self.graph[value].ty.byte_len() as u64).next_multiple_of(4);
+            }
+            for (&(place, _), start) in slot.parts.iter().zip(starts).filter(|((_, window), _)| *window == 0) {
+                let memory = &wiring.memories[place];
+                offsets.insert(place, (memory.first + (start - region.offset) / memory.element_bytes) as u32);
+            }
+            set.push(Binding { slot: number as u32, uniform: false, region });
+            let (reads, writes) = reflection.access(number as u32);
+            let tensor = first.value.map_or_else(|| "status".into(), |value| self.graph[value].name.clone());
+            touches.extend((reads || writes).then_some(Touch { region, writes, tensor }));
+        }
+        let bound = wiring.slots.len() + usize::from(!wiring.spilled.is_empty());
+        if let Some(stray) =
+            reflection.bindings.iter().find(|binding| binding.set != 0 || binding.binding as usize >= bound)
+        {
+            bail!(
+                Template,
+                "`{}` is no operand: the {bound} inputs and outputs are bound in order, in set 0",
+                stray.name
+            );
+        }
+
+        let word =
+            |name: &str| match wiring.scalars.iter().find(|scalar| scalar.name == name).map(|scalar| scalar.value) {
+                Some(Number::Whole(value)) => Ok(value as u32),
+                Some(Number::Float(value)) => Ok(value.to_bits()),
+                Some(Number::Offset(memory)) => Ok(offsets.get(&memory).copied().unwrap_or(0)),
+                None => {
+                    let nearest = suggestion(name, wiring.scalars.iter().map(|scalar| &scalar.name));
+                    Err(error!(Template, "the push constant `{name}` is not the name of a size{nearest}"))
+                }
+            };
+        let mut push = vec![0; reflection.push_constant_bytes.div_ceil(4) as usize];
+        for constant in &reflection.push_constants {
+            ensure!(constant.size == 4, Template, "the push constant `{}` must be one 32-bit number", constant.name);
+            push[constant.offset as usize / 4] = word(&constant.name)?;
+        }
+        if !wiring.spilled.is_empty() {
+            let words = wiring.spilled.iter().map(|name| word(name)).collect::<Result<Vec<u32>>>()?;
+            let len = (words.len() as u64 * 4).next_multiple_of(16);
+            let space = Space::Weight(self.store.weight(words.iter().flat_map(|word| word.to_le_bytes()).collect()));
+            set.push(Binding {
+                slot: wiring.slots.len() as u32,
+                uniform: true,
+                region: Region { space, offset: 0, len },
+            });
+        }
+        Ok(Bound { set, push, touches })
+    }
+
+    /// The smallest region that holds a slot's parts, and where each part starts.
+    fn placed(&self, wiring: &Wiring, slot: &Slot, fault: Option<Region>) -> Result<(Region, Vec<u64>)> {
+        let locate = |&(place, window): &(usize, usize)| {
+            let Memory { value, windows, name, .. } = &wiring.memories[place];
+            let whole = value.map_or(fault, |value| self.places.get(&value).copied());
+            let whole = whole.ok_or_else(|| error!(Template, "it reads `{name}`, which no pass has written"))?;
+            Ok(Region {
+                offset: whole.offset + windows[window].start,
+                len: windows[window].end - windows[window].start,
+                ..whole
+            })
+        };
+        let parts = slot.parts.iter().map(locate).collect::<Result<Vec<_>>>()?;
+        let region = hull(&parts);
+        let fits = region.len <= self.target.limits.storage_buffer_bytes
+            && parts.iter().all(|part| part.space == region.space);
+        let (slots, name) = (self.target.limits.storage_buffers, &self.target.name);
+        ensure!(fits, Limit, "its operands lie too far apart to share the {slots} bindings of the target {name}");
+        Ok((region, parts.iter().map(|part| part.offset).collect()))
+    }
+
+    /// As [`Self::placed`], for constants. Several that share a slot become one weight.
+    fn weights(&mut self, wiring: &Wiring, slot: &Slot) -> Result<(Region, Vec<u64>)> {
+        let mut pieces = Vec::new();
+        for &(place, window) in &slot.parts {
+            let Memory { value, windows, name, .. } = &wiring.memories[place];
+            let tensor = value.and_then(|value| self.graph.constant_base(value));
+            pieces.push((
+                *value,
+                tensor.ok_or_else(|| error!(Invalid, "`{name}` is not constant"))?,
+                windows[window].clone(),
+            ));
+        }
+        let (first, tensor, _) = pieces[0];
+        let is_one_weight = pieces.iter().all(|(value, _, bytes)| {
+            *value == first && bytes.end <= (tensor.bytes().len() as u64).next_multiple_of(16)
+        });
+        let (bytes, ranges) = if is_one_weight {
+            (tensor.shared_bytes(), pieces.into_iter().map(|(_, _, bytes)| bytes).collect())
+        } else {
+            let (mut joined, mut ranges) = (Vec::new(), Vec::new());
+            for (_, tensor, bytes) in pieces {
+                let start = (joined.len() as u64).next_multiple_of(ALIGNMENT);
+                joined.resize(start as usize, 0);
+                joined.extend(&tensor.bytes()[bytes.start as usize..tensor.bytes().len().min(bytes.end as usize)]);
+                joined.resize((start + bytes.end - bytes.start) as usize, 0);
+                ranges.push(start..joined.len() as u64);
+            }
+            (joined.into(), ranges)
+        };
+        let space = Space::Weight(self.store.weight(bytes));
+        let parts: Vec<Region> = ranges
+            .into_iter()
+            .map(|bytes| Region { space, offset: bytes.start, len: bytes.end - bytes.start })
+            .collect();
+        Ok((hull(&parts), parts.iter().map(|part| part.offset).collect()))
+    }
+}
+
+fn hull(parts: &[Region]) -> Region {
+    let offset = parts.iter().map(|part| part.offset).min().unwrap_or(0);
+    let end = parts.iter().map(|part| part.offset + part.len).max().unwrap_or(0);
+    Region { space: parts[0].space, offset, len: end - offset }
+}

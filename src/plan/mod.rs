@@ -1,0 +1,244 @@
+//! Orders dispatches, places tensors, and derives descriptor sets and barriers.
+//!
+//! Reusing memory makes hazards, and each barrier costs microseconds. So dispatches are first sorted into as few
+//! barrier intervals as their dependencies allow, and memory is then reused only across intervals, where it is free.
+
+mod barriers;
+mod bind;
+mod memory;
+mod order;
+mod store;
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use barriers::{Recorder, Stage, Touch};
+pub(crate) use store::Store;
+
+use crate::{
+    Result, Target,
+    graph::{Graph, Label, ValueId},
+    module::{ALIGNMENT, Binding, Command, Dispatch, Function, Kernel, Port, Region, Space},
+    shader::{Binary, Wiring},
+};
+
+/// Arithmetic that one multiprocessor of a slow device does in about a second, well inside a driver's watchdog.
+const WORK_PER_UNIT: u64 = 20_000_000_000;
+/// What moving a byte costs, in arithmetic.
+const WORK_PER_BYTE: u64 = 20;
+
+/// A compiled dispatch.
+pub(crate) struct Task {
+    pub label: Label,
+    /// The model's nodes that it computes.
+    pub nodes: Vec<Label>,
+    pub kernel_name: String,
+    pub binary: Arc<Binary>,
+    pub wiring: Wiring,
+    pub subgroup_size: Option<u32>,
+    pub groups: [u32; 3],
+    pub flops: u64,
+    pub zeroed: Vec<ValueId>,
+    pub fault: Option<String>,
+    pub runs_once: bool,
+}
+
+impl Task {
+    /// The values that it binds, and whether it writes each.
+    fn values(&self) -> impl Iterator<Item = (ValueId, bool)> + '_ {
+        let memories =
+            self.wiring.slots.iter().flat_map(|slot| &slot.parts).map(|&(memory, _)| &self.wiring.memories[memory]);
+        memories.filter_map(|memory| Some((memory.value?, memory.written)))
+    }
+}
+
+/// How tensors are laid out, for tests of kernels and of the planner.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Layout {
+    /// No two tensors share bytes.
+    pub no_reuse: bool,
+    /// Unused bytes on each side of each tensor, in multiples of [`ALIGNMENT`].
+    pub guard_blocks: u64,
+}
+
+pub(crate) struct Plan {
+    pub function: Function,
+    /// The task behind each dispatch, in the order of the commands.
+    pub order: Vec<usize>,
+    /// Where each tensor lies.
+    pub places: BTreeMap<ValueId, Region>,
+}
+
+struct Planner<'a> {
+    graph: &'a Graph,
+    target: &'a Target,
+    store: &'a mut Store,
+    layout: Layout,
+    function: Function,
+    order: Vec<usize>,
+    places: BTreeMap<ValueId, Region>,
+    sets: HashMap<Vec<Binding>, u32>,
+}
+
+pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layout, store: &mut Store) -> Result<Plan> {
+    let port = |name: &str, id: ValueId| Port { name: name.to_owned(), ty: graph[id].ty.clone() };
+    let function = Function {
+        inputs: graph.inputs.iter().map(|&id| port(&graph[id].name, id)).collect(),
+        outputs: graph.outputs.iter().map(|(name, id)| port(name, *id)).collect(),
+        ..Function::default()
+    };
+    let (order, places, sets) = Default::default();
+    let mut planner = Planner { graph, target, store, layout, function, order, places, sets };
+    let outputs = graph.outputs.iter().map(|&(_, id)| graph.base(id));
+    let read_by_runs = tasks.iter().filter(|task| !task.runs_once).flat_map(Task::values).map(|(value, _)| value);
+    planner.function.setup = planner.phase(tasks, true, &outputs.clone().chain(read_by_runs).collect())?;
+    planner.function.commands = planner.phase(tasks, false, &outputs.collect())?;
+
+    let Planner { mut function, order, places, .. } = planner;
+    let bindings =
+        |uniform: bool| function.sets.iter().flatten().filter(|binding| binding.uniform == uniform).count() as u32;
+    (function.pool.storage_buffers, function.pool.uniform_buffers) = (bindings(false), bindings(true));
+    function.pool.sets = function.sets.len() as u32;
+    Ok(Plan { function, order, places })
+}
+
+impl Planner<'_> {
+    /// The commands of the setup, or of a run. The values in `kept` must outlive them.
+    fn phase(&mut self, all: &[Task], is_setup: bool, kept: &HashSet<ValueId>) -> Result<Vec<Command>> {
+        let (numbers, tasks): (Vec<usize>, Vec<&Task>) =
+            all.iter().enumerate().filter(|(_, task)| task.runs_once == is_setup).unzip();
+        let intervals = order::intervals(&tasks);
+        let faults = tasks.iter().filter(|task| task.fault.is_some()).count() as u64;
+        let status = self.place_tensors(&tasks, &intervals, is_setup, kept, faults * ALIGNMENT)?;
+        let reported = Region { space: Space::Status, offset: self.function.status_len(), len: faults * ALIGNMENT };
+
+        let mut recorder = Recorder::default();
+        for (position, &id) in self.graph.inputs.iter().enumerate().filter(|_| !is_setup) {
+            if let Some(&place) = self.places.get(&id) {
+                copy(
+                    &mut recorder,
+                    Region { space: Space::Input(position as u32), offset: 0, ..place },
+                    place,
+                    &self.graph[id].name,
+                );
+            }
+        }
+        let zeroed: BTreeMap<ValueId, Region> =
+            tasks.iter().flat_map(|task| &task.zeroed).filter_map(|id| Some((*id, *self.places.get(id)?))).collect();
+        let zeroed = zeroed.into_iter().map(|(id, region)| (region, self.graph[id].name.clone()));
+        for (region, tensor) in zeroed.chain(status.map(|region| (region, "status".into()))) {
+            let region = Region { len: region.len.next_multiple_of(4), ..region };
+            recorder.record(Stage::Transfer, &[Touch { region, writes: true, tensor }], Command::Zero(region));
+        }
+
+        let mut by_interval: Vec<usize> = (0..tasks.len()).collect();
+        by_interval.sort_by_key(|&index| intervals[index]);
+        let (mut work, mut next_word) = (0, status);
+        let budget = WORK_PER_UNIT * u64::from(self.target.compute_units.unwrap_or(8));
+        for index in by_interval {
+            let task = tasks[index];
+            let word = next_word.filter(|_| task.fault.is_some());
+            if let (Some(word), Some(fault)) = (word, &task.fault) {
+                next_word = Some(Region { offset: word.offset + ALIGNMENT, ..word });
+                self.function.faults.push(format!("{}: {fault}", task.label));
+            }
+            if task.groups.contains(&0) {
+                continue;
+            }
+            let (dispatch, touches) = self.dispatch(task, word).map_err(|error| error.within(&task.label))?;
+            let own_work = dispatch.flops.saturating_add(dispatch.bytes * WORK_PER_BYTE);
+            if work > 0 && own_work.saturating_add(work) > budget {
+                recorder.commands.push(Command::Submit);
+                work = 0;
+            }
+            work = own_work.saturating_add(work);
+            recorder.record(Stage::Compute, &touches, Command::Dispatch(dispatch));
+            self.order.push(numbers[index]);
+        }
+
+        let mut for_host = Vec::from_iter(status.map(|status| copy(&mut recorder, status, reported, "status")));
+        for (position, (name, id)) in
+            self.graph.outputs.iter().enumerate().filter(|(_, (_, id))| !is_setup && self.graph.len(*id) > 0)
+        {
+            let (access, ty) = (self.graph.access(*id), &self.graph[*id].ty);
+            let whole = match self.graph.constant_base(*id) {
+                Some(tensor) => {
+                    Region { space: Space::Weight(self.store.weight(tensor.shared_bytes())), offset: 0, len: 0 }
+                }
+                None => *self.places.get(&access.base).ok_or_else(|| error!(Template, "nothing writes {name:?}"))?,
+            };
+            let (offset, len) =
+                (whole.offset + (access.view.offset() * ty.dtype().size()) as u64, ty.byte_len() as u64);
+            let to = Region { space: Space::Output(position as u32), offset: 0, len };
+            for_host.push(copy(&mut recorder, Region { offset, len, ..whole }, to, &self.graph[access.base].name));
+        }
+        recorder.order_before(Stage::Host, &for_host);
+        Ok(recorder.commands)
+    }
+
+    /// Gives a place to each value that the phase writes or uploads, and returns that of its status words.
+    fn place_tensors(
+        &mut self,
+        tasks: &[&Task],
+        intervals: &[usize],
+        is_setup: bool,
+        kept: &HashSet<ValueId>,
+        status_bytes: u64,
+    ) -> Result<Option<Region>> {
+        let end = intervals.iter().max().unwrap_or(&0) + 1;
+        let mut live: BTreeMap<ValueId, (usize, usize)> = BTreeMap::new();
+        for (task, &interval) in tasks.iter().zip(intervals) {
+            for (value, _) in
+                task.values().filter(|(value, _)| !self.graph.is_constant(*value) && !self.places.contains_key(value))
+            {
+                let (first, last) = live.entry(value).or_insert((interval, interval));
+                (*first, *last) = (interval.min(*first), interval.max(*last));
+            }
+        }
+        // Uploads and zeroing all come first, under one barrier.
+        let uploads = self.graph.inputs.iter().filter(|id| !is_setup && self.graph.len(**id) > 0);
+        for &value in uploads.chain(tasks.iter().flat_map(|task| &task.zeroed)) {
+            if kept.contains(&value) || live.contains_key(&value) {
+                live.entry(value).or_default().0 = 0;
+            }
+        }
+        let guard = self.layout.guard_blocks * ALIGNMENT;
+        let request = |(value, &(first, last)): (&ValueId, &(usize, usize))| memory::Request {
+            bytes: self.graph[*value].ty.byte_len() as u64 + 2 * guard,
+            live: if self.layout.no_reuse { 0..=end } else { first..=if kept.contains(value) { end } else { last } },
+        };
+        let status = (status_bytes > 0).then_some(memory::Request { bytes: status_bytes, live: 0..=end });
+        let requests: Vec<_> = live.iter().map(request).chain(status).collect();
+        let (places, sizes) = memory::place(&requests, self.target.limits.allocation_bytes)?;
+
+        *(if is_setup { &mut self.function.state } else { &mut self.function.scratch }) = sizes;
+        let space = if is_setup { Space::State } else { Space::Scratch };
+        for (&value, &(buffer, offset)) in live.keys().zip(&places) {
+            let len = self.graph[value].ty.byte_len() as u64;
+            self.places.insert(value, Region { space: space(buffer), offset: offset + guard, len });
+        }
+        Ok(places.get(live.len()).map(|&(buffer, offset)| Region { space: space(buffer), offset, len: status_bytes }))
+    }
+
+    fn dispatch(&mut self, task: &Task, fault: Option<Region>) -> Result<(Dispatch, Vec<Touch>)> {
+        let bind::Bound { set, push, touches } = self.bind(task, fault)?;
+        let set = *self.sets.entry(set).or_insert_with_key(|set| {
+            self.function.sets.push(set.clone());
+            self.function.sets.len() as u32 - 1
+        });
+        let (name, words) = (task.kernel_name.clone(), task.binary.words.clone());
+        let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.subgroup_size });
+        let bytes = touches.iter().map(|touch| touch.region.len).sum();
+        let nodes = task.nodes.iter().map(|label| label.name.to_string()).collect();
+        Ok((Dispatch { nodes, kernel, set, push, groups: task.groups, flops: task.flops, bytes }, touches))
+    }
+}
+
+/// Records a copy, and returns the read of its result.
+fn copy(recorder: &mut Recorder, from: Region, to: Region, tensor: &str) -> Touch {
+    let touch = |region: Region, writes: bool| Touch { region, writes, tensor: tensor.into() };
+    recorder.record(Stage::Transfer, &[touch(from, false), touch(to, true)], Command::Copy { from, to });
+    touch(to, false)
+}

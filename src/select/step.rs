@@ -1,0 +1,203 @@
+//! The dispatches of a chosen kernel, before anything is fused into them.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{Choice, Selector};
+use crate::{
+    Result,
+    graph::{Attrs, Def, Graph, Label, Operation, ValueId},
+    ops::{Op, Pass, describe},
+    template::{Scope, Source},
+};
+
+/// The most times that one pass may repeat.
+const MAX_REPEAT: usize = 1 << 16;
+
+/// One dispatch.
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub label: Label,
+    pub op: Arc<Op>,
+    pub attrs: Attrs,
+    pub choice: Choice,
+    pub template: String,
+    pub reads: Vec<Read>,
+    pub writes: Vec<Write>,
+    /// Every tensor of the op, as templates see it.
+    pub tensors: Map<String, Value>,
+    pub sizes: Map<String, Value>,
+    pub tuning: Map<String, Value>,
+    /// Which turn of a repeated pass this is.
+    pub turn: usize,
+    pub repeats: bool,
+    pub grid: Grid,
+    pub subgroup_size: Option<u32>,
+    pub flops: u64,
+    /// Whether it is its kernel's only dispatch.
+    pub is_alone: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Read {
+    pub name: String,
+    pub value: ValueId,
+    pub loading: Loading,
+}
+
+/// How a kernel reads an input, which decides what can fuse into the load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Loading {
+    /// From memory, by strides.
+    Direct,
+    /// Through `load_x`, perhaps many times an element.
+    Repeated,
+    /// Through `load_x`, about once an element.
+    Once,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub name: String,
+    pub value: ValueId,
+    /// It is zeroed before the first dispatch that writes it.
+    pub zeroed: bool,
+    /// Each element is written once, through `store_y` or `finish_y`.
+    pub takes_tail: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Grid {
+    Threads(u64),
+    Groups(u64),
+    Exactly([u64; 3]),
+}
+
+/// Whether a template declares its own bindings, so that the generator supplies nothing.
+pub(crate) fn is_plain(sources: &[&Source]) -> bool {
+    let code = sources.iter().flat_map(|source| source.text.lines()).filter_map(|line| line.split("//").next());
+    let qualifiers = code.filter_map(|line| line.split_once("layout")?.1.split(')').next());
+    qualifiers.into_iter().any(|qualifiers| qualifiers.contains("binding") || qualifiers.contains("push_constant"))
+}
+
+impl Selector<'_> {
+    pub(super) fn sources(&self, pass: &Pass) -> Vec<&Source> {
+        let templates = &self.ops.templates;
+        templates.source(pass.template.get_ref()).map(|source| templates.with_includes(source)).unwrap_or_default()
+    }
+
+    /// Adds the kernel's scratch tensors to the graph, and returns its dispatches.
+    pub fn steps(&self, graph: &mut Graph, operation: &Operation, choice: &Choice) -> Result<Vec<Step>> {
+        let (op, kernel) = (self.ops.find(&operation.op)?, &choice.kernel);
+        let mut scope = op.scope(self.scope.clone(), graph, &operation.attrs, &operation.inputs)?;
+        let mut tensors = op.describe_inputs(graph, &operation.inputs)?;
+        let sizes = scope.values_of(op.sizes.keys());
+        let tuning = choice.define(&mut scope)?;
+
+        let mut written: Vec<_> = op.outputs.iter().zip(operation.outputs.iter().copied()).collect();
+        for declared in &kernel.scratch {
+            let ty = declared.1.evaluate(&kernel.file, &scope)?;
+            written.push((declared, graph.add_value(operation.label.name.clone(), ty, Def::Scratch)));
+        }
+        for &((name, _), id) in &written {
+            tensors.insert(name.clone(), describe(name, &graph[id].ty, &graph.access(id).view));
+            scope.set(name, &tensors[name]);
+        }
+        let flops = op.flops.as_ref().map_or(Ok(0), |flops| flops.evaluate(&op.file, &scope))?;
+        let subgroup_size =
+            kernel.subgroup_size.as_ref().map(|size| size.evaluate(&kernel.file, &scope)).transpose()?;
+
+        let mut steps: Vec<Step> = Vec::new();
+        for (number, pass) in kernel.passes.iter().enumerate() {
+            let sources = self.sources(pass);
+            let reads_name = |name: &String| pass.reads.as_ref().is_some_and(|names| names.contains(name));
+            let writes_in = |pass: &Pass, name: &String| {
+                pass.writes.as_ref().map_or(op.outputs.contains_key(name), |names| names.contains(name))
+            };
+            let loading = |name: &String| match name {
+                _ if is_plain(&sources) || kernel.direct.contains_key(name) => Loading::Direct,
+                _ if kernel.inline.contains(name) => Loading::Once,
+                _ => Loading::Repeated,
+            };
+            let inputs = operation.inputs.iter().enumerate().filter_map(|(position, id)| {
+                let declared = &op.input_at(position)?.name;
+                let is_read = (pass.reads.is_none() || reads_name(declared)) && !op.constant.contains(declared);
+                is_read.then_some(Read { name: op.operand_name(position), value: (*id)?, loading: loading(declared) })
+            });
+            let earlier = written.iter().filter(|((name, _), _)| reads_name(name) && !writes_in(pass, name));
+            let earlier = earlier.map(|&((name, _), value)| Read { name: name.clone(), value, loading: loading(name) });
+            let reads: Vec<Read> = inputs.chain(earlier).collect();
+
+            let is_last = number + 1 == kernel.passes.len() && pass.repeat.is_none();
+            let writes =
+                written.iter().filter(|((name, _), _)| writes_in(pass, name)).map(|&((name, declared), value)| {
+                    let writers = kernel.passes.iter().filter(|pass| writes_in(pass, name)).count();
+                    let takes_tail = is_last && writers == 1 && !declared.zeroed && !reads_name(name);
+                    Write {
+                        name: name.clone(),
+                        value,
+                        zeroed: declared.zeroed,
+                        takes_tail: takes_tail && only_stores(&sources, name),
+                    }
+                });
+            let writes: Vec<Write> = writes.collect();
+
+            let turns = pass.repeat.as_ref().map_or(Ok(1), |repeat| repeat.evaluate(&kernel.file, &scope))?;
+            ensure!(turns <= MAX_REPEAT, Limit, "a pass repeats {turns} times; the limit is {MAX_REPEAT}");
+            for turn in 0..turns {
+                let mut scope = scope.clone();
+                scope.set("STEP", &turn);
+                let sizes = sizes.clone().into_iter().chain(scope.define(&kernel.file, &pass.sizes)?).collect();
+                steps.push(Step {
+                    label: operation.label.clone(),
+                    op: op.clone(),
+                    attrs: operation.attrs.clone(),
+                    choice: choice.clone(),
+                    template: pass.template.get_ref().clone(),
+                    grid: grid(pass, &kernel.file, &scope, writes.first().map_or(0, |write| graph.len(write.value)))?,
+                    reads: reads.clone(),
+                    writes: writes.clone(),
+                    tensors: tensors.clone(),
+                    sizes,
+                    tuning: tuning.clone(),
+                    turn,
+                    repeats: pass.repeat.is_some(),
+                    subgroup_size,
+                    flops: if steps.is_empty() { flops } else { 0 },
+                    is_alone: kernel.passes.len() == 1 && pass.repeat.is_none(),
+                });
+            }
+        }
+        Ok(steps)
+    }
+}
+
+/// Whether the templates put the output `name` in memory only in ways that apply a tail, and never read it.
+fn only_stores(sources: &[&Source], name: &str) -> bool {
+    let words =
+        || sources.iter().flat_map(|source| source.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let verbs: Vec<&str> = words().filter_map(|word| word.strip_suffix(name)?.strip_suffix('_')).collect();
+    let uses_buffer = words().any(|word| word.strip_prefix(name) == Some("_data"));
+    verbs.iter().any(|verb| verb.starts_with("store") && !uses_buffer || *verb == "finish")
+        && !verbs.iter().any(|verb| verb.starts_with("load") || verb.starts_with("atomic"))
+}
+
+fn grid(pass: &Pass, file: &Source, scope: &Scope, elements: usize) -> Result<Grid> {
+    let Some(groups) = &pass.groups else {
+        return pass
+            .threads
+            .as_ref()
+            .map_or(Ok(elements as u64), |count| count.evaluate(file, scope))
+            .map(Grid::Threads);
+    };
+    if !groups.evaluate::<Value>(file, scope)?.is_array() {
+        return groups.evaluate(file, scope).map(Grid::Groups);
+    }
+    match groups.evaluate::<Vec<u64>>(file, scope)?[..] {
+        [x] => Ok(Grid::Exactly([x, 1, 1])),
+        [x, y] => Ok(Grid::Exactly([x, y, 1])),
+        [x, y, z] => Ok(Grid::Exactly([x, y, z])),
+        _ => Err(groups.error(file, "`groups` is a number, or a list of one to three")),
+    }
+}

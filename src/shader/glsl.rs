@@ -1,0 +1,218 @@
+//! Renders a template, and puts before it the declarations, library functions and accessors that it uses.
+
+use std::{collections::HashSet, sync::OnceLock};
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    Number, Scalar, Slot, Wiring,
+    link::{Item, defined_name, identifiers, items, link},
+    operands::{Operands, literal},
+    slots,
+};
+use crate::{
+    DType, Result, Target,
+    graph::View,
+    lower::Node,
+    ops::{Ops, describe, describe_attrs},
+    select::{describe_target, is_plain},
+    template::{Line, Scope, Source},
+    tensor::Scalar as Element,
+};
+
+const LIBRARY: &str = "lib/library.glsl";
+/// Built-in variables that tell a workgroup's place only while the grid is not folded.
+const GRID_VARIABLES: [&str; 3] = ["gl_GlobalInvocationID", "gl_WorkGroupID", "gl_NumWorkGroups"];
+
+pub(super) struct Rendered {
+    pub lines: Vec<Line>,
+    pub context: Map<String, Value>,
+    pub wiring: Wiring,
+}
+
+/// Renders kernels for one target.
+pub(super) struct Renderer {
+    described_target: Value,
+    /// The library, by whether it has 64-bit integers and whether it has doubles.
+    libraries: [[OnceLock<Vec<Item>>; 2]; 2],
+}
+
+impl Renderer {
+    pub fn new(target: &Target) -> Renderer {
+        Renderer { described_target: describe_target(target), libraries: Default::default() }
+    }
+
+    pub fn render(
+        &self,
+        node: &Node,
+        source: &Source,
+        name: Option<&str>,
+        ctx: &Value,
+        ops: &Ops,
+        target: &Target,
+    ) -> Result<Rendered> {
+        let (operands, generated) = Operands::new(node, ops, target)?;
+        let mut context = self.context(node, ctx)?;
+        context.insert("generated".into(), generated);
+        let mut scope = Scope::of(&context);
+        let templates = &ops.templates;
+        let mut body =
+            name.map_or_else(|| templates.render_source(source, &scope), |name| templates.render(name, &scope))?;
+        let uses_grid = identifiers(&body).any(|word| GRID_VARIABLES.contains(&word));
+        let Operands { memories, mut scalars, .. } = operands;
+
+        if is_plain(&templates.with_includes(source)) {
+            let bound = memories.iter().enumerate().filter(|(_, memory)| memory.value.is_some());
+            let slots = bound.map(|(place, _)| Slot { parts: vec![(place, 0)] }).collect();
+            let wiring = Wiring { memories, slots, scalars, spilled: Vec::new(), uses_grid, is_plain: true };
+            return Ok(Rendered { lines: body, context, wiring });
+        }
+        body.retain(|line| !line.text.trim_start().starts_with("#version"));
+        let (extensions, body): (Vec<Line>, Vec<Line>) =
+            body.into_iter().partition(|line| line.text.starts_with("#extension"));
+        let own: HashSet<&str> = body.iter().filter_map(|line| defined_name(&line.text)).collect();
+        let roots = || identifiers(&body).filter(|word| !own.contains(word));
+        let guard = node.folded_groups.map(|_| "GROUP_INDEX");
+
+        let accessors = items(templates.render("generated/accessors.glsl", &scope)?);
+        let (accessors, reached) = link(&Vec::from_iter(&accessors), roots());
+        let library = self.library(ops, &reached)?;
+        let (library, used) = link(&Vec::from_iter(library), reached.iter().copied().chain(guard));
+        check_use(node, &body, &used, ops)?;
+
+        let is_used = |place: &usize| used.contains(format!("ks_{}_SLOT0", memories[*place].name).as_str());
+        let slots = slots::assign(&memories, &Vec::from_iter((0..memories.len()).filter(is_used)), target)?;
+        let tuned = ctx
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| name.starts_with(|c: char| c.is_ascii_uppercase()));
+        scalars.extend(tuned.filter_map(|(name, value)| {
+            Some(Scalar { name: name.clone(), value: Number::Whole(value.as_i64()?), pushed: false })
+        }));
+        scalars.retain(|scalar| used.contains(scalar.name.as_str()));
+        scalars.extend(node.folded_groups.map(|count| Scalar {
+            name: "ks_GROUPS".into(),
+            value: Number::Whole(count.into()),
+            pushed: true,
+        }));
+
+        let declarations = scalars.iter().map(declaration).collect::<Result<Vec<_>>>()?;
+        let by_kind =
+            |pushed: bool| scalars.iter().zip(&declarations).filter(move |(scalar, _)| scalar.pushed == pushed);
+        let room = target.limits.push_constant_bytes as usize / 4;
+        let bindings = slots.iter().enumerate().flat_map(|(number, slot)| {
+            let memories = &memories;
+            slot.parts.iter().map(
+                move |&(memory, window)| json!({ "memory": memories[memory].name, "window": window, "slot": number }),
+            )
+        });
+        let header = json!({
+            "constants": Vec::from_iter(by_kind(false).map(|(_, declared)| declared)),
+            "pushed": Vec::from_iter(by_kind(true).take(room).map(|(_, declared)| declared)),
+            "spilled": Vec::from_iter(by_kind(true).skip(room).map(|(_, declared)| declared)),
+            "bindings": Vec::from_iter(bindings),
+            "slots": slots.len(),
+            "is_folded": guard.is_some(),
+            "uses_f16": used.contains("float16_t") || used.contains("f16vec2"),
+            "uses_f64": used.contains("double"),
+        });
+        let spilled = by_kind(true).skip(room).map(|(scalar, _)| scalar.name.clone()).collect();
+        scope.set("header", &header);
+        context.insert("header".into(), header);
+
+        let mut lines = templates.render("generated/header.glsl", &scope)?;
+        lines.splice(1.min(lines.len())..1.min(lines.len()), extensions);
+        for item in library.iter().chain(&accessors) {
+            let is_long = item.lines.len() > 1;
+            let gap = || is_long.then(|| Line { text: String::new(), origin: None });
+            lines.extend(gap().into_iter().chain(item.lines.iter().cloned()).chain(gap()));
+        }
+        lines.push(Line { text: String::new(), origin: None });
+        lines.extend(body.iter().cloned());
+        if guard.is_some() {
+            lines.extend(templates.render("generated/folded.glsl", &scope)?);
+        }
+        lines.dedup_by(|next, previous| next.text.is_empty() && previous.text.is_empty());
+        Ok(Rendered {
+            lines,
+            context,
+            wiring: Wiring { memories, slots, scalars, spilled, uses_grid, is_plain: false },
+        })
+    }
+
+    fn context(&self, node: &Node, ctx: &Value) -> Result<Map<String, Value>> {
+        let mut context = Map::new();
+        context.insert("op".into(), node.op.clone().into());
+        context.insert("attrs".into(), describe_attrs(&node.attrs, [])?);
+        for operand in node.inputs.iter().chain(&node.outputs) {
+            let whole = View::whole(operand.ty.len());
+            let view = operand.memory.as_ref().map_or(&whole, |(access, _)| &access.view);
+            context.insert(operand.name.clone(), describe(&operand.name, &operand.ty, view));
+        }
+        // An input that was copied for the kernel is described above as the kernel finds it.
+        context.extend(node.context.clone());
+        context.extend(node.sizes.clone());
+        context.insert("target".into(), self.described_target.clone());
+        ensure!(ctx.is_object() || ctx.is_null(), Invalid, "the context must be a JSON object, not {ctx}");
+        for (key, value) in ctx.as_object().into_iter().flatten() {
+            let is_free = context.insert(key.clone(), value.clone()).is_none() && key != "generated" && key != "header";
+            ensure!(is_free, Invalid, "the context's key {key:?} clashes with a generated one; rename it");
+        }
+        Ok(context)
+    }
+
+    fn library(&self, ops: &Ops, used: &HashSet<&str>) -> Result<&Vec<Item>> {
+        let mentions = |parts: &[&str]| used.iter().any(|word| parts.iter().any(|part| word.contains(part)));
+        let (int64, float64) = (mentions(&["_i64", "_u64"]), mentions(&["double", "dvec", "_f64"]));
+        let cell = &self.libraries[usize::from(int64)][usize::from(float64)];
+        if let Some(library) = cell.get() {
+            return Ok(library);
+        }
+        let mut scope = Scope::default();
+        scope.set("target", &self.described_target);
+        scope.set("with", &json!({ "int64": int64, "float64": float64 }));
+        let library = items(ops.templates.render(LIBRARY, &scope)?);
+        Ok(cell.get_or_init(|| library))
+    }
+}
+
+fn declaration(scalar: &Scalar) -> Result<Value> {
+    let (glsl, value) = match scalar.value {
+        Number::Whole(value) => {
+            let fits = (i32::MIN.into()..=u32::MAX.into()).contains(&value);
+            ensure!(fits, Limit, "the size `{}` is {value}, past what 32 bits hold", scalar.name);
+            ("uint", literal(DType::U32, Element::Int(value.into())))
+        }
+        Number::Float(value) => ("float", literal(DType::F32, Element::Float(value.into()))),
+        Number::Offset(_) => ("uint", String::new()),
+    };
+    Ok(json!({ "glsl": glsl, "name": scalar.name, "literal": (!scalar.pushed).then_some(value) }))
+}
+
+/// Refuses the misuses of accessors that GLSL would report obscurely, or not at all.
+fn check_use(node: &Node, body: &[Line], used: &HashSet<&str>, ops: &Ops) -> Result<()> {
+    let refuse = |word: String, problem: String| {
+        let line = body.iter().find(|line| identifiers(std::slice::from_ref(line)).any(|found| found == word));
+        let origin = line.map(|line| line.origin.as_ref().and_then(|(path, line)| Some((ops.source_at(path)?, *line))));
+        match origin {
+            Some(Some((source, line))) => Err(source.error(line, problem)),
+            Some(None) => Err(error!(Template, "{problem}")),
+            None => Ok(()),
+        }
+    };
+    for name in node.inputs.iter().map(|input| &input.name) {
+        for verb in ["store", "store4", "atomic_add", "atomic_min", "atomic_max"] {
+            let word = format!("{verb}_{name}");
+            if used.contains(word.as_str()) {
+                refuse(word, format!("the template writes `{name}`, which is an input"))?;
+            }
+        }
+    }
+    for name in node.outputs.iter().filter(|output| output.formula.terms.len() > 1).map(|output| &output.name) {
+        if used.contains(format!("{name}_data").as_str()) && !used.contains(format!("finish_{name}").as_str()) {
+            refuse(format!("{name}_data"), format!("what goes into `{name}_data` must pass through `finish_{name}`"))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! GLSL to SPIR-V with shaderc, in process.
+
+use std::sync::LazyLock;
+
+use shaderc::{CompileOptions, EnvVersion, ShaderKind, SpirvVersion, TargetEnv};
+
+use crate::{
+    Error, Result, Target,
+    template::{Line, Source, suggestion},
+};
+
+static SHADERC: LazyLock<shaderc::Result<shaderc::Compiler>> = LazyLock::new(shaderc::Compiler::new);
+const FILE: &str = "kernel";
+
+/// The SPIR-V, or shaderc's log. It is not optimised: drivers do that anyway, and shaderc's optimiser is slow and has
+/// broken matrix kernels.
+pub(super) fn compile(glsl: &str, target: &Target) -> Result<Vec<u32>, String> {
+    ensure_no_nul(glsl)?;
+    let shaderc = SHADERC.as_ref().map_err(ToString::to_string)?;
+    let mut options = CompileOptions::new().map_err(|cause| cause.to_string())?;
+    // Vulkan 1.4 adds nothing to 1.3 here, and older libraries do not know it.
+    let (vulkan, spirv) = match target.spirv.minor {
+        0..=3 => (EnvVersion::Vulkan1_1, SpirvVersion::V1_3),
+        4 => (EnvVersion::Vulkan1_1, SpirvVersion::V1_4),
+        5 => (EnvVersion::Vulkan1_2, SpirvVersion::V1_5),
+        _ => (EnvVersion::Vulkan1_3, SpirvVersion::V1_6),
+    };
+    options.set_target_env(TargetEnv::Vulkan, vulkan as u32);
+    options.set_target_spirv(spirv);
+    match shaderc.compile_into_spirv(glsl, ShaderKind::Compute, FILE, "main", Some(&options)) {
+        Ok(artifact) => Ok(artifact.as_binary().to_vec()),
+        Err(shaderc::Error::CompilationError(_, log)) => Err(log),
+        Err(other) => Err(other.to_string()),
+    }
+}
+
+/// The crate panics on one.
+fn ensure_no_nul(glsl: &str) -> Result<(), String> {
+    let line = glsl.lines().position(|line| line.contains('\0'));
+    line.map_or(Ok(()), |line| Err(format!("{FILE}:{}: error: the text holds a NUL character", line + 1)))
+}
+
+/// The first error in shaderc's `log`, shown at the line of the template that it came from.
+pub(super) fn explain<'a>(
+    log: &str,
+    lines: &[Line],
+    names: Vec<String>,
+    source_at: impl Fn(&str) -> Option<&'a Source>,
+) -> Error {
+    let located = log.lines().find_map(|entry| {
+        let (number, message) = entry.strip_prefix(FILE)?.strip_prefix(':')?.split_once(": error: ")?;
+        Some((lines.get(number.parse::<usize>().ok()?.checked_sub(1)?)?, message))
+    });
+    let Some((line, message)) = located else { return error!(Template, "GLSL: {}", log.trim().replace(FILE, "")) };
+    let mut message = format!("GLSL: {}", message.trim_start_matches("'' :").trim().trim_end_matches(':'));
+    if message.contains("undeclared identifier") || message.contains("no matching overloaded function") {
+        let word = message.split('\'').nth(1).unwrap_or_default().to_owned();
+        let declared = super::link::identifiers(lines).map(str::to_owned).chain(names);
+        message += &suggestion(&word, declared.filter(|name| *name != word));
+    }
+    let Some((source, number)) = line.origin.as_ref().and_then(|(path, number)| Some((source_at(path)?, *number)))
+    else {
+        return error!(Template, "{message}, in: {}", line.text.trim());
+    };
+    let error = source.error(number, message);
+    match source.text.lines().nth(number - 1).is_some_and(|own| own.trim() == line.text.trim()) {
+        true => error,
+        false => {
+            error!(Template, "{error}\n{} = rendered as: {}", " ".repeat(number.to_string().len()), line.text.trim())
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Gives each memory that a kernel uses its binding slots, sharing slots when the target has too few.
+
+use std::ops::Range;
+
+use super::Memory;
+use crate::{Result, Target, lower::Home};
+
+/// A binding: the windows that it must cover, each as a memory and a window of it.
+#[derive(Clone, Debug)]
+pub(crate) struct Slot {
+    pub parts: Vec<(usize, usize)>,
+}
+
+/// Slots for the memories at the places `used`.
+pub(super) fn assign(memories: &[Memory], used: &[usize], target: &Target) -> Result<Vec<Slot>> {
+    let limit = target.limits.storage_buffer_bytes;
+    let range = |&(memory, window): &(usize, usize)| -> &Range<u64> { &memories[memory].windows[window] };
+    let first = |slot: &Slot| &memories[slot.parts[0].0];
+
+    let mut slots: Vec<Slot> = Vec::new();
+    for &place in used {
+        let memory = &memories[place];
+        let reads_same_value = |slot: &&mut Slot| {
+            let ranges = || slot.parts.iter().map(range).chain(&memory.windows);
+            let hull = ranges().map(|bytes| bytes.end).max().zip(ranges().map(|bytes| bytes.start).min());
+            [first(slot), memory].iter().all(|one| one.value == memory.value && !one.written && one.windows.len() == 1)
+                && hull.is_some_and(|(end, start)| end - start <= limit)
+        };
+        match slots.iter_mut().find(reads_same_value) {
+            Some(slot) => slot.parts.push((place, 0)),
+            None => slots.extend((0..memory.windows.len()).map(|window| Slot { parts: vec![(place, window)] })),
+        }
+    }
+
+    let available = target.limits.storage_buffers as usize;
+    while slots.len() > available {
+        let bytes = |slot: &Slot| slot.parts.iter().map(range).map(|bytes| bytes.end - bytes.start).sum::<u64>();
+        let written = |slot: &Slot| slot.parts.iter().any(|&(memory, _)| memories[memory].written);
+        // Weights share at no cost. A shared slot of scratch covers all that lies between its parts, and so may
+        // cost a barrier; more likely so when it is written.
+        let cost = |&(a, b): &(usize, usize)| {
+            let (a, b) = (&slots[a], &slots[b]);
+            let can_share = first(a).home == first(b).home && first(a).windows.len() + first(b).windows.len() == 2;
+            let cost = (first(a).home != Home::Weight, written(a) || written(b), bytes(a) + bytes(b));
+            (can_share && cost.2 <= limit / 2).then_some(cost)
+        };
+        let pairs = (0..slots.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        let Some((_, (kept, merged))) = pairs.filter_map(|pair| Some((cost(&pair)?, pair))).min() else {
+            let (count, name) = (slots.len(), &target.name);
+            bail!(Limit, "its operands need {count} bindings of {limit} bytes, and the target {name} has {available}");
+        };
+        let merged = slots.remove(merged);
+        slots[kept].parts.extend(merged.parts);
+    }
+    Ok(slots)
+}

@@ -1,0 +1,106 @@
+//! The Tera expressions in `ops.def`, and the names that they and templates can see.
+
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use tera::{Context, Tera, Value};
+use toml::Spanned;
+
+use super::{Source, engine, explain, instrument};
+use crate::{Error, Result};
+
+/// Named values for expressions and templates. Cloning one is cheap.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    pub(super) context: Context,
+    pub(super) names: Vec<Arc<str>>,
+}
+
+impl Scope {
+    pub fn of(values: &serde_json::Map<String, serde_json::Value>) -> Scope {
+        let mut scope = Scope::default();
+        values.iter().for_each(|(name, value)| scope.set(name, value));
+        scope
+    }
+
+    pub fn values_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> serde_json::Map<String, serde_json::Value> {
+        names.map(|name| (name.clone(), serde_json::json!(self.context.get(name)))).collect()
+    }
+
+    pub fn set(&mut self, name: &str, value: &impl Serialize) {
+        if !self.context.contains_key(name) {
+            self.names.push(name.into());
+        }
+        self.context.insert(name.to_owned(), value);
+    }
+}
+
+/// An expression, compiled on first use. A number, a boolean or a list may stand in place of its text.
+#[derive(Debug)]
+pub(crate) struct Expression {
+    text: String,
+    offset: usize,
+    compiled: OnceLock<Result<Tera, tera::Error>>,
+}
+
+impl<'de> Deserialize<'de> for Expression {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Spanned::<toml::Value>::deserialize(deserializer)?;
+        Ok(Expression::new(spelling(value.get_ref()), value.span().start))
+    }
+}
+
+fn spelling(value: &toml::Value) -> String {
+    match value {
+        toml::Value::String(text) => text.clone(),
+        toml::Value::Array(items) => format!("[{}]", items.iter().map(spelling).collect::<Vec<_>>().join(", ")),
+        other => other.to_string(),
+    }
+}
+
+impl Expression {
+    /// `offset` is where it stands in its file.
+    pub fn new(text: String, offset: usize) -> Expression {
+        Expression { text, offset, compiled: OnceLock::new() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn compile(&self, file: &Source, scope: &Scope) -> Result<&Tera> {
+        let compiled = self.compiled.get_or_init(|| {
+            let mut tera = engine::new();
+            let template = format!("{{{{ ( {} ) | result }}}}", instrument::expression(&self.text));
+            tera.add_raw_template("", &template).map(|()| tera)
+        });
+        compiled.as_ref().map_err(|failure| self.error(file, explain(failure, scope).message))
+    }
+
+    /// Fails if the expression is not well formed.
+    pub fn check(&self, file: &Source) -> Result<()> {
+        self.compile(file, &Scope::default()).map(drop)
+    }
+
+    pub fn evaluate<T: DeserializeOwned>(&self, file: &Source, scope: &Scope) -> Result<T> {
+        let value = self.value(file, scope)?;
+        let typed = serde_json::to_value(&value).and_then(serde_json::from_value);
+        typed.map_err(|cause| self.error(file, format!("`{}` gives {value}: {cause}", self.text)))
+    }
+
+    pub fn holds(&self, file: &Source, scope: &Scope) -> Result<bool> {
+        Ok(self.value(file, scope)?.is_truthy())
+    }
+
+    fn value(&self, file: &Source, scope: &Scope) -> Result<Value> {
+        let tera = self.compile(file, scope)?;
+        engine::begin();
+        tera.render("", &scope.context).map_err(|failure| self.error(file, explain(&failure, scope).message))?;
+        let value = engine::take_result().filter(|value| !value.is_undefined());
+        value.ok_or_else(|| self.error(file, format!("`{}` has no value", self.text)))
+    }
+
+    pub fn error(&self, file: &Source, message: impl std::fmt::Display) -> Error {
+        file.error(file.line_at(self.offset), message)
+    }
+}

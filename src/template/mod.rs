@@ -1,0 +1,196 @@
+//! Tera templates that render to GLSL and remember where each line came from.
+
+mod engine;
+mod expression;
+mod instrument;
+mod source;
+
+use std::{collections::BTreeMap, io, sync::Arc};
+
+use tera::{ErrorKind, Tera};
+
+pub(crate) use expression::{Expression, Scope};
+pub(crate) use source::{Source, suggestion};
+
+use crate::{Error, Result};
+
+/// The most text that one rendering may produce, markers included.
+const MAX_OUTPUT: usize = 8 << 20;
+
+/// A line of rendered text.
+#[derive(Clone, Debug)]
+pub(crate) struct Line {
+    pub text: String,
+    /// The path of the source that it came from, and the line there.
+    pub origin: Option<(Arc<str>, usize)>,
+}
+
+/// Templates by name: the path below their op folder, with `/` between its parts.
+#[derive(Clone, Debug)]
+pub(crate) struct Templates {
+    tera: Tera,
+    sources: BTreeMap<String, Arc<Source>>,
+}
+
+impl Templates {
+    pub fn new() -> Templates {
+        Templates { tera: engine::new(), sources: BTreeMap::new() }
+    }
+
+    /// Adds or replaces templates, which may include one another.
+    pub fn add(&mut self, sources: Vec<(String, Arc<Source>)>) -> Result<()> {
+        self.sources.extend(sources.iter().cloned());
+        sources.iter().try_for_each(|(_, source)| self.check_includes(source))?;
+        let texts = sources.iter().map(|(name, source)| (name, instrument::template(&source.path, &source.text)));
+        self.tera.add_raw_templates(texts).map_err(|failure| self.report(&failure, &Scope::default(), None))
+    }
+
+    pub fn source(&self, name: &str) -> Option<&Arc<Source>> {
+        self.sources.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.sources.keys()
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.sources.values()
+    }
+
+    /// `source`, and the templates that it may include, however deep.
+    pub fn with_includes<'a>(&'a self, source: &'a Source) -> Vec<&'a Source> {
+        let mut found = vec![source];
+        let mut next = 0;
+        while let Some(&source) = found.get(next) {
+            for included in includes(source).filter_map(|(_, name)| self.sources.get(name)) {
+                if !found.iter().any(|seen| seen.path == included.path) {
+                    found.push(included);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    pub fn render(&self, name: &str, scope: &Scope) -> Result<Vec<Line>> {
+        ensure!(self.sources.contains_key(name), Template, "no template is named {name:?}{}", self.nearest(name));
+        self.collect(scope, None, |output| self.tera.render_to(name, &scope.context, output))
+    }
+
+    /// Renders a template that is in no folder; it can include those that are.
+    pub fn render_source(&self, source: &Source, scope: &Scope) -> Result<Vec<Line>> {
+        self.check_includes(source)?;
+        let text = instrument::template(&source.path, &source.text);
+        self.collect(scope, Some(source), |output| self.tera.render_str_to(&text, &scope.context, false, output))
+    }
+
+    fn collect(
+        &self,
+        scope: &Scope,
+        unnamed: Option<&Source>,
+        render: impl FnOnce(&mut Bounded) -> tera::TeraResult<()>,
+    ) -> Result<Vec<Line>> {
+        let mut output = Bounded(Vec::new());
+        engine::begin();
+        render(&mut output).map_err(|failure| self.report(&failure, scope, unnamed))?;
+        Ok(lines(&String::from_utf8_lossy(&output.0)))
+    }
+
+    fn nearest(&self, name: &str) -> String {
+        suggestion(name, self.sources.keys())
+    }
+
+    /// Only loaded templates can be included, so no include leaves the op folders.
+    fn check_includes(&self, source: &Source) -> Result<()> {
+        for (line, name) in includes(source) {
+            let Some(included) = self.sources.get(name) else {
+                let rule = "an include names a .comp or .glsl file by its path below an op folder";
+                return Err(source.error(line, format!("no template is named {name:?} ({rule}){}", self.nearest(name))));
+            };
+            if self.with_includes(included).iter().any(|reached| reached.path == source.path) {
+                return Err(source.error(line, "this template ends up including itself"));
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, failure: &tera::Error, scope: &Scope, unnamed: Option<&Source>) -> Error {
+        let Explanation { message, place } = explain(failure, scope);
+        let source = place.as_ref().and_then(|(name, _)| self.sources.get(name)).map(Arc::as_ref).or(unnamed);
+        match (source, place) {
+            (Some(source), Some((_, line))) => source.error(line, message),
+            _ => error!(Template, "{message}"),
+        }
+    }
+}
+
+/// The line and the name of each `{% include ".." %}`.
+fn includes(source: &Source) -> impl Iterator<Item = (usize, &str)> {
+    source.text.match_indices("{%").filter_map(|(at, _)| {
+        let before = &source.text[..at];
+        let quoted = source.text[at + 2..].trim_start_matches('-').trim_start().strip_prefix("include")?.trim_start();
+        let name = quoted.strip_prefix(['"', '\''])?.split(['"', '\'']).next()?;
+        (before.rfind("{#") <= before.rfind("#}")).then(|| (source.line_at(at), name))
+    })
+}
+
+struct Explanation {
+    message: String,
+    /// A template's name and a line in it.
+    place: Option<(String, usize)>,
+}
+
+fn explain(failure: &tera::Error, scope: &Scope) -> Explanation {
+    let (message, place) = match failure.kind() {
+        ErrorKind::SyntaxError(report) | ErrorKind::RenderingError(report) => {
+            (report.message().to_owned(), Some((report.filename().to_owned(), report.span().start_line)))
+        }
+        ErrorKind::Io(_) => (format!("the template renders over {} MiB; loop in GLSL instead", MAX_OUTPUT >> 20), None),
+        other => {
+            // Unknown filters and functions come as a finished report, which quotes the instrumented text.
+            let report = other.to_string();
+            let place = report.lines().find_map(|line| {
+                let mut parts = line.trim_start().strip_prefix("--> ")?.rsplitn(3, ':').skip(1);
+                let line = parts.next()?.parse().ok()?;
+                Some((parts.next()?.to_owned(), line))
+            });
+            (report.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned(), place)
+        }
+    };
+    let unknown = engine::unknown_root(&message);
+    let rewritten = unknown.map(|name| format!("`{name}` is not in the context{}", suggestion(name, &scope.names)));
+    Explanation { message: rewritten.unwrap_or(message), place }
+}
+
+/// Takes the markers out of rendered text. A line comes from its last marker, or else from the one before.
+fn lines(text: &str) -> Vec<Line> {
+    let mut origin: Option<(Arc<str>, usize)> = None;
+    let line = |marked: &str| {
+        let mut text = String::with_capacity(marked.len());
+        for (index, piece) in marked.split(instrument::MARK).enumerate() {
+            if index % 2 == 0 {
+                text.push_str(piece);
+            } else if let Some((path, line)) = instrument::parse_marker(piece) {
+                origin = Some((path.into(), line));
+            }
+        }
+        text.truncate(text.trim_end().len());
+        Line { text, origin: origin.clone() }
+    };
+    text.lines().map(line).collect()
+}
+
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.len() + bytes.len() <= MAX_OUTPUT {
+            true => self.0.write(bytes),
+            false => Err(io::ErrorKind::FileTooLarge.into()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

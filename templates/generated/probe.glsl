@@ -1,0 +1,4 @@
+{# Compiles only if shaderc knows `extension`. -#}
+#version 450
+#extension {{ extension }} : require
+void main() {}

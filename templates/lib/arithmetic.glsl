@@ -1,0 +1,56 @@
+{# Arithmetic under names that every type has, emulated integers included. #}
+#define KS_INFINITY uintBitsToFloat(0x7f800000u)
+#define KS_NAN uintBitsToFloat(0x7fc00000u)
+
+// By the bits, as a driver that assumes finite numbers would drop isnan.
+bool ks_isnan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+bool ks_isinf(float x) { return (floatBitsToUint(x) & 0x7fffffffu) == 0x7f800000u; }
+bool ks_isfinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
+float ks_copysign(float size, float sign) {
+    return uintBitsToFloat(floatBitsToUint(size) & 0x7fffffffu | floatBitsToUint(sign) & 0x80000000u);
+}
+
+{% if with.float64 %}
+bool ks_isfinite(double x) { return (unpackDouble2x32(x).y & 0x7ff00000u) != 0x7ff00000u; }
+bool ks_isinf(double x) { return (unpackDouble2x32(x) & uvec2(~0u, 0x7fffffffu)) == uvec2(0u, 0x7ff00000u); }
+bool ks_isnan(double x) { return !ks_isfinite(x) && !ks_isinf(x); }
+{% endif %}
+
+{% for type in [...reals, "int", "uint"] %}
+{{ type }} ks_add({{ type }} a, {{ type }} b) { return a + b; }
+{{ type }} ks_sub({{ type }} a, {{ type }} b) { return a - b; }
+{{ type }} ks_mul({{ type }} a, {{ type }} b) { return a * b; }
+{{ type }} ks_neg({{ type }} x) { return -x; }
+bool ks_less({{ type }} a, {{ type }} b) { return a < b; }
+{% endfor %}
+
+{% for real in reals %}
+// A NaN wins, as in NumPy.
+{{ real }} ks_min({{ real }} a, {{ real }} b) { return ks_isnan(a) ? a : ks_isnan(b) ? b : min(a, b); }
+{{ real }} ks_max({{ real }} a, {{ real }} b) { return ks_isnan(a) ? a : ks_isnan(b) ? b : max(a, b); }
+{% endfor %}
+bool ks_min(bool a, bool b) { return a && b; }
+bool ks_max(bool a, bool b) { return a || b; }
+
+// GLSL allows 2.5 units of error, so that floor(6 / 3) could be 1. One correction by the exact remainder ends that;
+// the factors are cut in halves because fma need not be fused.
+float ks_div(float a, float b) {
+    float scale = abs(b) > 1e30 ? 1.0 / 65536.0 : 1.0;
+    precise vec2 operands = vec2(a, b) * scale;
+    precise float quotient = operands.x / operands.y;
+    precise vec2 high = uintBitsToFloat(floatBitsToUint(vec2(quotient, operands.y)) & 0xfffff000u);
+    precise vec2 low = vec2(quotient, operands.y) - high;
+    precise float rest = operands.x - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
+    precise float corrected = quotient + rest / operands.y;
+    return ks_isfinite(corrected) && abs(operands.x) > 1e-25 && quotient != 0.0 ? corrected : quotient;
+}
+{% if with.float64 %}
+double ks_div(double a, double b) { return a / b; }
+{% endif %}
+
+// Integers divide toward zero, and by zero give zero.
+uint ks_div(uint a, uint b) { return b == 0u ? 0u : a / max(b, 1u); }
+int ks_div(int a, int b) {
+    int size = int(ks_div(uint(abs(a)), uint(abs(b))));
+    return (a < 0) == (b < 0) ? size : -size;
+}

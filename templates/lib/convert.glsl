@@ -1,0 +1,51 @@
+{# `ks_to_TYPE(x)` converts any value. Floats are cut toward zero, integers wrap, and narrow floats round. #}
+{% for type in [...reals, "int", "uint", "bool"] %}
+float ks_to_f32({{ type }} x) { return float(x); }
+bool ks_to_bool({{ type }} x) { return bool(x){{ " || ks_isnan(x)" if type in reals else "" }}; }
+uint ks_to_u32({{ type }} x) { return {{ "x < 0.0 ? uint(int(x)) : " if type in reals else "" }}uint(x); }
+{% if with.float64 %}
+double ks_to_f64({{ type }} x) { return double(x); }
+{% endif %}
+{% endfor %}
+
+{% if with.int64 %}
+ks_u64 ks_to_u64(int x) { return ks_decode_u64(uvec2(x, x >> 31)); }
+ks_u64 ks_to_u64(uint x) { return ks_decode_u64(uvec2(x, 0u)); }
+ks_u64 ks_to_u64(bool x) { return ks_decode_u64(uvec2(x, 0u)); }
+{% for real in reals %}
+ks_u64 ks_to_u64({{ real }} x) {
+    {{ real }} high = floor(abs(x) * (1.0 / 4294967296.0));
+    ks_u64 size = ks_decode_u64(uvec2(abs(x) - high * 4294967296.0, high));
+    return x < 0.0 ? ks_neg(size) : size;
+}
+{% endfor %}
+
+{% for wide in wides %}
+ks_u64 ks_to_u64(ks_{{ wide }} x) { return ks_decode_u64(ks_encode_{{ wide }}(x)); }
+uint ks_to_u32(ks_{{ wide }} x) { return ks_encode_{{ wide }}(x).x; }
+bool ks_to_bool(ks_{{ wide }} x) { return ks_encode_{{ wide }}(x) != uvec2(0u); }
+{% endfor %}
+#define ks_to_i64(x) ks_decode_i64(ks_encode_u64(ks_to_u64(x)))
+
+// The top 32 bits, with any lower ones noted in the last of them, round as all 64 would.
+float ks_to_f32(ks_u64 x) {
+    uvec2 bits = ks_encode_u64(x);
+    if (bits.y == 0u) return float(bits.x);
+    int spare = 31 - findMSB(bits.y);
+    return ldexp(float(bits.y << spare | bits.x >> 1 >> (31 - spare) | uint(bits.x << spare != 0u)), 32 - spare);
+}
+
+float ks_to_f32(ks_i64 x) { return (ks_is_negative(x) ? -1.0 : 1.0) * ks_to_f32(ks_magnitude(x)); }
+{% if with.float64 %}
+double ks_to_f64(ks_u64 x) { return double(ks_encode_u64(x).y) * 4294967296.0lf + double(ks_encode_u64(x).x); }
+double ks_to_f64(ks_i64 x) { return (ks_is_negative(x) ? -1.0lf : 1.0lf) * ks_to_f64(ks_magnitude(x)); }
+{% endif %}
+{% endif %}
+
+#define ks_to_i32(x) int(ks_to_u32(x))
+{% for type in ["i8", "u8", "i16", "u16"] %}
+#define ks_to_{{ type }}(x) ks_wrap_{{ type }}(ks_to_u32(x))
+{% endfor %}
+{% for type in ["f16", "bf16"] %}
+#define ks_to_{{ type }}(x) ks_decode_{{ type }}(ks_encode_{{ type }}(ks_to_f32(x)))
+{% endfor %}

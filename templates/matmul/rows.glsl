@@ -1,0 +1,13 @@
+{# The left factor of a plain product. patches.glsl defines the same names for a convolution. #}
+#define Row uint
+#define A_PITCH a_STRIDE{{ a.rank - 2 }}
+
+Row find_row(uint start, uint m) {
+    return start + m * A_PITCH;
+}
+
+// Where element `k` of a row lies, or false if it is a zero that no memory holds.
+bool find_element(Row row, uint k, out uint at) {
+    at = row + k;
+    return true;
+}

@@ -1,0 +1,49 @@
+{# What every product kernel shares: BATCH products of M by K and K by N, in tiles of BM by BN. K is cut into PARTS
+   stretches of whole steps of BK, whose sums lie one after another in `y`. #}
+{% if op == "ks.Conv" %}
+{% include "matmul/patches.glsl" %}
+{% else %}
+{% include "matmul/rows.glsl" %}
+{% endif %}
+
+{% set b_stride = "b_STRIDE" ~ (b.rank - 2) %}
+#define B_PITCH {{ b_stride }}
+
+// The workgroup's tile: where its matrices start, its corner, and its stretch of K.
+uint a_start, b_start, y_start, top, left, k_start, k_end;
+
+void find_tile() {
+    uint down = ks_ceil_div(M, BM), across = ks_ceil_div(N, BN);
+    uint tile = GROUP_INDEX % (down * across), product = GROUP_INDEX / (down * across);
+    // Tiles that run together form a block rather than a line, and so share more of the cache.
+    const uint BAND = 8u;
+    uint band = tile / (BAND * across) * BAND, height = min(BAND, down - band);
+    top = (band + tile % (BAND * across) % height) * BM;
+    left = tile % (BAND * across) / height * BN;
+
+    uint stretch = ks_ceil_div(K, PARTS * BK) * BK;
+    k_start = PARTS == 1u ? 0u : min(product / BATCH * stretch, K);
+    k_end = PARTS == 1u ? K : min(k_start + stretch, K);
+    y_start = product * M * N;
+    a_start = a_OFFSET;
+    b_start = b_OFFSET;
+{% for axis in range(end=b.rank - 2) | reverse %}
+    a_start += product % b_DIM{{ axis }} * a_STRIDE{{ axis }};
+    b_start += product % b_DIM{{ axis }} * b_STRIDE{{ axis }};
+    product /= b_DIM{{ axis }};
+{% endfor %}
+}
+
+{% if y.class == "float" %}
+// Stores four neighbours in a row of the result, or those of them that exist.
+void store_run(uint m, uint n, {{ y.glsl4 }} sums) {
+    if (m >= M || n >= N) return;
+{% if N.multiple_of >= 4 %}
+    store4_y(y_start + m * N + n, sums);
+{% else %}
+    [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
+        if (n + lane < N) store_y(y_start + m * N + n + lane, sums[lane]);
+    }
+{% endif %}
+}
+{% endif %}

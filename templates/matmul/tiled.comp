@@ -1,0 +1,65 @@
+// A product of float matrices on any device. Each thread keeps TM rows by TN columns of sums in registers.
+layout(local_size_x = THREADS) in;
+
+{% include "matmul/tile.glsl" %}
+
+#define Chunk vec4
+#define READ_A read4_a
+#define READ_B read4_b
+{% if attrs.b_transposed %}
+// A thread's four columns are staged far apart, so that neighbouring threads read neighbouring rows.
+#define B_STAGED_ROW(n) ((n) % 4u * (BN / 4u) + (n) / 4u)
+{% else %}
+#define B_STAGED_ROW(k) (k)
+{% endif %}
+const uint CHUNK = 4u;
+
+Chunk keep(Chunk chunk, uint count) {
+    return mix(vec4(0.0), chunk, lessThan(uvec4(0u, 1u, 2u, 3u), uvec4(count)));
+}
+
+{% include "matmul/staging.glsl" %}
+
+// A thread's rows are DOWN apart, and its runs of four columns ACROSS apart.
+const uint DOWN = BM / TM, ACROSS = BN / TN, RUNS = TN / 4u;
+vec4 sums[TM][RUNS];
+uint first_row, first_run;
+
+void multiply(uint base) {
+    [[unroll]] for (uint chunk = 0u; chunk < ROW_CHUNKS; chunk++) {
+        // By k, then by column.
+        mat4 rights[RUNS];
+        [[unroll]] for (uint j = 0u; j < RUNS; j++) {
+            uint run = first_run + j * ACROSS;
+            [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
+                rights[j][lane] = staged[base + A_SIZE + {{ "(lane * (BN / 4u) + run) * B_ROW + chunk" if attrs.b_transposed else "(4u * chunk + lane) * B_ROW + run" }}];
+            }
+{% if attrs.b_transposed %}
+            rights[j] = transpose(rights[j]);
+{% endif %}
+        }
+        [[unroll]] for (uint i = 0u; i < TM; i++) {
+            vec4 lefts = staged[base + (first_row + i * DOWN) * A_ROW + chunk];
+            [[unroll]] for (uint k = 0u; k < 4u; k++) {
+                [[unroll]] for (uint j = 0u; j < RUNS; j++) sums[i][j] = fma(vec4(lefts[k]), rights[j][k], sums[i][j]);
+            }
+        }
+    }
+}
+
+void main() {
+    find_tile();
+    // Threads go in blocks of eight across, so that a subgroup reads few distinct chunks of either factor.
+    const uint BLOCK = min(ACROSS, 8u);
+    first_row = gl_LocalInvocationIndex / BLOCK % DOWN;
+    first_run = gl_LocalInvocationIndex / (BLOCK * DOWN) * BLOCK + gl_LocalInvocationIndex % BLOCK;
+    [[unroll]] for (uint i = 0u; i < TM; i++) {
+        [[unroll]] for (uint j = 0u; j < RUNS; j++) sums[i][j] = vec4(0.0);
+    }
+    multiply_all_steps();
+    [[unroll]] for (uint i = 0u; i < TM; i++) {
+        [[unroll]] for (uint j = 0u; j < RUNS; j++) {
+            store_run(top + first_row + i * DOWN, left + 4u * (first_run + j * ACROSS), sums[i][j]);
+        }
+    }
+}
