@@ -171,7 +171,10 @@ impl Builder<'_> {
                 (None, Some(Attr::Ints(values))) => Some(self.list(values.iter().copied())?),
                 (None, None) if op.attrs.contains_key(name) => None,
                 _ => {
-                    return Err(at_graph(format!("`{name}` is neither an input of {} nor a number attribute", op.name)));
+                    return Err(at_graph(format!(
+                        "`{name}` is neither an input of {} nor a number attribute",
+                        op.name
+                    )));
                 }
             });
         }

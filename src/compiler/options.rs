@@ -78,6 +78,12 @@ impl Options {
         self
     }
 
+    /// Makes sizes push constants. Near shapes then share shaders and pipelines, which run a little slower.
+    pub fn pushed_sizes(mut self) -> Options {
+        self.push_sizes = true;
+        self
+    }
+
     /// Keeps each kernel's context and GLSL, for [`Compiled::kernels`](super::Compiled::kernels).
     pub fn keep_sources(mut self) -> Options {
         self.dump = true;

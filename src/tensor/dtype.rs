@@ -89,7 +89,8 @@ impl DType {
         })
     }
 
-    pub(crate) fn is_float(self) -> bool {
+    /// Whether it is f16, bf16, f32 or f64.
+    pub fn is_float(self) -> bool {
         matches!(self, F32 | F16 | BF16 | F64)
     }
 

@@ -1,7 +1,11 @@
 //! The integration tests, in one binary because each binary costs a link.
 
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod harness;
 mod inspect_module;
 mod modules;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod ops;
 #[cfg(feature = "runtime")]
 mod running;
 mod spirv;

@@ -1,0 +1,3 @@
+//! Each family of ops against naive references.
+
+mod products;

@@ -1,0 +1,84 @@
+//! Matrix products and convolution.
+
+use kernsmith::DType::{self, BF16, F16, F32, F64, I32, I64};
+use proptest::{prelude::*, sample::select};
+
+use crate::harness::{Case, flat, indices, random, seeded, tensor};
+
+fn size() -> impl Strategy<Value = usize> {
+    select(vec![1, 2, 3, 8, 17, 32, 41, 64, 72, 130])
+}
+
+fn float() -> impl Strategy<Value = DType> {
+    select(vec![F16, F16, F16, F32, F32, BF16, F64])
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
+
+    #[test]
+    fn matmul(
+        dtype in prop_oneof![4 => float(), 1 => select(vec![I32, I64])],
+        (m, n, k) in (size(), size(), size()),
+        batches in select(vec![[&[][..], &[], &[]], [&[3], &[], &[3]], [&[2, 1], &[3], &[2, 3]]]),
+        is_weight: bool,
+    ) {
+        let [a_shape, b_shape, shape] = [(0, [m, k]), (1, [k, n]), (2, [m, n])].map(|(at, matrix)| [batches[at], &matrix].concat());
+        let (a, b) = (random(dtype, &a_shape, 1), random(dtype, &b_shape, 2));
+        let (left, right) = (a.to_f64(), b.to_f64());
+        let sums = indices(&shape).map(|index| {
+            let [batch @ .., row, column] = &index[..] else { unreachable!() };
+            let factor = |values: &[f64], shape: &[usize], at: [usize; 2]| values[flat(shape, &[batch, &at].concat())];
+            (0..k).map(|k| factor(&left, &a_shape, [*row, k]) * factor(&right, &b_shape, [k, *column])).sum()
+        });
+        let case = Case::new("MatMul").input(&a);
+        if is_weight { case.constant(&b) } else { case.input(&b) }.check(&[tensor(dtype, &shape, sums)]);
+    }
+
+    #[test]
+    fn conv(
+        dtype in float(),
+        (groups, depth, filters) in (1..4usize, select(vec![1, 1, 3, 8, 16]), select(vec![1, 1, 4, 9, 40])),
+        // Size, kernel, stride, dilation, and the padding before and after.
+        axes in prop::collection::vec([5..9usize, 1..4usize, 1..4usize, 1..3usize, 0..3usize, 0..3usize], 1..4),
+    ) {
+        let each = |field: usize| axes.iter().map(|axis| axis[field]).collect::<Vec<_>>();
+        let output = axes.iter().map(|[size, kernel, stride, dilation, before, after]| {
+            (size + before + after - (kernel - 1) * dilation - 1) / stride + 1
+        });
+        let x_shape = [vec![2, groups * depth], each(0)].concat();
+        let w_shape = [vec![groups * filters, depth], each(1)].concat();
+        let shape = [vec![2, groups * filters], output.collect()].concat();
+        let (x, w, bias) = (random(dtype, &x_shape, 1), random(dtype, &w_shape, 2), random(dtype, &w_shape[..1], 3));
+        let (image, weights, biases) = (x.to_f64(), w.to_f64(), bias.to_f64());
+        let taps: Vec<_> = indices(&w_shape[1..]).collect();
+        let sums = indices(&shape).map(|index| {
+            let products = taps.iter().enumerate().filter_map(|(number, tap)| {
+                let mut at = index[0] * x_shape[1] + index[1] / filters * depth + tap[0];
+                for (k, [size, _, stride, dilation, before, _]) in axes.iter().enumerate() {
+                    let place = (index[k + 2] * stride + tap[k + 1] * dilation).checked_sub(*before)?;
+                    at = at * size + Some(place).filter(|place| place < size)?;
+                }
+                Some(image[at] * weights[index[1] * taps.len() + number])
+            });
+            biases[index[1]] + products.sum::<f64>()
+        });
+        let case = Case::new("Conv").input(&x).constant(&w).constant(&bias).attr("group", groups);
+        let case = case.attr("strides", each(2)).attr("dilations", each(3)).attr("pads", [each(4), each(5)].concat());
+        case.check(&[tensor(dtype, &shape, sums)]);
+    }
+}
+
+#[test]
+fn long_sums_are_split_and_added() {
+    for dtype in [F16, F32, I32] {
+        let (a, b) = (random(dtype, &[5, 40_001], 1), random(dtype, &[3, 40_001], 2));
+        let (left, right) = (a.to_f64(), b.to_f64());
+        let dot = |at: Vec<usize>| (0..40_001).map(|k| left[at[0] * 40_001 + k] * right[at[1] * 40_001 + k]).sum();
+        Case::new("Gemm").input(&a).input(&b).attr("transB", 1).check(&[tensor(
+            dtype,
+            &[5, 3],
+            indices(&[5, 3]).map(dot),
+        )]);
+    }
+}
