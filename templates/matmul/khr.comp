@@ -13,7 +13,7 @@ Fragment(float, FM, FN, Accumulator) sums[ROWS][COLS];
 uint part_top, part_left;
 
 void multiply(uint base) {
-    [[unroll]] for (uint k = 0u; k < BK; k += FK) {
+    STEP_LOOP for (uint k = 0u; k < BK; k += FK) {
         Fragment(float16_t, FM, FK, A) lefts[ROWS];
         [[unroll]] for (uint i = 0u; i < ROWS; i++) {
             coopMatLoad(lefts[i], staged, base + (part_top + i * FM) * A_ROW + k / CHUNK, A_ROW, gl_CooperativeMatrixLayoutRowMajor);

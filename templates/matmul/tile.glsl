@@ -6,8 +6,9 @@
 {% include "matmul/rows.glsl" %}
 {% endif %}
 
-{% set b_stride = "b_STRIDE" ~ (b.rank - 2) %}
-#define B_PITCH {{ b_stride }}
+#define B_PITCH b_STRIDE{{ b.rank - 2 }}
+// Unrolling a step pays for its compile time only where there is much work.
+#define STEP_LOOP [[{{ "unroll" if BATCH.max * M.max * N.max * K.max > 16777216 else "dont_unroll" }}]]
 
 // The workgroup's tile: where its matrices start, its corner, and its stretch of K.
 uint a_start, b_start, y_start, top, left, k_start, k_end;

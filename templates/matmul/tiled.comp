@@ -26,7 +26,7 @@ vec4 sums[TM][RUNS];
 uint first_row, first_run;
 
 void multiply(uint base) {
-    [[unroll]] for (uint chunk = 0u; chunk < ROW_CHUNKS; chunk++) {
+    STEP_LOOP for (uint chunk = 0u; chunk < ROW_CHUNKS; chunk++) {
         // By k, then by column.
         mat4 rights[RUNS];
         [[unroll]] for (uint j = 0u; j < RUNS; j++) {
