@@ -56,6 +56,9 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
         ("mod", &[Int(a), Int(b)]) if fmod() => Int(a.checked_rem(b)?),
         ("mod", &[Int(a), Int(b)]) => Int((a.checked_rem(b)? + b) % b),
         ("pow", &[Int(a), Int(b)]) => Int(a.wrapping_pow(b.try_into().ok()?)),
+        ("pow", &[Int(a), Float(b)]) => Float((a as f64).powf(b)),
+        ("relu", &[Int(x)]) => Int(x.max(0)),
+        ("sign", &[Int(x)]) => Int(x.signum()),
         ("neg", &[Int(x)]) => Int(-x),
         ("abs", &[Int(x)]) => Int(x.abs()),
         ("add", &[Float(a), Float(b)]) => Float(a + b),
@@ -70,6 +73,21 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
         ("ceil", &[Float(x)]) => Float(x.ceil()),
         ("round", &[Float(x)]) => Float(x.round_ties_even()),
         ("sqrt", &[Float(x)]) => Float(x.sqrt()),
+        ("relu", &[Float(x)]) => Float(if x < 0.0 { 0.0 } else { x }),
+        ("sign", &[Float(x)]) => Float(if x == 0.0 { x } else { x.signum() }),
+        ("exp", &[Float(x)]) => Float(x.exp()),
+        ("log", &[Float(x)]) => Float(x.ln()),
+        ("clip", &[x, ref bounds @ ..]) => {
+            let mut bounds = bounds.iter().copied();
+            let mut bound = |position: usize, name: &str| match args.optional(position) {
+                Some(_) => bounds.next(),
+                None => {
+                    args.float(name).ok().map(|bound| if let Int(_) = x { Int(bound as i128) } else { Float(bound) })
+                }
+            };
+            let raised = bound(1, "min").map_or(Some(x), |low| evaluate("max", args, &[x, low]))?;
+            bound(2, "max").map_or(Some(raised), |high| evaluate("min", args, &[raised, high]))?
+        }
         ("reciprocal", &[Float(x)]) => Float(x.recip()),
         _ => return None,
     })

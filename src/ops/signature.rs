@@ -11,7 +11,7 @@ use crate::{
     template::suggestion,
 };
 
-/// `x` is required, `x?` optional, and `x...` takes all the remaining inputs, at least one.
+/// `x` is required, `x?` optional, and `x...` takes all the remaining inputs: at least one, unless it is `x...?`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Input {
@@ -24,7 +24,7 @@ impl TryFrom<String> for Input {
     type Error = String;
 
     fn try_from(text: String) -> Result<Input, String> {
-        let (optional, variadic) = (text.ends_with('?'), text.ends_with("..."));
+        let (optional, variadic) = (text.ends_with('?'), text.trim_end_matches('?').ends_with("..."));
         let name = text.trim_end_matches(['?', '.']);
         super::check_name(name)?;
         Ok(Input { name: name.to_owned(), optional, variadic })

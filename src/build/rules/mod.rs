@@ -4,6 +4,7 @@
 //! before the rule runs.
 
 mod constant;
+mod control;
 mod conv;
 mod index;
 mod matmul;
@@ -25,8 +26,17 @@ use crate::{
 type Rule = fn(&mut Builder, &Args) -> Result<Vec<ValueId>>;
 type Rules = &'static [(&'static str, Rule)];
 
-const FAMILIES: &[Rules] =
-    &[constant::RULES, conv::RULES, index::RULES, matmul::RULES, norm::RULES, pool::RULES, reduce::RULES, view::RULES];
+const FAMILIES: &[Rules] = &[
+    constant::RULES,
+    control::RULES,
+    conv::RULES,
+    index::RULES,
+    matmul::RULES,
+    norm::RULES,
+    pool::RULES,
+    reduce::RULES,
+    view::RULES,
+];
 
 pub(super) fn find(name: &str) -> Option<Rule> {
     FAMILIES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, rule)| *rule)
