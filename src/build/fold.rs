@@ -59,6 +59,9 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
         ("pow", &[Int(a), Float(b)]) => Float((a as f64).powf(b)),
         ("relu", &[Int(x)]) => Int(x.max(0)),
         ("sign", &[Int(x)]) => Int(x.signum()),
+        ("shift", &[Int(a), Int(b @ 0..64)]) => {
+            Int(if args.text("direction").ok()? == "LEFT" { a << b } else { a >> b })
+        }
         ("neg", &[Int(x)]) => Int(-x),
         ("abs", &[Int(x)]) => Int(x.abs()),
         ("add", &[Float(a), Float(b)]) => Float(a + b),
@@ -66,6 +69,7 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
         ("mul", &[Float(a), Float(b)]) => Float(a * b),
         ("div", &[Float(a), Float(b)]) => Float(a / b),
         ("mod", &[Float(a), Float(b)]) if fmod() => Float(a % b),
+        ("mod", &[Float(a), Float(b)]) if a >= 0.0 && b > 0.0 => Float(a.abs() % b),
         ("pow", &[Float(a), b]) => Float(a.powf(b.float())),
         ("neg", &[Float(x)]) => Float(-x),
         ("abs", &[Float(x)]) => Float(x.abs()),

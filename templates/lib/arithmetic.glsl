@@ -14,6 +14,10 @@ float ks_copysign(float size, float sign) {
 bool ks_isfinite(double x) { return (unpackDouble2x32(x).y & 0x7ff00000u) != 0x7ff00000u; }
 bool ks_isinf(double x) { return (unpackDouble2x32(x) & uvec2(~0u, 0x7fffffffu)) == uvec2(0u, 0x7ff00000u); }
 bool ks_isnan(double x) { return !ks_isfinite(x) && !ks_isinf(x); }
+double ks_copysign(double size, double sign) {
+    uvec2 bits = unpackDouble2x32(size);
+    return packDouble2x32(uvec2(bits.x, bits.y & 0x7fffffffu | unpackDouble2x32(sign).y & 0x80000000u));
+}
 {% endif %}
 
 {% for type in [...reals, "int", "uint"] %}
@@ -54,3 +58,24 @@ int ks_div(int a, int b) {
     int size = int(ks_div(uint(abs(a)), uint(abs(b))));
     return (a < 0) == (b < 0) ? size : -size;
 }
+
+{% for real in reals %}
+// The remainder with the sign of `a`, by long division. Each subtraction is exact, however large the quotient.
+{{ real }} ks_rem({{ real }} a, {{ real }} b) {
+    if (!ks_isfinite(a) || ks_isnan(b) || b == 0.0) return KS_NAN;
+    precise {{ real }} rest = abs(a), multiple = abs(b);
+    if (rest < multiple) return a;
+    while (multiple <= rest - multiple) multiple *= 2.0;
+    for (; multiple >= abs(b); multiple *= 0.5) {
+        if (rest >= multiple) rest -= multiple;
+    }
+    return ks_copysign(rest, a);
+}
+
+// The remainder with the sign of `b`.
+{{ real }} ks_mod({{ real }} a, {{ real }} b) {
+    {{ real }} rest = ks_rem(a, b);
+    return ks_copysign(rest != 0.0 && (rest < 0.0) != (b < 0.0) ? rest + b : rest, b);
+}
+
+{% endfor %}

@@ -42,6 +42,15 @@ double ks_to_f64(ks_i64 x) { return (ks_is_negative(x) ? -1.0lf : 1.0lf) * ks_to
 {% endif %}
 {% endif %}
 
+{% if with.float64 %}
+// Of the floats around `x`, the one whose last bit is set. It rounds to a narrower type as `x` itself would.
+float ks_round_to_odd(double x) {
+    float nearest = float(x);
+    if (double(nearest) == x || !ks_isfinite(nearest)) return nearest;
+    return uintBitsToFloat(floatBitsToUint(nearest) - uint(abs(double(nearest)) > abs(x)) | 1u);
+}
+{% endif %}
+
 #define ks_to_i32(x) int(ks_to_u32(x))
 {% for type in ["i8", "u8", "i16", "u16"] %}
 #define ks_to_{{ type }}(x) ks_wrap_{{ type }}(ks_to_u32(x))

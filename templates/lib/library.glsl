@@ -17,5 +17,6 @@
 {% include "lib/integers.glsl" %}
 {% include "lib/convert.glsl" %}
 {% include "lib/math.glsl" %}
+{% include "lib/activations.glsl" %}
 {% include "lib/trigonometry.glsl" %}
 {% include "lib/group.glsl" %}

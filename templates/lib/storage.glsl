@@ -41,7 +41,7 @@ vec4 ks_decode4_bf16(uvec2 bits) { return uintBitsToFloat(ks_unpack16(bits) << 1
 uint ks_encode_bf16(float value) {
     uint bits = floatBitsToUint(value);
     bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
-    return (is_nan ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+    return (is_nan ? bits | uint((bits & 0x7f0000u) == 0u) << 22 : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 
 uvec2 ks_encode4_bf16(vec4 v) {
@@ -60,7 +60,8 @@ uint ks_encode_f16(float value) {
     uint bits = floatBitsToUint(value), size = bits & 0x7fffffffu;
     uint normal = min((size - 0x38000000u + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
     uint subnormal = uint(roundEven(uintBitsToFloat(min(size, 0x38800000u)) * 16777216.0));
-    return bits >> 16 & 0x8000u | (size > 0x7f800000u ? 0x7e00u : size < 0x38800000u ? subnormal : normal);
+    uint nan = 0x7e00u | size >> 13 & 0x1ffu;
+    return bits >> 16 & 0x8000u | (size > 0x7f800000u ? nan : size < 0x38800000u ? subnormal : normal);
 }
 
 uvec2 ks_encode4_f16(vec4 v) {

@@ -6,6 +6,7 @@
 mod constant;
 mod control;
 mod conv;
+mod elementwise;
 mod index;
 mod matmul;
 mod norm;
@@ -30,6 +31,7 @@ const FAMILIES: &[Rules] = &[
     constant::RULES,
     control::RULES,
     conv::RULES,
+    elementwise::RULES,
     index::RULES,
     matmul::RULES,
     norm::RULES,
