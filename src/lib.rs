@@ -6,6 +6,7 @@ mod error;
 pub mod cli;
 mod files;
 mod module;
+mod spelling;
 pub mod spirv;
 pub mod target;
 mod tensor;

@@ -63,7 +63,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
     for call in needed(&model.graph, outputs) {
         let label = label_of(call);
         builder.label = label.clone();
-        let blocked = !missing.is_empty() && reads(call).iter().any(|name| missing.contains(name));
+        let blocked = !missing.is_empty() && call.reads().iter().any(|name| missing.contains(name));
         match if blocked { builder.check_known(call) } else { builder.node(call) } {
             Ok(()) if !blocked => continue,
             Ok(()) => {}
@@ -109,25 +109,13 @@ fn refusal(causes: BTreeMap<String, Vec<Label>>) -> Error {
     )
 }
 
-/// The names that a node reads, in its subgraphs too.
-fn reads(call: &Call) -> Vec<&str> {
-    let mut names: Vec<&str> = call.inputs.iter().map(String::as_str).collect();
-    for attr in call.attrs.values() {
-        if let Attr::Graph(graph) = attr {
-            names.extend(graph.nodes.iter().flat_map(reads));
-            names.extend(graph.outputs.iter().map(|output| output.name.as_str()));
-        }
-    }
-    names
-}
-
 /// The nodes that `outputs` depend on, in order.
 fn needed<'a>(graph: &'a Subgraph, outputs: &'a [String]) -> Vec<&'a Call> {
     let mut wanted: HashSet<&str> = outputs.iter().map(String::as_str).collect();
     let mut calls = Vec::new();
     for call in graph.nodes.iter().rev() {
         if call.outputs.iter().any(|name| !name.is_empty() && wanted.contains(name.as_str())) {
-            wanted.extend(reads(call));
+            wanted.extend(call.reads());
             calls.push(call);
         }
     }

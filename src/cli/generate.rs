@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::compile::CompileArgs;
+use super::{compile::CompileArgs, print};
 use crate::{
     Compiler, ErrorKind, Model, Options, Result, Target,
     build::Bindings,
@@ -49,6 +49,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut options = self.outputs.iter().fold(self.compile.options()?, Options::output);
         options.dump = self.dump_asm || self.dump_dir.is_some();
+        print::reserve(self.out.as_deref());
         let model = self.model.as_deref().map(|path| Ok((path, Model::open(path)?))).transpose()?;
         let compiler =
             |target| self.compile.ops.compiler(target).map(|c| if self.strip { c.without_names() } else { c });

@@ -74,6 +74,7 @@ impl Command {
 ///
 /// Returns the exit status: 0, 1 for a failure or 2 for wrong usage, the last two with a message on stderr.
 pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    print::reserve(None);
     match Cli::try_parse_from(args).map(|cli| cli.command.run()) {
         Ok(Ok(())) => 0,
         Ok(Err(failure)) => {

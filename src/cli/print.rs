@@ -1,10 +1,14 @@
 //! Printing that survives a closed pipe, and that lets no name from a file drive the terminal.
 
-use std::io::{self, Write};
+use std::{
+    cell::Cell,
+    io::{self, Write},
+    path::Path,
+};
 
 use serde::Serialize;
 
-use crate::Result;
+use crate::{Result, files};
 
 /// A longer cell pushes the rest of its own row aside, and no other.
 const WIDEST_COLUMN: usize = 60;
@@ -19,9 +23,19 @@ macro_rules! note {
     ($($text:tt)+) => { $crate::cli::print::to_stderr(&format!($($text)+)) };
 }
 
+thread_local! {
+    static STDOUT_IS_RESERVED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Where a command's output `file` is stdout itself, sends what it prints to stderr.
+pub(super) fn reserve(file: Option<&Path>) {
+    STDOUT_IS_RESERVED.set(file.is_some_and(files::is_stdout));
+}
+
 /// Writes to stdout unchanged. A closed pipe is no failure: the command still writes its files and gives its verdict.
 pub(super) fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
-    let mut stdout = io::stdout().lock();
+    let mut stdout: Box<dyn Write> =
+        if STDOUT_IS_RESERVED.get() { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => bail!(Io, "cannot write to stdout: {cause}"),
         _ => Ok(()),

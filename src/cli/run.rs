@@ -23,6 +23,7 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        print::reserve(self.output.as_deref());
         let outputs = self.load.load()?.run()?;
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;

@@ -1,8 +1,8 @@
 //! A model as its file states it: names and attributes, with no types inferred and no op looked up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::Attrs;
+use super::{Attr, Attrs};
 use crate::{DType, Tensor};
 
 /// A model read from an ONNX file or a JSON graph.
@@ -23,6 +23,17 @@ pub struct Subgraph {
     pub(crate) constants: Vec<(String, Tensor)>,
     pub(crate) nodes: Vec<Call>,
     pub(crate) outputs: Vec<Declared>,
+}
+
+impl Subgraph {
+    /// Every definition of a name, repeats included, with the index of the node that makes it, if one does.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
+        let given = self.inputs.iter().map(|input| &input.name).chain(self.constants.iter().map(|(name, _)| name));
+        let nodes = self.nodes.iter().enumerate();
+        let made = nodes.flat_map(|(at, node)| node.outputs.iter().map(move |name| (name, Some(at))));
+        let all = given.map(|name| (name, None)).chain(made);
+        all.map(|(name, maker)| (name.as_str(), maker)).filter(|(name, _)| !name.is_empty())
+    }
 }
 
 /// A graph's input or output, with as much of its type as the file states.
@@ -52,6 +63,22 @@ pub(crate) struct Call {
     pub attrs: Attrs,
     /// In a function's body: attributes that take their value from the caller's attribute of the given name.
     pub forwarded: BTreeMap<String, String>,
+}
+
+impl Call {
+    /// Its inputs, and the names that its subgraphs take from around it.
+    pub fn reads(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
+        for attr in self.attrs.values() {
+            if let Attr::Graph(graph) = attr {
+                let local: HashSet<&str> = graph.definitions().map(|(name, _)| name).collect();
+                let outputs = graph.outputs.iter().map(|output| output.name.as_str());
+                let all = graph.nodes.iter().flat_map(Call::reads).chain(outputs);
+                names.extend(all.filter(|name| !local.contains(name)));
+            }
+        }
+        names
+    }
 }
 
 #[derive(Clone, Debug)]

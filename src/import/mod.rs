@@ -92,12 +92,3 @@ fn node_place(name: &str, op: &str, outputs: &[String]) -> String {
         _ => format!("node {name:?} ({op})"),
     }
 }
-
-/// The candidate that `word` is most likely a misspelling of.
-fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Comparing costs the product of two lengths.
-    let short = |text: &str| text.len() <= 100;
-    let candidates = candidates.into_iter().filter(|candidate| short(word) && short(candidate)).take(10_000);
-    let scored = candidates.map(|candidate| (strsim::jaro(&word.to_lowercase(), &candidate.to_lowercase()), candidate));
-    scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
-}

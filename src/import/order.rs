@@ -5,13 +5,11 @@ use std::{
     collections::{BinaryHeap, HashMap},
 };
 
-use super::{nearest, node_place};
+use super::node_place;
 use crate::{
     Result,
-    graph::{
-        Attr,
-        model::{Call, Subgraph},
-    },
+    graph::model::{Call, Subgraph},
+    spelling::nearest,
 };
 
 /// Each name that a graph defines, with the index of the node that makes it, if one does.
@@ -30,7 +28,7 @@ pub(super) fn sort(mut graph: Subgraph, scope: Scope) -> Result<Subgraph> {
     if scope == Scope::Outermost {
         check_reads(&graph, &defined)?;
     }
-    let makers = |node| reads(node).into_iter().filter_map(|name| *defined.get(name)?).collect();
+    let makers = |node: &Call| node.reads().into_iter().filter_map(|name| *defined.get(name)?).collect();
     let makers: Vec<Vec<usize>> = graph.nodes.iter().map(makers).collect();
     let order = topological_order(&makers).map_err(|on_cycle| {
         error!(Invalid, "{} depends on its own output; a graph may have no cycle", place(&graph.nodes[on_cycle]))
@@ -43,17 +41,9 @@ fn place(node: &Call) -> String {
     node_place(&node.name, &node.op, &node.outputs)
 }
 
-/// Every definition of a name, repeats included.
-fn each_definition(graph: &Subgraph) -> impl Iterator<Item = (&str, Option<usize>)> {
-    let given = graph.inputs.iter().map(|input| &input.name).chain(graph.constants.iter().map(|(name, _)| name));
-    let made = graph.nodes.iter().zip(0..).flat_map(|(node, at)| node.outputs.iter().map(move |name| (name, Some(at))));
-    let all = given.map(|name| (name, None)).chain(made);
-    all.map(|(name, maker)| (name.as_str(), maker)).filter(|(name, _)| !name.is_empty())
-}
-
 fn definitions(graph: &Subgraph) -> Result<Definitions<'_>> {
     let mut defined = Definitions::new();
-    for (name, maker) in each_definition(graph) {
+    for (name, maker) in graph.definitions() {
         if defined.insert(name, maker).is_some() {
             let again = maker.map(|index| format!(", the second time by {}", place(&graph.nodes[index])));
             bail!(Invalid, "{name:?} is defined twice{}; give each tensor its own name", again.unwrap_or_default());
@@ -62,27 +52,14 @@ fn definitions(graph: &Subgraph) -> Result<Definitions<'_>> {
     Ok(defined)
 }
 
-/// A node's inputs, and the names that its subgraphs take from around it.
-fn reads(node: &Call) -> Vec<&str> {
-    let mut names: Vec<&str> = node.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
-    for attr in node.attrs.values() {
-        if let Attr::Graph(graph) = attr {
-            let local: Definitions = each_definition(graph).collect();
-            let outputs = graph.outputs.iter().map(|output| output.name.as_str());
-            names.extend(graph.nodes.iter().flat_map(reads).chain(outputs).filter(|name| !local.contains_key(name)));
-        }
-    }
-    names
-}
-
 fn check_reads(graph: &Subgraph, defined: &Definitions) -> Result<()> {
     let undefined = |name: &str| {
-        let hint = nearest(name, each_definition(graph).map(|(name, _)| name));
+        let hint = nearest(name, graph.definitions().map(|(name, _)| name));
         let hint = hint.map(|near| format!("; did you mean {near:?}?")).unwrap_or_default();
         error!(Invalid, "{name:?} is not an input, a constant or a node's output{hint}")
     };
     for node in &graph.nodes {
-        if let Some(name) = reads(node).into_iter().find(|name| !defined.contains_key(name)) {
+        if let Some(name) = node.reads().into_iter().find(|name| !defined.contains_key(name)) {
             return Err(undefined(name).within(place(node)));
         }
     }

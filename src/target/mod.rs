@@ -92,8 +92,7 @@ impl Target {
 
 /// The end of a message about a misspelt name: the nearest choice, or else all of them.
 fn suggestion<'a>(name: &str, choices: impl Iterator<Item = &'a str> + Clone) -> String {
-    let distance = |choice: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &choice.to_lowercase());
-    match choices.clone().min_by_key(distance).filter(|nearest| distance(nearest) <= nearest.len().div_ceil(3)) {
+    match crate::spelling::nearest(name, choices.clone()) {
         Some(nearest) => format!("did you mean {nearest:?}?"),
         None => format!("the choices are {}", choices.collect::<Vec<_>>().join(", ")),
     }

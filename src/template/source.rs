@@ -28,13 +28,6 @@ impl Source {
 
 /// "; did you mean `x`?" for the one of `known` that is nearest to `word`, or nothing if none is near.
 pub(crate) fn suggestion<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) -> String {
-    let lower = word.to_lowercase();
-    let distance = |name: &S| strsim::damerau_levenshtein(&lower, &name.as_ref().to_lowercase());
-    let nearest = known.into_iter().map(|name| (distance(&name), name)).min_by_key(|(distance, _)| *distance);
-    match nearest {
-        Some((distance, name)) if distance <= word.len().div_ceil(3) && distance < word.len() => {
-            format!("; did you mean `{}`?", name.as_ref())
-        }
-        _ => String::new(),
-    }
+    let nearest = crate::spelling::nearest(word, known);
+    nearest.map(|name| format!("; did you mean `{}`?", name.as_ref())).unwrap_or_default()
 }

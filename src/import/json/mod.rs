@@ -14,7 +14,7 @@ use self::{
     values::Values,
 };
 use super::{
-    Expansion, Folder, MAX_NODES, NEWEST_OPSET, nearest, node_place,
+    Expansion, Folder, MAX_NODES, NEWEST_OPSET, node_place,
     order::{Scope, sort},
 };
 use crate::{
@@ -23,6 +23,7 @@ use crate::{
         Attr,
         model::{Call, Declared, Model, Subgraph},
     },
+    spelling::nearest,
 };
 
 const MAX_FILE_BYTES: usize = 16 << 20;

@@ -1,0 +1,23 @@
+//! Finding the name that a misspelt one stands for.
+
+/// Comparing costs the product of two lengths, so longer names, and names past this count, are not tried.
+const MAX_NAME_BYTES: usize = 100;
+const MAX_NAMES: usize = 10_000;
+
+/// The first of the `known` names that are nearest to `word`, if about a third of its letters or fewer differ.
+pub(crate) fn nearest<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    let lower = word.to_lowercase();
+    let short = known.into_iter().filter(|name| name.as_ref().len().max(word.len()) <= MAX_NAME_BYTES);
+    let distance = |name: &S| strsim::damerau_levenshtein(&lower, &name.as_ref().to_lowercase());
+    let (distance, name) = short.take(MAX_NAMES).map(|name| (distance(&name), name)).min_by_key(|found| found.0)?;
+    (distance <= word.len().div_ceil(3) && distance < word.len()).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_near_name_is_offered() {
+        let nearest = |word| super::nearest(word, ["Softmax", "Softplus", "y"]);
+        assert_eq!(["softmxa", "Softplu", "Gemm", "x"].map(nearest), [Some("Softmax"), Some("Softplus"), None, None]);
+    }
+}
