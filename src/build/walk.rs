@@ -152,7 +152,9 @@ impl Builder<'_> {
         let model = Model::from_value(graph.get_ref(), None).map_err(|error| at_graph(error.to_string()))?;
         let mut inputs = Vec::new();
         for name in model.graph.inputs.iter().map(|input| &input.name) {
-            inputs.push(match (op.inputs.iter().position(|input| input.name == *name), args.attrs.get(name)) {
+            let declared = op.inputs.iter().position(|input| input.name == *name);
+            let position = declared.or_else(|| (0..args.inputs.len()).find(|&at| op.operand_name(at) == *name));
+            inputs.push(match (position, args.attrs.get(name)) {
                 (Some(position), _) => args.optional(position),
                 (None, Some(&Attr::Float(value))) => Some(self.scalar(DType::F32, value)?),
                 (None, Some(&Attr::Int(value))) => Some(self.add_constant(Tensor::new([], &[value])?)),

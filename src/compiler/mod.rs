@@ -1,7 +1,6 @@
 //! Runs the stages in order, from a model to a module.
 
 mod dump;
-mod example;
 mod needs;
 mod options;
 
@@ -147,6 +146,8 @@ impl Compiler {
     /// The model as a typed graph, rewritten and ready for kernels.
     pub(crate) fn graph(&self, model: &Model, bindings: &Bindings, options: &Options) -> Result<Graph> {
         let graph = build(model, bindings, &self.ops)?;
+        let stays_f32 = |label: &_| options.precision == Precision::F16 && options.keeps_f32(label);
+        let graph = rewrite::match_patterns(graph, &self.ops, stays_f32)?;
         match options.precision {
             Precision::Original => Ok(graph),
             Precision::F16 => rewrite::halve(graph, &self.ops, |label| options.keeps_f32(label)),
@@ -171,7 +172,9 @@ impl Compiler {
         let (tasks, shaders): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<_>>()?;
         let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
         if options.dump {
-            dump.add(&format!("function {name:?} for the target {:?}", self.target.name), &plan, &tasks, shaders);
+            let matches: String = graph.matches.iter().map(|found| format!("\n  matched {found}")).collect();
+            let title = format!("function {name:?} for the target {:?}{matches}", self.target.name);
+            dump.add(&title, &plan, &tasks, shaders);
         }
         plan.function.name = name;
         Ok(plan)

@@ -93,6 +93,8 @@ pub(crate) struct Graph {
     pub operations: Vec<Arc<Operation>>,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<(String, ValueId)>,
+    /// Each op that took the place of a pattern of nodes, in words.
+    pub matches: Vec<String>,
 }
 
 impl Index<ValueId> for Graph {

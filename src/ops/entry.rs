@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{AttrDecl, Input, Types};
+use super::{AttrDecl, Input, Reference, Types};
 use crate::{
     target::Feature,
     template::{Expression, Source},
@@ -25,6 +25,8 @@ pub(crate) struct Op {
     /// Where the entry starts in its file.
     #[serde(skip)]
     pub offset: usize,
+    #[serde(skip)]
+    pub is_built_in: bool,
 
     #[serde(default = "one_input")]
     pub inputs: Vec<Input>,
@@ -36,6 +38,9 @@ pub(crate) struct Op {
     pub require: Vec<Requirement>,
     /// Inputs' types or constant values, and attributes, by name.
     pub example: Option<serde_json::Map<String, serde_json::Value>>,
+    /// What `op check` compares it with, and perhaps what it replaces in models.
+    #[serde(default, deserialize_with = "super::reference::one_or_many")]
+    pub reference: Vec<Reference>,
     /// The host function that evaluates the op on constants.
     pub fold: Option<String>,
 

@@ -102,6 +102,7 @@ impl Ops {
                 }
                 let mut op = Op::deserialize(value.into_deserializer()).map_err(malformed)?;
                 (op.name, op.file, op.offset) = (key.get_ref().as_ref().into(), file.clone(), offset);
+                op.is_built_in = !folder.template_root.is_empty();
                 self.settle_kernels(&mut op, folder.template_name(&path))?;
                 if let Some(first) = loaded.insert(op.name.clone(), Arc::new(op)) {
                     let message = format!("{} is also defined in {}", first.name, first.file.path);

@@ -2,7 +2,9 @@
 
 mod describe;
 mod entry;
+mod example;
 mod load;
+mod reference;
 mod signature;
 mod validate;
 
@@ -15,7 +17,9 @@ use std::{
 
 pub(crate) use describe::{describe, describe_attrs, glsl_type};
 pub(crate) use entry::{Expressions, Kernel, Op, Pass, TensorDecl};
-pub(crate) use signature::{AttrDecl, Input, Types, classes};
+pub(crate) use example::Operand;
+pub(crate) use reference::Reference;
+pub(crate) use signature::{AttrDecl, AttrKind, Input, Types, classes};
 
 use crate::{
     Error, Result,
@@ -53,6 +57,11 @@ impl Ops {
 
     pub fn find(&self, name: &str) -> Result<&Arc<Op>> {
         self.get(name).ok_or_else(|| error!(Unsupported, "no op is named {name:?}{}", self.nearest(name)))
+    }
+
+    /// Whether `name` is an op of the binary's own that no folder has replaced.
+    pub fn is_built_in(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|op| op.is_built_in)
     }
 
     pub fn nearest(&self, name: &str) -> String {

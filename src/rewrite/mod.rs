@@ -1,9 +1,11 @@
 //! Passes that turn a graph into a better one. Every edit goes through [`rewrite`].
 
+mod pattern;
 mod precision;
 
 use std::collections::HashMap;
 
+pub(crate) use pattern::match_patterns;
 pub(crate) use precision::halve;
 
 use crate::{

@@ -6,6 +6,8 @@ mod inspect_module;
 mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod patterns;
 #[cfg(feature = "runtime")]
 mod running;
 mod spirv;

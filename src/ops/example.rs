@@ -2,9 +2,43 @@
 
 use serde_json::{Value, json};
 
-use crate::{Model, Result, ops::Op};
+use super::Op;
+use crate::{
+    Model, Result, Tensor, TensorType,
+    graph::{Attrs, model::Dim},
+};
+
+/// One use of an op.
+#[derive(Clone, Debug)]
+pub(crate) struct Example {
+    pub inputs: Vec<Option<Operand>>,
+    pub attrs: Attrs,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Operand {
+    /// Its values come at run time.
+    Given(TensorType),
+    Known(Tensor),
+}
 
 impl Op {
+    pub fn example(&self) -> Result<Option<Example>> {
+        let Some(Model { graph, .. }) = self.example_model()? else { return Ok(None) };
+        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
+        let operand = |name: &String| {
+            let Some(input) = graph.inputs.iter().find(|input| input.name == *name) else {
+                let constant = graph.constants.iter().find(|(known, _)| known == name);
+                return Ok(constant.map(|(_, tensor)| Operand::Known(tensor.clone())));
+            };
+            let shape: Option<Vec<usize>> = input.shape.iter().flatten().map(size).collect();
+            let (dtype, shape) = input.dtype.zip(shape).ok_or_else(|| self.error("an example's sizes are numbers"))?;
+            Ok(Some(Operand::Given(TensorType::new(dtype, shape)?)))
+        };
+        let Some(node) = graph.nodes.first() else { return Ok(None) };
+        Ok(Some(Example { inputs: node.inputs.iter().map(operand).collect::<Result<_>>()?, attrs: node.attrs.clone() }))
+    }
+
     /// In `example`, an input is a type such as `"f32[2,3]"` or a constant as in a JSON graph; a variadic one is a list
     /// of those. Its other keys are attributes, but for `outputs`, the number of results.
     pub fn example_model(&self) -> Result<Option<Model>> {

@@ -1,0 +1,191 @@
+//! Puts an op in the place of its reference graph, wherever a model spells that out.
+//!
+//! Building a graph lowers it, in ways that depend on its shapes. So a match takes two steps. The reference, built on
+//! the op's example, is laid over the model by its outline alone, which suggests the op's inputs and attributes. Then
+//! the reference is built on just those, and must be the same as the model's own operations in every view and number.
+
+mod outline;
+mod product;
+mod replace;
+mod unify;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use self::{
+    outline::Outline,
+    product::{Side, Term},
+    replace::{Match, replace},
+    unify::{Mode, Overlay, Search},
+};
+use crate::{
+    Result,
+    build::{Args, Builder},
+    graph::{Graph, Label, ValueId, View},
+    ops::Ops,
+};
+
+/// The most overlays of one outline on one result that are put to the test.
+const MAX_OVERLAYS: usize = 16;
+
+/// Nodes for which `is_spared` holds stay as they are. [`Graph::matches`] tells what was replaced.
+pub(crate) fn match_patterns(mut graph: Graph, ops: &Ops, is_spared: impl Fn(&Label) -> bool) -> Result<Graph> {
+    let (mut users, mut built_in) = (Vec::new(), Vec::new());
+    for op in ops.iter() {
+        let patterns = op.reference.iter().filter(|reference| reference.is_pattern);
+        for (pattern, attrs) in patterns.filter_map(|pattern| Some((pattern.graph()?, &pattern.attrs))) {
+            let outline = Outline::new(op, pattern, attrs, ops);
+            if op.is_built_in {
+                // It would pass over a user's own version of an op that it is written in.
+                built_in.extend(outline.ok().filter(|o| o.graph.operations.iter().all(|o| ops.is_built_in(&o.op))));
+            } else {
+                users.push(outline.map_err(|error| error.within(format!("the reference of {}", op.name)))?);
+            }
+        }
+    }
+    for outlines in [&mut users, &mut built_in] {
+        outlines.sort_by_key(|outline| std::cmp::Reverse(outline.graph.operations.len()));
+    }
+    // A user's pattern may spell out what a built-in one stands for, or name it.
+    for outlines in [&users, &built_in, &users].into_iter().filter(|outlines| !outlines.is_empty()) {
+        let mut finder = Finder::new(&graph, ops, &is_spared);
+        let matches: Vec<Match> = outlines.iter().flat_map(|outline| finder.find_all(outline)).collect();
+        if !matches.is_empty() {
+            graph = replace(graph, ops, matches)?;
+        }
+    }
+    Ok(graph)
+}
+
+struct Finder<'a> {
+    model: &'a Graph,
+    ops: &'a Ops,
+    private: HashSet<ValueId>,
+    readers: HashMap<ValueId, Vec<usize>>,
+    positions: HashMap<ValueId, usize>,
+    /// By position: the operation is spared, or is part of a match.
+    taken: Vec<bool>,
+    /// The model's values, and those of every trial so far.
+    trials: Graph,
+}
+
+impl<'a> Finder<'a> {
+    fn new(model: &'a Graph, ops: &'a Ops, is_spared: &impl Fn(&Label) -> bool) -> Finder<'a> {
+        let numbered = model.operations.iter().enumerate();
+        Finder {
+            model,
+            ops,
+            private: private_results(model),
+            readers: readers(model),
+            positions: numbered.flat_map(|(at, operation)| operation.outputs.iter().map(move |&id| (id, at))).collect(),
+            taken: model.operations.iter().map(|operation| is_spared(&operation.label)).collect(),
+            trials: model.clone(),
+        }
+    }
+
+    fn find_all(&mut self, outline: &Outline) -> Vec<Match> {
+        let root = outline.graph.base(outline.graph.outputs[outline.root].1);
+        let mut matches = Vec::new();
+        for &result in self.model.operations.iter().flat_map(|operation| &operation.outputs) {
+            let pattern = Side { graph: &outline.graph, ops: self.ops, private: &outline.private };
+            let search = Search { pattern, model: self.side(), mode: Mode::Outline(&outline.markers) };
+            let overlays: Vec<Overlay> = search.overlays(root, result).take(MAX_OVERLAYS).collect();
+            if let Some(found) = overlays.iter().find_map(|overlay| self.try_overlay(outline, overlay, result)) {
+                found.covered.iter().for_each(|&position| self.taken[position] = true);
+                matches.push(found);
+            }
+        }
+        matches
+    }
+
+    fn side(&self) -> Side<'_> {
+        Side { graph: self.model, ops: self.ops, private: &self.private }
+    }
+
+    /// Runs `body` on a builder that knows the model's values and none of its operations.
+    fn trial<T>(&mut self, body: impl FnOnce(&Self, &mut Builder) -> T) -> T {
+        let mut builder = Builder::new(std::mem::take(&mut self.trials), self.ops);
+        builder.graph.operations.clear();
+        let result = body(self, &mut builder);
+        self.trials = builder.graph;
+        result
+    }
+
+    fn try_overlay(&mut self, outline: &Outline, overlay: &Overlay, root: ValueId) -> Option<Match> {
+        if overlay.covered.iter().any(|result| self.taken[self.positions[result]]) {
+            return None;
+        }
+        self.trial(|_, b| outline.suggest_inputs(b, overlay)).into_iter().find_map(|inputs| {
+            let args = outline.args(inputs, overlay.attrs.clone().into_iter());
+            self.trial(|finder, b| finder.verify(b, outline, args, root))
+        })
+    }
+
+    fn verify(&self, b: &mut Builder, outline: &Outline, args: Args, root: ValueId) -> Option<Match> {
+        let outputs = outline.build(b, &args).ok()?;
+        b.graph.outputs = outputs.iter().map(|&output| (String::new(), output)).collect();
+        let private = private_results(b);
+        let pattern = Side { graph: b, ops: self.ops, private: &private };
+        let search = Search { pattern, model: self.side(), mode: Mode::Exact(self.model.value_count()) };
+        let overlay = search.overlays(b.base(*outputs.get(outline.root)?), root).next()?;
+
+        let locate = |&output: &ValueId| {
+            let access = b.access(output);
+            Some((*overlay.values.get(&access.base)?, access.view.inverse(b.len(access.base))?))
+        };
+        let results: Vec<(ValueId, View)> = outputs.iter().map(locate).collect::<Option<_>>()?;
+        let covered = overlay.covered.iter().map(|result| self.positions[result]).collect();
+        let position = self.position(&covered, &results, args.given().into_iter().map(|input| b.base(input)))?;
+
+        // The op's own types and requirements have the last word.
+        let fused = b.apply(&args.op.name, args.inputs.clone(), args.attrs.clone(), outputs.len()).ok()?;
+        let operand = |id: ValueId| {
+            let made_here = b.constant_base(id).filter(|_| b.base(id).index() >= self.model.value_count());
+            (Term { access: b.access(id), shape: b.shape(id).to_vec() }, made_here.cloned())
+        };
+        let operands = args.inputs.iter().map(|input| input.map(operand)).collect();
+        let agrees = outputs.iter().zip(&fused).all(|(&ours, &theirs)| b[ours].ty == b[theirs].ty);
+        agrees.then_some(Match { args, operands, results, covered, position })
+    }
+
+    /// A position after the op's inputs and before its readers, if nothing else reads what it would not compute.
+    fn position(
+        &self,
+        covered: &BTreeSet<usize>,
+        results: &[(ValueId, View)],
+        inputs: impl Iterator<Item = ValueId>,
+    ) -> Option<usize> {
+        let mut position = *covered.last()?;
+        for result in covered.iter().flat_map(|&at| &self.model.operations[at].outputs) {
+            let Some(&reader) = self.readers.get(result).into_iter().flatten().find(|at| !covered.contains(at)) else {
+                continue;
+            };
+            results.iter().find(|(kept, _)| kept == result)?;
+            position = position.min(reader);
+        }
+        // Another match may compute an input, and no sooner than its first reader stood.
+        let late_operands = covered.range(position + 1..).flat_map(|&at| self.model.operations[at].given_inputs());
+        let source = |id: ValueId| self.positions.get(&self.model.base(id));
+        let is_ready = late_operands.filter_map(source).all(|at| covered.contains(at));
+        let is_apart = inputs.filter_map(|input| self.positions.get(&input)).all(|at| !covered.contains(at));
+        (is_ready && is_apart && covered.iter().all(|&at| !self.taken[at])).then_some(position)
+    }
+}
+
+/// The positions of the operations that read each value, in order. The graph's outputs count as one past the last.
+fn readers(graph: &Graph) -> HashMap<ValueId, Vec<usize>> {
+    let operands = graph.operations.iter().enumerate().flat_map(|(at, o)| o.given_inputs().map(move |id| (id, at)));
+    let mut readers: HashMap<ValueId, Vec<usize>> = HashMap::new();
+    for (id, position) in operands.chain(graph.outputs.iter().map(|&(_, id)| (id, graph.operations.len()))) {
+        let known = readers.entry(graph.base(id)).or_default();
+        known.extend((known.last() != Some(&position)).then_some(position));
+    }
+    readers
+}
+
+/// The results that one operation reads, and nothing else does.
+fn private_results(graph: &Graph) -> HashSet<ValueId> {
+    let readers = readers(graph);
+    let is_private =
+        |id: &ValueId| matches!(readers.get(id).map(Vec::as_slice), Some(&[at]) if at < graph.operations.len());
+    graph.operations.iter().flat_map(|operation| operation.outputs.iter().copied()).filter(is_private).collect()
+}
