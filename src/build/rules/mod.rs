@@ -3,15 +3,20 @@
 //! An entry in `ops.def` names its rule and declares its inputs, types and attributes, which are checked
 //! before the rule runs.
 
+mod attention;
 mod constant;
 mod control;
 mod conv;
+mod einsum;
 mod elementwise;
+mod grouped;
 mod index;
 mod matmul;
 mod norm;
 mod pool;
+mod recurrent;
 mod reduce;
+mod sequence;
 mod view;
 mod window;
 
@@ -28,15 +33,20 @@ type Rule = fn(&mut Builder, &Args) -> Result<Vec<ValueId>>;
 type Rules = &'static [(&'static str, Rule)];
 
 const FAMILIES: &[Rules] = &[
+    attention::RULES,
     constant::RULES,
     control::RULES,
     conv::RULES,
+    einsum::RULES,
     elementwise::RULES,
+    grouped::RULES,
     index::RULES,
     matmul::RULES,
     norm::RULES,
     pool::RULES,
+    recurrent::RULES,
     reduce::RULES,
+    sequence::RULES,
     view::RULES,
 ];
 
