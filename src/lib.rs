@@ -1,4 +1,54 @@
-//! A template-based kernel generator for Vulkan.
+//! A template-based kernel generator for Vulkan: GLSL templates in, ONNX models on any GPU out.
+//!
+//! A `Compiler` turns a `Model` into a [`Module`] for a [`Target`]. A `Device` loads the module into a `Runner`, which
+//! records its commands once and submits them on each run.
+//!
+//! ```
+//! # #[cfg(all(feature = "compiler", feature = "runtime"))] {
+//! use kernsmith::{Compiler, Device, Model, Options, npz};
+//!
+//! let device = Device::open()?;
+//! let model = Model::open("examples/classifier.json")?;
+//! let module = Compiler::new(device.target().clone())?.compile(&model, &Options::new())?.into_module();
+//! let outputs = device.load(&module)?.run(npz::read("examples/classifier.inputs.npz")?)?;
+//! assert_eq!(outputs["probabilities"].shape(), [2, 10]);
+//! # }
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+//!
+//! [`Module::save`] writes a `.ksm` file, which [`Module::open`] verifies and which runs with no shader compiler.
+//!
+//! # One kernel
+//!
+//! `compile_shader` is the call that makes every kernel. The node's operands give the template its `load_` and `store_`
+//! functions, and the context adds values of your own.
+//!
+//! ```
+//! # #[cfg(feature = "compiler")] {
+//! use kernsmith::{DType::F32, Node, compile_shader};
+//!
+//! let node = Node::new("scale").input("x", F32, [4, 33]).output("y", F32, [4, 33]);
+//! let template = "
+//!     layout(local_size_x = 64) in;
+//!     void main() {
+//!         if (THREAD_INDEX < y_LEN) store_y(THREAD_INDEX, load_x(THREAD_INDEX) * {{ gain }});
+//!     }";
+//! let shader = compile_shader(&node, template, &serde_json::json!({ "gain": 0.5 }))?;
+//! assert_eq!(shader.workgroup_size(), [64, 1, 1]);
+//! # }
+//! # Ok::<(), kernsmith::Error>(())
+//! ```
+//!
+//! # Features
+//!
+//! | feature | adds | needs |
+//! |---|---|---|
+//! | `compiler` | `Compiler`, `Model`, `compile_shader` | shaderc, and no Vulkan driver |
+//! | `runtime` | `Device`, `Runner` | a Vulkan 1.1 driver, and no shaderc |
+//!
+//! Both are on by default. [`Module`], [`Tensor`], [`target`] and the [`spirv`] toolkit need neither.
+//!
+//! Every failure is an [`Error`], whose message names its place, its cause and the way out.
 
 #[macro_use]
 mod error;
