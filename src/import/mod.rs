@@ -10,7 +10,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use self::folder::Folder;
-use crate::{Result, TensorType, files, graph::model::Model, npz, tensor::refuse_failed_download};
+use crate::{Module, Result, TensorType, files, graph::model::Model, npz, tensor::refuse_failed_download};
 
 /// The newest version of ONNX's own ops, that of onnx 1.24.
 pub(crate) const NEWEST_OPSET: i64 = 29;
@@ -60,6 +60,7 @@ impl Model {
 
 fn read(bytes: Bytes, folder: Folder) -> Result<Model> {
     refuse_failed_download(&bytes)?;
+    ensure!(!Module::has_magic(&bytes), Invalid, "this is a compiled module; give the model that it was made from");
     if npz::is_archive(&bytes) {
         bail!(Invalid, "this is a zip archive, such as a PyTorch checkpoint or a .npz file; export the model to ONNX");
     }

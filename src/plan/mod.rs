@@ -8,6 +8,8 @@ mod bind;
 mod memory;
 mod order;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},

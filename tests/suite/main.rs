@@ -1,8 +1,12 @@
 //! The integration tests, in one binary because each binary costs a link.
 
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod generate;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod harness;
 mod inspect_module;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod least_target;
 mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;

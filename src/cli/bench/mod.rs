@@ -63,6 +63,7 @@ struct Report {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        print::reserve(self.output.as_deref());
         let period = Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX);
         let mut loaded = self.load.load()?;
         if loaded.inputs.is_empty() {

@@ -1,0 +1,119 @@
+//! Plans of whole graphs, held against the checker.
+
+use serde_json::{Value, json};
+
+use crate::{
+    Compiler, Model, Module, Options, Target,
+    module::{Command, Function, PoolTotals},
+};
+
+fn node(op: &str, inputs: &[&str], output: &str) -> Value {
+    json!({ "op": op, "inputs": inputs, "outputs": [output] })
+}
+
+fn compile(inputs: Value, nodes: &[Value], outputs: &[&str]) -> Module {
+    let constants = json!({ "w": { "type": "f32[32,32]", "random": 1 } });
+    let graph = json!({ "inputs": inputs, "constants": constants, "nodes": nodes, "outputs": outputs });
+    let model = Model::from_json(&graph.to_string()).unwrap();
+    Compiler::new(Target::minimum()).unwrap().compile(&model, &Options::new()).unwrap().into_module()
+}
+
+/// Two products and a softmax of one input, which a third product and its tail then join.
+fn branches() -> Module {
+    let nodes = [
+        node("MatMul", &["x", "w"], "a"),
+        node("MatMul", &["x", "x"], "b"),
+        node("Softmax", &["x"], "c"),
+        node("MatMul", &["a", "b"], "d"),
+        node("Add", &["d", "c"], "y"),
+    ];
+    compile(json!({ "x": "f32[32,32]" }), &nodes, &["y"])
+}
+
+fn chain(len: usize) -> Module {
+    let nodes: Vec<Value> = (0..len).map(|k| node("Softmax", &[&format!("t{k}")], &format!("t{}", k + 1))).collect();
+    compile(json!({ "t0": "f32[32,32]" }), &nodes, &[&format!("t{len}")])
+}
+
+/// Work at load, a fault, more operands than slots, and an input that is also an output.
+fn mixed() -> Module {
+    let nodes = [
+        node("Softmax", &["w"], "a"),
+        node("MatMul", &["a", "w"], "table"),
+        node("Gather", &["table", "i"], "b"),
+        node("Softmax", &["b"], "c"),
+        node("Softmax", &["x"], "d"),
+        node("Sum", &["b", "c", "d", "x", "z"], "y"),
+    ];
+    compile(json!({ "x": "f32[5,32]", "z": "f32[32]", "i": "i64[5]" }), &nodes, &["y", "x", "c"])
+}
+
+fn function(module: &mut Module) -> &mut Function {
+    &mut module.programs[0].functions[0]
+}
+
+/// One letter for each command: a dispatch, a transfer or a barrier.
+fn outline(commands: &[Command]) -> String {
+    let letter = |command: &Command| match command {
+        Command::Dispatch(_) => 'd',
+        Command::Barrier { .. } => '|',
+        _ => 't',
+    };
+    commands.iter().map(letter).collect()
+}
+
+#[test]
+fn removing_any_one_barrier_fails_the_check() {
+    let lists: [fn(&mut Function) -> &mut Vec<Command>; 2] = [|f| &mut f.setup, |f| &mut f.commands];
+    let mut removed = [0, 0];
+    for mut module in [branches(), chain(6), mixed()] {
+        for (list, removed) in lists.into_iter().zip(&mut removed) {
+            for (index, _) in outline(list(function(&mut module))).match_indices('|') {
+                let mut broken = module.clone();
+                list(function(&mut broken)).remove(index);
+                assert!(broken.check().unwrap_err().to_string().contains("barrier follows"));
+                *removed += 1;
+            }
+        }
+    }
+    assert!(removed[0] >= 1 && removed[1] >= 16, "{removed:?}");
+}
+
+#[test]
+fn independent_branches_share_a_barrier() {
+    assert_eq!(outline(&function(&mut branches()).commands), "t|ddd|d|t|");
+}
+
+#[test]
+fn a_chain_takes_two_tensors_of_memory_one_kernel_and_two_sets() {
+    let mut module = chain(20);
+    assert_eq!(module.kernels.len(), 1);
+    assert_eq!(function(&mut module).scratch, [2 * 4096]);
+    assert_eq!(function(&mut module).pool, PoolTotals { sets: 2, storage_buffers: 4, uniform_buffers: 0 });
+}
+
+#[test]
+fn the_pool_holds_exactly_the_descriptors_that_kernels_declare() {
+    for mut module in [branches(), mixed()] {
+        let kernels = module.kernels.clone();
+        let function = function(&mut module);
+        let declared = |kernel: u32| {
+            let bindings = crate::spirv::reflect(&kernels[kernel as usize].words).unwrap().bindings;
+            bindings.iter().map(|binding| binding.binding).collect::<std::collections::HashSet<_>>().len() as u32
+        };
+        let sets: std::collections::HashMap<u32, u32> =
+            function.dispatches().map(|dispatch| (dispatch.set, declared(dispatch.kernel))).collect();
+        let exact = PoolTotals { sets: sets.len() as u32, storage_buffers: sets.values().sum(), uniform_buffers: 0 };
+        assert_eq!(function.pool, exact);
+    }
+}
+
+#[test]
+fn work_that_would_outlast_a_watchdog_is_cut_into_submits() {
+    let nodes = [node("MatMul", &["x", "x"], "a"), node("MatMul", &["a", "a"], "b"), node("MatMul", &["b", "b"], "y")];
+    let submits = |ty: &str| {
+        let mut module = compile(json!({ "x": ty }), &nodes, &["y"]);
+        function(&mut module).commands.iter().filter(|command| **command == Command::Submit).count()
+    };
+    assert_eq!([submits("f32[256,256]"), submits("f32[4096,4096]")], [0, 2]);
+}
