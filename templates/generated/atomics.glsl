@@ -2,8 +2,9 @@
 {% set type = memory.type %}
 {% for verb in ["add", "min", "max"] %}
 {% if verb == "add" and type in ["i32", "u32"] %}
-void atomic_add_{{ m }}(uint i, {{ memory.glsl }} value) {
-    ks_{{ m }}_add_word(ks_{{ m }}_locate(i), uint(value));
+// Returns the element as it was before.
+{{ memory.glsl }} atomic_add_{{ m }}(uint i, {{ memory.glsl }} value) {
+    return {{ memory.glsl }}(ks_{{ m }}_add_word(ks_{{ m }}_locate(i), uint(value)));
 }
 
 {% elif verb == "add" and type in ["i64", "u64"] %}

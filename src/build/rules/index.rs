@@ -1,13 +1,20 @@
-//! Gathering along an axis, and joining.
+//! Gathering and joining.
 
-use super::{Args, Builder, Rules, around, axis, product};
+use super::{Args, Builder, Rules, around, axis, places::Places, product, sizes};
 use crate::{
     Result,
     build::views::undo,
     graph::{ValueId, attrs},
 };
 
-pub(super) const RULES: Rules = &[("concat", concat), ("gather", gather)];
+pub(super) const RULES: Rules = &[
+    ("compress", compress),
+    ("concat", concat),
+    ("gather", gather),
+    ("gather_elements", gather_elements),
+    ("gather_nd", gather_nd),
+    ("reverse_sequence", reverse_sequence),
+];
 
 /// The most tensors that one dispatch joins: their offsets and widths fit the least room for push constants.
 const PARTS_AT_ONCE: usize = 12;
@@ -66,4 +73,48 @@ fn even_steps(b: &Builder, indices: ValueId, size: usize) -> Option<(usize, i64)
     let places: Vec<i64> = given.iter().map(within).collect::<Option<_>>()?;
     let step = places.get(1).map_or(1, |second| second - places[0]);
     places.windows(2).all(|pair| pair[1] - pair[0] == step).then_some((*places.first()? as usize, step))
+}
+
+fn gather_elements(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let data = args.input(0)?;
+    Ok(vec![Places::of_elements(b, data, args.input(1)?, args.int("axis")?)?.gather(b, data)?])
+}
+
+fn gather_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (data, batch) = (args.input(0)?, sizes(&[args.int("batch_dims")?])?[0]);
+    Ok(vec![Places::of_tuples(b, data, args.input(1)?, batch)?.gather(b, data)?])
+}
+
+fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, time) = (args.input(0)?, args.int("time_axis")? as usize);
+    let shape = b.shape(x).to_vec();
+    ensure!(shape.len() >= 2, Invalid, "{} lacks a batch or a time axis", b[x].ty);
+    ensure!(args.int("batch_axis")? != time as i64, Invalid, "the batch axis is the time axis");
+    let lengths = b.reshape(args.input(1)?, &[shape[1 - time], 1])?;
+    let steps = shape[time] as i64;
+    let (places, next, zero, outside) = (b.list(0..steps)?, b.list(1..=steps)?, b.list([0])?, b.list([steps])?);
+    let operands = [b.op("Less", &[places, lengths], attrs! {})?, b.op("Sub", &[lengths, next], attrs! {})?, places];
+    let sources = b.op("Where", &operands, attrs! {})?;
+    // A length that is too great gives an index out of range by itself.
+    let is_negative = b.op("Less", &[lengths, zero], attrs! {})?;
+    let sources = b.op("Where", &[is_negative, outside, sources], attrs! {})?;
+    let sources = b.move_axis(sources, 1, time)?;
+    Ok(vec![Places::along(b, &shape, sources, time)?.gather(b, x)?])
+}
+
+/// The row-major places of the elements that are not zero, which decide a shape.
+fn true_places(b: &Builder, condition: ValueId) -> Result<Vec<i64>> {
+    ensure!(b.len(condition) <= 1 << 24, Limit, "{} has over 2^24 elements", b[condition].ty);
+    Ok(b.known(condition)?.scalars().zip(0..).filter_map(|(value, place)| value.is_true().then_some(place)).collect())
+}
+
+fn compress(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, condition) = (args.input(0)?, args.input(1)?);
+    ensure!(b.shape(condition).len() == 1, Invalid, "the condition {} is not a list", b[condition].ty);
+    let x = if args.has("axis") { x } else { b.reshape(x, &[b.len(x)])? };
+    let axis = axis(args.int("axis").unwrap_or(0), b.shape(x).len())?;
+    let (kept, size) = (true_places(b, condition)?, b.shape(x)[axis] as i64);
+    ensure!(kept.iter().all(|&place| place < size), Invalid, "the condition holds past an axis of size {size}");
+    let kept = b.list(kept)?;
+    Ok(vec![b.op("Gather", &[x, kept], attrs! { axis: axis })?])
 }

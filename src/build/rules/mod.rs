@@ -13,9 +13,13 @@ mod grouped;
 mod index;
 mod matmul;
 mod norm;
+mod pad;
+mod pattern;
+mod places;
 mod pool;
 mod recurrent;
 mod reduce;
+mod scatter;
 mod sequence;
 mod view;
 mod window;
@@ -43,9 +47,12 @@ const FAMILIES: &[Rules] = &[
     index::RULES,
     matmul::RULES,
     norm::RULES,
+    pad::RULES,
+    pattern::RULES,
     pool::RULES,
     recurrent::RULES,
     reduce::RULES,
+    scatter::RULES,
     sequence::RULES,
     view::RULES,
 ];

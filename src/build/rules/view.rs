@@ -1,16 +1,23 @@
 //! Ops that are views.
 
 use super::{Args, Builder, Rules, axes, axis, product, sizes};
-use crate::{Result, build::views::broadcast_shapes, graph::ValueId};
+use crate::{
+    Result, TensorType,
+    build::views::broadcast_shapes,
+    graph::{ValueId, View, row_major},
+};
 
 pub(super) const RULES: Rules = &[
+    ("depth_to_space", depth_to_space),
     ("expand", expand),
     ("flatten", flatten),
     ("identity", |_, args| Ok(vec![args.input(0)?])),
     ("reshape", reshape),
     ("slice", slice),
+    ("space_to_depth", space_to_depth),
     ("split", split),
     ("squeeze", squeeze),
+    ("tile", tile),
     ("transpose", transpose),
     ("unsqueeze", unsqueeze),
 ];
@@ -123,4 +130,48 @@ fn unsqueeze(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     added.sort_unstable();
     added.into_iter().for_each(|axis| shape.insert(axis.min(shape.len()), 1));
     Ok(vec![b.reshape(x, &shape)?])
+}
+
+fn tile(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, repeats) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?);
+    ensure!(repeats.len() == b.shape(x).len(), Invalid, "the repeats {repeats:?} do not fit {}", b[x].ty);
+    let pairs: Vec<usize> = repeats.iter().zip(b.shape(x)).flat_map(|(&count, &size)| [count, size]).collect();
+    let strides: Vec<i64> = row_major(b.shape(x)).into_iter().flat_map(|stride| [0, stride]).collect();
+    let shape: Vec<usize> = pairs.chunks(2).map(product).collect();
+    TensorType::new(b.dtype(x), &shape[..])?;
+    Ok(vec![b.view(x, &View::new(&pairs, &strides, 0), &shape)?])
+}
+
+fn image_shape(b: &Builder, x: ValueId) -> Result<[usize; 4]> {
+    b.shape(x).try_into().map_err(|_| error!(Invalid, "{} is not [batch, channels, height, width]", b[x].ty))
+}
+
+/// Cuts the axes of `x` into `parts`, reorders those, and joins them into `shape`.
+fn shuffle(b: &mut Builder, x: ValueId, parts: &[usize], order: &[usize], shape: &[usize]) -> Result<Vec<ValueId>> {
+    let parts = b.reshape(x, parts)?;
+    let parts = b.transpose(parts, order)?;
+    Ok(vec![b.reshape(parts, shape)?])
+}
+
+fn depth_to_space(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, block) = (args.input(0)?, args.count("blocksize")?);
+    let [batch, channels, height, width] = image_shape(b, x)?;
+    let depth = channels / block / block;
+    ensure!(depth * block * block == channels, Invalid, "{channels} channels do not fill blocks of {block} by {block}");
+    let shape = [batch, depth, height.saturating_mul(block), width.saturating_mul(block)];
+    match args.text("mode")? {
+        "DCR" => shuffle(b, x, &[batch, block, block, depth, height, width], &[0, 3, 4, 1, 5, 2], &shape),
+        _ => shuffle(b, x, &[batch, depth, block, block, height, width], &[0, 1, 4, 2, 5, 3], &shape),
+    }
+}
+
+fn space_to_depth(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, block) = (args.input(0)?, args.count("blocksize")?);
+    let [batch, channels, height, width] = image_shape(b, x)?;
+    let fits = height.is_multiple_of(block) && width.is_multiple_of(block);
+    ensure!(fits, Invalid, "an image of {height} by {width} does not split into blocks of {block} by {block}");
+    let (rows, columns) = (height / block, width / block);
+    let order = if args.text("mode")? == "DCR" { [0, 3, 5, 1, 2, 4] } else { [0, 1, 3, 5, 2, 4] };
+    let shape = [batch, product(&[channels, block, block]), rows, columns];
+    shuffle(b, x, &[batch, channels, rows, block, columns, block], &order, &shape)
 }

@@ -1,0 +1,66 @@
+//! Diagonals, triangles and one-hot vectors. A matrix that is constant along its diagonals is a view of one line.
+
+use super::{Args, Builder, Rules, axis, sizes};
+use crate::{
+    DType, Result,
+    graph::{ValueId, attrs},
+};
+
+pub(super) const RULES: Rules = &[("eye_like", eye_like), ("one_hot", one_hot), ("trilu", trilu)];
+
+/// The longest line of positions that is stored as a constant.
+const MAX_LINE: usize = 1 << 26;
+
+fn counting(b: &mut Builder, first: i64, count: usize) -> Result<ValueId> {
+    ensure!(count <= MAX_LINE, Limit, "{count} positions are past the limit of {MAX_LINE}");
+    b.list(first..first + count as i64)
+}
+
+/// The matrix of `comparison(column - row, k)`, in `dtype`.
+fn diagonals(b: &mut Builder, shape: [usize; 2], comparison: &str, k: ValueId, dtype: DType) -> Result<ValueId> {
+    let [rows, columns] = shape;
+    let numbers = counting(b, -(rows as i64), rows + columns)?;
+    let line = b.op(comparison, &[numbers, k], attrs! {})?;
+    let line = b.cast(line, dtype)?;
+    b.strided(line, &shape, &[-1, 1], rows)
+}
+
+fn eye_like(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let &[rows, columns] = b.shape(x) else { bail!(Invalid, "{} is not a matrix", b[x].ty) };
+    let dtype = args.int("dtype").map_or(Ok(b.dtype(x)), DType::from_onnx)?;
+    let k = b.list([args.int("k")?])?;
+    Ok(vec![diagonals(b, [rows, columns], "Equal", k, dtype)?])
+}
+
+fn trilu(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let &[.., rows, columns] = b.shape(x) else { bail!(Invalid, "{} has fewer than two axes", b[x].ty) };
+    let k = if let Some(k) = args.optional(1) { b.reshape(k, &[])? } else { b.list([0])? };
+    let comparison = if args.flag("upper")? { "GreaterOrEqual" } else { "LessOrEqual" };
+    let operands = [diagonals(b, [rows, columns], comparison, k, DType::Bool)?, x, b.scalar(b.dtype(x), 0.0)?];
+    Ok(vec![b.op("Where", &operands, attrs! {})?])
+}
+
+fn one_hot(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (indices, values) = (args.input(0)?, args.input(2)?);
+    let depth = sizes(&[b.single(args.input(1)?)?.int().clamp(i64::MIN.into(), i64::MAX.into()) as i64])?[0];
+    let mut shape = b.shape(indices).to_vec();
+    let axis = axis(args.int("axis")?, shape.len() + 1)?;
+    shape.insert(axis, 1);
+    let counts_from_the_end = args.opset >= 11 && !b.dtype(indices).is_unsigned();
+    let indices = b.cast(indices, DType::I64)?;
+    let indices = b.reshape(indices, &shape)?;
+    let mut along_axis = vec![1; shape.len()];
+    along_axis[axis] = depth;
+    let mut matches = Vec::new();
+    for first in [0].into_iter().chain(counts_from_the_end.then_some(-(depth as i64))) {
+        let positions = counting(b, first, depth)?;
+        let positions = b.reshape(positions, &along_axis)?;
+        matches.push(b.op("Equal", &[indices, positions], attrs! {})?);
+    }
+    let is_hot = if let [only] = matches[..] { only } else { b.op("Or", &matches, attrs! {})? };
+    ensure!(b.shape(values) == [2], Invalid, "`values` is {}, not a pair", b[values].ty);
+    let operands = [is_hot, b.slice(values, 0, 1, 1, 1)?, b.slice(values, 0, 0, 1, 1)?];
+    Ok(vec![b.op("Where", &operands, attrs! {})?])
+}
