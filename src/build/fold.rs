@@ -140,7 +140,7 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
             }
             Tensor::from_bytes(ty.clone(), bytes).map(Some)
         }
-        ("reduce", &[x]) if (1..=MAX_LEN).contains(&graph.len(x)) => {
+        ("reduce", &[x]) if args.int("parts")? == 1 && (1..=MAX_LEN).contains(&graph.len(x)) => {
             let (&[_, size, inner], values) = (graph.shape(x), &scalars(graph, args)?[0]) else { return Ok(None) };
             let (function, divisor) = (args.text("combine")?, args.int("divisor")?);
             let reduce = |index: usize| {

@@ -11,16 +11,24 @@ mod einsum;
 mod elementwise;
 mod grouped;
 mod index;
+mod lines;
+mod loss;
 mod matmul;
 mod norm;
+mod order;
 mod pad;
 mod pattern;
 mod places;
 mod pool;
+mod pool;
+mod recurrent;
 mod recurrent;
 mod reduce;
+mod reduce;
+mod rows;
 mod scatter;
 mod sequence;
+mod softmax;
 mod view;
 mod window;
 
@@ -45,8 +53,10 @@ const FAMILIES: &[Rules] = &[
     elementwise::RULES,
     grouped::RULES,
     index::RULES,
+    loss::RULES,
     matmul::RULES,
     norm::RULES,
+    order::RULES,
     pad::RULES,
     pattern::RULES,
     pool::RULES,
@@ -54,6 +64,7 @@ const FAMILIES: &[Rules] = &[
     reduce::RULES,
     scatter::RULES,
     sequence::RULES,
+    softmax::RULES,
     view::RULES,
 ];
 

@@ -1,6 +1,6 @@
-//! Softmax and the norms. Their kernels work on rows; scales and biases are elementwise, and fuse as tails.
+//! The norms. Scales and biases are elementwise, and fuse as tails.
 
-use super::{Args, Builder, Rules, axis, product};
+use super::{Args, Builder, Rules, axes, axis, lines::Lines, reduce::sum_of, rows::by_rows};
 use crate::{
     DType, Result,
     graph::{ValueId, attrs},
@@ -8,82 +8,186 @@ use crate::{
 
 pub(super) const RULES: Rules = &[
     ("batch_norm", batch_norm),
+    ("group_norm", group_norm),
+    ("instance_norm", instance_norm),
     ("layer_norm", layer_norm),
-    ("log_softmax", |b, args| softmax(b, args, true)),
-    ("softmax", |b, args| softmax(b, args, false)),
+    ("local_response_norm", local_response_norm),
+    ("lp_norm", lp_norm),
+    ("mean_variance_norm", mean_variance_norm),
+    ("rms_norm", rms_norm),
 ];
 
-/// `x` as a matrix whose rows are its axes from `first` on.
-fn rows(b: &mut Builder, x: ValueId, first: usize) -> Result<ValueId> {
-    let (outer, inner) = b.shape(x).split_at(first);
-    b.reshape(x, &[product(outer), product(inner)])
+/// `x` with a mean square of 1 along `axes`, after taking off its mean if it `centres`.
+fn normalize(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64, centres: bool) -> Result<ValueId> {
+    if let Some(y) = by_rows(b, "ks.Normalize", x, axes, attrs! { epsilon: epsilon, centre: centres })? {
+        return Ok(y);
+    }
+    let wide = b.widen(x)?;
+    let (centred, variance) = if centres {
+        let (mean, variance) = moments(b, wide, axes)?;
+        (b.op("Sub", &[wide, mean], attrs! {})?, variance)
+    } else {
+        (wide, b.op("Square", &[wide], attrs! {}).and_then(|squares| b.mean(squares, axes))?)
+    };
+    let inverse = inverse_deviation(b, variance, epsilon)?;
+    let y = b.op("Mul", &[centred, inverse], attrs! {})?;
+    b.store_as(y, b.dtype(x))
 }
 
-fn softmax(b: &mut Builder, args: &Args, log: bool) -> Result<Vec<ValueId>> {
-    let x = args.input(0)?;
-    let rank = b.shape(x).len();
-    // Before opset 13, `axis` starts the axes that form a row; since then it is the only one.
-    let flattens = args.opset < 13;
-    let axis = axis(args.int("axis").unwrap_or(if flattens { 1 } else { -1 }), rank)?;
-    let first = if flattens { axis } else { rank - 1 };
-    let x = b.move_axis(x, axis, first)?;
-    let (shape, rows) = (b.shape(x).to_vec(), rows(b, x, first)?);
-    let y = b.op("ks.Softmax", &[rows], attrs! { log: log })?;
-    let y = b.reshape(y, &shape)?;
-    Ok(vec![b.move_axis(y, first, axis)?])
-}
-
-fn layer_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let x = args.input(0)?;
-    let shape = b.shape(x).to_vec();
-    let axis = axis(args.int("axis")?, shape.len())?;
-    let rows = rows(b, x, axis)?;
-    let epsilon = args.float("epsilon")?;
-    let y = b.op("ks.Normalize", &[rows], attrs! { epsilon: epsilon })?;
-    let mut y = b.reshape(y, &shape)?;
-    for (op, operand) in [("Mul", args.optional(1)), ("Add", args.optional(2))] {
-        if let Some(operand) = operand {
-            let operand = b.broadcast(operand, &shape)?;
-            y = b.op(op, &[y, operand], attrs! {})?;
-        }
-    }
-    if args.outputs < 2 {
-        return Ok(vec![y]);
-    }
-    let row_axes = || attrs! { axes: Vec::from_iter(axis..shape.len()) };
-    let x = b.cast(x, DType::F32)?;
-    let mean = b.op("ReduceMean", &[x], row_axes())?;
-    let centred = b.op("Sub", &[x, mean], attrs! {})?;
-    let squares = b.op("Mul", &[centred, centred], attrs! {})?;
-    let variance = b.op("ReduceMean", &[squares], row_axes())?;
-    Ok(vec![y, mean, inverse_deviation(b, variance, epsilon)?])
+/// The mean and the variance.
+fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, ValueId)> {
+    let mean = b.mean(x, axes)?;
+    let squares = b.op("ks.SquareOfDifference", &[x, mean], attrs! {})?;
+    Ok((mean, b.mean(squares, axes)?))
 }
 
 fn inverse_deviation(b: &mut Builder, variance: ValueId, epsilon: f64) -> Result<ValueId> {
-    let epsilon = b.scalar(b.dtype(variance), epsilon)?;
-    let shifted = b.op("Add", &[variance, epsilon], attrs! {})?;
+    let shifted = b.with_number("Add", variance, epsilon)?;
     let deviation = b.op("Sqrt", &[shifted], attrs! {})?;
     b.op("Reciprocal", &[deviation], attrs! {})
 }
 
-/// The statistics fold into one factor on the host, and the rest fuses into the kernel before.
-fn batch_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let x = args.input(0)?;
-    let (dtype, mut per_channel) = (b.dtype(x), vec![1; b.shape(x).len()]);
-    if let Some(channels) = per_channel.get_mut(1) {
-        *channels = b.shape(x)[1];
+/// Applies the scale and the bias in inputs 1 and 2, after giving them `shape` if there is one.
+fn affine(b: &mut Builder, args: &Args, mut y: ValueId, shape: Option<&[usize]>) -> Result<ValueId> {
+    let whole = b.shape(y).to_vec();
+    for (op, operand) in [("Mul", args.optional(1)), ("Add", args.optional(2))] {
+        if let Some(operand) = operand {
+            let operand = shape.map_or(Ok(operand), |shape| b.reshape(operand, shape))?;
+            let operand = b.broadcast(operand, &whole)?;
+            y = b.op(op, &[y, operand], attrs! {})?;
+        }
     }
-    let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
+    Ok(y)
+}
+
+/// `shape` with a size of 1 along every axis but `kept`.
+fn only(shape: &[usize], kept: impl Fn(usize) -> bool) -> Vec<usize> {
+    shape.iter().enumerate().map(|(axis, &size)| if kept(axis) { size } else { 1 }).collect()
+}
+
+fn trailing_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
+    let rank = b.shape(args.input(0)?).len();
+    Ok((axis(args.int("axis")?, rank)?..rank).collect())
+}
+
+fn with_channels(b: &Builder, x: ValueId) -> Result<Vec<usize>> {
+    ensure!(b.shape(x).len() > 1, Invalid, "{} needs batch and channel axes", b[x].ty);
+    Ok(b.shape(x).to_vec())
+}
+
+fn layer_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, axes, epsilon) = (args.input(0)?, trailing_axes(b, args)?, args.float("epsilon")?);
+    let y = normalize(b, x, &axes, epsilon, true)?;
+    let y = affine(b, args, y, None)?;
+    if args.outputs < 2 {
+        return Ok(vec![y]);
+    }
+    let stashed = b.cast(x, DType::F32)?;
+    let (mean, variance) = moments(b, stashed, &axes)?;
+    Ok(vec![y, mean, inverse_deviation(b, variance, epsilon)?])
+}
+
+fn rms_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let axes = trailing_axes(b, args)?;
+    let y = normalize(b, args.input(0)?, &axes, args.float("epsilon")?, false)?;
+    let y = b.store_as(y, b.dtype(args.input(1)?))?;
+    Ok(vec![affine(b, args, y, None)?])
+}
+
+fn instance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let shape = with_channels(b, x)?;
+    let y = normalize(b, x, &Vec::from_iter(2..shape.len()), args.float("epsilon")?, true)?;
+    Ok(vec![affine(b, args, y, Some(&only(&shape, |axis| axis == 1)))?])
+}
+
+fn group_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, groups) = (args.input(0)?, args.count("num_groups")?);
+    let shape = with_channels(b, x)?;
+    ensure!(shape[1].is_multiple_of(groups), Invalid, "{} channels do not form {groups} groups", shape[1]);
+    let grouped = [&[shape[0], groups, shape[1] / groups], &shape[2..]].concat();
+    let x = b.reshape(x, &grouped)?;
+    let y = normalize(b, x, &Vec::from_iter(2..grouped.len()), args.float("epsilon")?, true)?;
+    // Before opset 21, a group's channels share one scale and one bias.
+    let y = affine(b, args, y, Some(&only(&grouped, |axis| axis == 1 || axis == 2 && args.opset >= 21)))?;
+    Ok(vec![b.reshape(y, &shape)?])
+}
+
+/// For inference, the statistics fold into one factor on the host, and the rest fuses into the kernel before.
+fn batch_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, spatial) = (args.input(0)?, args.flag("spatial")?);
+    let shape = b.shape(x).to_vec();
+    let has_own = |axis: usize| axis == 1 || axis > 1 && !spatial;
+    let wide = b.widen(x)?;
     let mut operand = |position: usize| {
-        let operand = b.reshape(args.input(position)?, &per_channel)?;
-        b.cast(operand, wide)
+        let operand = b.reshape(args.input(position)?, &only(&shape, has_own))?;
+        b.cast(operand, b.dtype(wide))
     };
-    let (scale, bias, mean, variance) = (operand(1)?, operand(2)?, operand(3)?, operand(4)?);
+    let (scale, bias, running) = (operand(1)?, operand(2)?, (operand(3)?, operand(4)?));
+    // Before opset 14, a node trains if it asks for the statistics.
+    let trains = if args.opset < 14 { args.outputs > 1 } else { args.flag("training_mode")? };
+    let shared: Vec<usize> = (0..shape.len()).filter(|&axis| !has_own(axis)).collect();
+    let (mean, variance) = if trains { moments(b, wide, &shared)? } else { running };
+
     let inverse = inverse_deviation(b, variance, args.float("epsilon")?)?;
     let factor = b.op("Mul", &[scale, inverse], attrs! {})?;
-    let mut y = b.store_as(x, wide)?;
+    let mut y = wide;
     for (op, operand) in [("Sub", mean), ("Mul", factor), ("Add", bias)] {
         y = b.op(op, &[y, operand], attrs! {})?;
     }
-    Ok(vec![b.store_as(y, dtype)?])
+    let mut outputs = vec![b.store_as(y, b.dtype(x))?];
+    if trains {
+        let momentum = args.float("momentum")?;
+        let mut update = |old: ValueId, new: ValueId| {
+            let terms = [b.scaled(old, momentum)?, b.scaled(new, 1.0 - momentum)?];
+            b.op("Add", &terms, attrs! {})
+        };
+        let statistics = [update(running.0, mean)?, update(running.1, variance)?, mean, variance];
+        let like = b[args.input(3)?].ty.clone();
+        for statistic in statistics.into_iter().take(if args.opset < 14 { 4 } else { 2 }) {
+            let statistic = b.store_as(statistic, like.dtype())?;
+            outputs.push(b.reshape(statistic, like.shape())?);
+        }
+    }
+    Ok(outputs)
+}
+
+fn mean_variance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let rank = b.shape(x).len();
+    let given = args.ints("axes").filter(|given| !given.is_empty());
+    let axes = given.map_or_else(|| Ok((0..rank).collect()), |given| axes(given, rank))?;
+    let wide = b.widen(x)?;
+    let (mean, variance) = moments(b, wide, &axes)?;
+    let deviation = b.op("Sqrt", &[variance], attrs! {})?;
+    let operands = [b.op("Sub", &[wide, mean], attrs! {})?, b.with_number("Add", deviation, args.float("epsilon")?)?];
+    let y = b.op("Div", &operands, attrs! {})?;
+    Ok(vec![b.store_as(y, b.dtype(x))?])
+}
+
+/// Each line is first divided by its largest element, so that squares neither overflow nor vanish.
+fn lp_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let (axes, is_l2) = ([axis(args.int("axis")?, b.shape(x).len())?], args.int("p")? == 2);
+    let wide = b.widen(x)?;
+    let sizes = b.op("Abs", &[wide], attrs! {})?;
+    let peak = b.reduce(sizes, &axes, "max")?;
+    let peak = b.op("ks.Usable", &[peak], attrs! { otherwise: 1.0 })?;
+    let scaled = b.op("Div", &[wide, peak], attrs! {})?;
+    let sum = sum_of(b, if is_l2 { "Square" } else { "Abs" }, scaled, &axes)?;
+    let norm = if is_l2 { b.op("Sqrt", &[sum], attrs! {})? } else { sum };
+    // Only a line of zeros has a norm below 1 now.
+    let norm = b.with_number("Max", norm, 1.0)?;
+    let y = b.op("Div", &[scaled, norm], attrs! {})?;
+    Ok(vec![b.store_as(y, b.dtype(x))?])
+}
+
+fn local_response_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    with_channels(b, x)?;
+    let (lines, size) = (Lines::new(b, x, &[1])?, args.count("size")?);
+    let (gain, bias, beta) = (args.float("alpha")? / size as f64, args.float("bias")?, args.float("beta")?);
+    let size = size.min(2 * lines.length(b) + 1);
+    let y = b.op("ks.LocalResponse", &[lines.x], attrs! { size: size, gain: gain, bias: bias, beta: beta })?;
+    Ok(vec![lines.restore(b, y)?])
 }

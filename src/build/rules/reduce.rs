@@ -1,61 +1,136 @@
-//! Reductions, all as `ks.Reduce` over the middle one of three axes.
+//! Reductions and running totals, all over the middle one of three axes.
 
-use super::{Args, Builder, Rules, around, axes};
+use super::{
+    Args, Builder, Rules, axes, axis,
+    elementwise::computed_as,
+    lines::{Lines, parts},
+};
 use crate::{
     DType, Result,
-    build::views::undo,
+    build::fold,
     graph::{ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
-    ("reduce_max", |b, args| reduction(b, args, "max", false)),
-    ("reduce_mean", |b, args| reduction(b, args, "add", true)),
-    ("reduce_min", |b, args| reduction(b, args, "min", false)),
-    ("reduce_prod", |b, args| reduction(b, args, "mul", false)),
-    ("reduce_sum", |b, args| reduction(b, args, "add", false)),
+    ("cum_prod", |b, args| cumulative(b, args, "mul")),
+    ("cum_sum", |b, args| cumulative(b, args, "add")),
+    ("log_cum_sum_exp", log_cum_sum_exp),
+    ("reduce_l1", |b, args| reduction(b, args, |b, x, axes| sum_of(b, "Abs", x, axes))),
+    ("reduce_l2", |b, args| reduction(b, args, l2)),
+    ("reduce_log_sum", |b, args| reduction(b, args, log_sum)),
+    ("reduce_log_sum_exp", |b, args| reduction(b, args, log_sum_exp)),
+    ("reduce_max", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "max"))),
+    ("reduce_mean", |b, args| reduction(b, args, |b, x, axes| b.mean(x, axes))),
+    ("reduce_min", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "min"))),
+    ("reduce_prod", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "mul"))),
+    ("reduce_sum", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "add"))),
+    ("reduce_sum_square", |b, args| reduction(b, args, |b, x, axes| sum_of(b, "Square", x, axes))),
 ];
 
-/// A longer line is reduced in parts of this length first: that fills the device, keeps sums accurate, and keeps
-/// loops short of where some drivers cut them.
-const PART: usize = 1 << 13;
+/// Gives a result that keeps the reduced axes, in any type.
+type Reduction = fn(&mut Builder, ValueId, &[usize]) -> Result<ValueId>;
 
-fn reduction(b: &mut Builder, args: &Args, combine: &str, mean: bool) -> Result<Vec<ValueId>> {
+fn reduction(b: &mut Builder, args: &Args, reduce: Reduction) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
     let shape = b.shape(x).to_vec();
     let reduced = match args.ints_or_input(b, "axes", 1)?.filter(|given| !given.is_empty()) {
         Some(given) => axes(&given, shape.len())?,
-        None if args.flag("noop_with_empty_axes")? => return Ok(vec![x]),
+        None if args.flag("noop_with_empty_axes")? => Vec::new(),
         None => (0..shape.len()).collect(),
     };
-    // The reduced axes gather where the innermost of them lies in memory.
-    let in_memory = b.memory_order(x);
-    let end = in_memory.iter().rposition(|axis| reduced.contains(axis)).map_or(0, |last| last + 1);
-    let mut order = in_memory.clone();
-    order[..end].sort_by_key(|axis| reduced.contains(axis));
-    let ordered = b.transpose(x, &order)?;
-    let lines = b.reshape(ordered, &around(b.shape(ordered), end - reduced.len()..end))?;
-
-    let divisor = if mean { b.shape(lines)[1] } else { 1 };
-    let y = reduce_lines(b, lines, combine, divisor, b.dtype(x))?;
-    let size = |axis: &usize| if reduced.contains(axis) { 1 } else { shape[*axis] };
-    let y = b.reshape(y, &order.iter().map(size).collect::<Vec<_>>())?;
-    let y = b.transpose(y, &undo(&order))?;
-    let keeps = args.flag("keepdims")?;
-    let kept = (0..shape.len()).filter(|axis| keeps || !reduced.contains(axis));
-    Ok(vec![b.reshape(y, &kept.map(|axis| size(&axis)).collect::<Vec<_>>())?])
+    let y = reduce(b, x, &reduced)?;
+    let y = if b.dtype(x).is_float() { b.store_as(y, b.dtype(x))? } else { b.cast(y, b.dtype(x))? };
+    if args.flag("keepdims")? {
+        return Ok(vec![y]);
+    }
+    let kept = (0..shape.len()).filter(|axis| !reduced.contains(axis));
+    Ok(vec![b.reshape(y, &kept.map(|axis| shape[axis]).collect::<Vec<_>>())?])
 }
 
-fn reduce_lines(b: &mut Builder, x: ValueId, combine: &str, divisor: usize, dtype: DType) -> Result<ValueId> {
-    let parts = b.shape(x)[1].div_ceil(PART).max(1);
-    if parts == 1 || b.is_constant(x) && b.len(x) <= crate::build::fold::MAX_LEN {
-        return b.op("ks.Reduce", &[x], attrs! { combine: combine, divisor: divisor, to: dtype });
+impl Builder<'_> {
+    /// `x` combined by `add`, `mul`, `min` or `max` along `axes`, which stay with a size of 1.
+    pub fn reduce(&mut self, x: ValueId, axes: &[usize], combine: &str) -> Result<ValueId> {
+        reduce_along(self, x, axes, combine, false)
     }
-    let wide = match dtype {
-        _ if dtype.size() >= 4 || dtype == DType::Bool => dtype,
-        _ if dtype.is_float() => DType::F32,
-        _ if dtype.is_signed() => DType::I32,
-        _ => DType::U32,
-    };
-    let partial = b.op("ks.Reduce", &[x], attrs! { combine: combine, parts: parts, to: wide })?;
-    reduce_lines(b, partial, combine, divisor, dtype)
+
+    /// The mean along `axes`, which stay with a size of 1.
+    pub fn mean(&mut self, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+        reduce_along(self, x, axes, "add", true)
+    }
+}
+
+fn reduce_along(b: &mut Builder, x: ValueId, axes: &[usize], combine: &str, divides: bool) -> Result<ValueId> {
+    if axes.iter().all(|&axis| b.shape(x)[axis] == 1) {
+        return Ok(x);
+    }
+    let lines = Lines::new(b, x, axes)?;
+    let (mut y, divisor) = (lines.x, if divides { lines.length(b) } else { 1 });
+    let folds = b.is_constant(x) && b.len(x) <= fold::MAX_LEN;
+    while !folds && parts(b.shape(y)[1]) > 1 {
+        y = partial_totals(b, y, combine)?;
+    }
+    let y = b.op("ks.Reduce", &[y], attrs! { combine: combine, divisor: divisor, to: b.dtype(x) })?;
+    lines.restore_reduced(b, y, true)
+}
+
+fn partial_totals(b: &mut Builder, lines: ValueId, combine: &str) -> Result<ValueId> {
+    let (parts, wide) = (parts(b.shape(lines)[1]), computed_as(b.dtype(lines)));
+    b.op("ks.Reduce", &[lines], attrs! { combine: combine, parts: parts, to: wide })
+}
+
+/// The sum of the elementwise `op` of `x`, in the type that it is computed in.
+pub(super) fn sum_of(b: &mut Builder, op: &str, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    let wide = b.widen(x)?;
+    let terms = b.op(op, &[wide], attrs! {})?;
+    b.reduce(terms, axes, "add")
+}
+
+fn as_floats(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    if b.dtype(x).is_float() { b.widen(x) } else { b.cast(x, DType::F32) }
+}
+
+fn l2(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    let x = as_floats(b, x)?;
+    let squares = sum_of(b, "Square", x, axes)?;
+    b.op("Sqrt", &[squares], attrs! {})
+}
+
+fn log_sum(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    let x = as_floats(b, x)?;
+    let sum = b.reduce(x, axes, "add")?;
+    b.op("Log", &[sum], attrs! {})
+}
+
+fn log_sum_exp(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+    let x = as_floats(b, x)?;
+    let peak = b.reduce(x, axes, "max")?;
+    let peak = b.op("ks.Usable", &[peak], attrs! { otherwise: 0.0 })?;
+    let powers = b.op("ks.ExpOfDifference", &[x, peak], attrs! {})?;
+    let rest = log_sum(b, powers, axes)?;
+    b.op("Add", &[rest, peak], attrs! {})
+}
+
+fn cumulative(b: &mut Builder, args: &Args, combine: &str) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let axis = axis(b.single(args.input(1)?)?.int() as i64, b.shape(x).len())?;
+    let lines = Lines::new(b, x, &[axis])?;
+    let y = scan(b, lines.x, combine, args.flag("exclusive")?, args.flag("reverse")?)?;
+    Ok(vec![lines.restore(b, y)?])
+}
+
+fn log_cum_sum_exp(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let lines = Lines::new(b, x, &[axis(args.int("axis")?, b.shape(x).len())?])?;
+    let y = scan(b, lines.x, "log_add", false, false)?;
+    Ok(vec![lines.restore(b, y)?])
+}
+
+/// Each stretch of a long line starts from the running total of the stretches before it.
+fn scan(b: &mut Builder, lines: ValueId, combine: &str, exclusive: bool, reverse: bool) -> Result<ValueId> {
+    let (parts, mut inputs) = (parts(b.shape(lines)[1]), vec![lines]);
+    if parts > 1 {
+        let totals = partial_totals(b, lines, combine)?;
+        inputs.push(scan(b, totals, combine, true, reverse)?);
+    }
+    b.op("ks.Scan", &inputs, attrs! { combine: combine, exclusive: exclusive, reverse: reverse, parts: parts })
 }

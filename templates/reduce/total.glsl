@@ -1,0 +1,16 @@
+{# Combines each stretch into one element, in the frame of reduce.comp. #}
+{% include "reduce/combine.glsl" %}
+
+void work_on_stretch() {
+    Value total = identity();
+    for (uint k = start + member; k < end; k += TEAM) total = combine(total, load_x(index_of(k)));
+    [[unroll]] for (uint span = TEAM / 2u; span > 0u; span /= 2u) {
+        if (member >= span && member < 2u * span) partials[thread] = total;
+        barrier();
+        if (member < span) total = combine(total, partials[thread + span * PITCH]);
+    }
+{% if attrs.divisor != 1 %}
+    total = ks_div(total, {{ x.glsl if x.bytes < 8 else "ks_to_" ~ x.type }}(DIVISOR));
+{% endif %}
+    if (member == 0u && stretch < STRETCHES) store_y(stretch, total);
+}
