@@ -87,6 +87,8 @@ mod select;
 mod shader;
 #[cfg(feature = "compiler")]
 mod template;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod tune;
 
 pub use error::{Error, ErrorKind, Result};
 pub use module::{Module, Signature};
@@ -99,5 +101,6 @@ pub use {
     compiler::{Compiled, Compiler, Options, Precision, compile_shader},
     graph::{Attr, model::Model},
     lower::Node,
+    select::Tuning,
     shader::Shader,
 };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Compiler, Options, Precision, Result, Target, Tensor};
+use crate::{Compiler, Options, Precision, Result, Target, Tensor, Tuning, files};
 
 #[derive(clap::Args)]
 pub(super) struct OpsArgs {
@@ -16,6 +16,41 @@ impl OpsArgs {
         let compiler = self.folders.iter().try_fold(Compiler::new(target)?, Compiler::with_ops)?;
         compiler.warnings().iter().for_each(|warning| note!("warning: {warning}"));
         Ok(compiler)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct TuningArgs {
+    /// The file that `tune` writes and `gen` reads [default: one in the user's cache]
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
+    /// Reads no tuning file
+    #[arg(long, conflicts_with = "tuning")]
+    no_tuning: bool,
+}
+
+impl TuningArgs {
+    pub fn is_default(&self) -> bool {
+        self.tuning.is_none()
+    }
+
+    pub fn path(&self) -> Option<PathBuf> {
+        self.tuning
+            .clone()
+            .or_else(|| Some(files::cache_folder("tuning")?.join("kernels.tuning")))
+            .filter(|_| !self.no_tuning)
+    }
+
+    /// A file that was named must open; the cache's may be missing or damaged.
+    pub fn open(&self) -> Result<Option<Tuning>> {
+        match self.path().filter(|path| !self.is_default() || path.exists()).map(Tuning::open).transpose() {
+            Err(error) if self.is_default() => {
+                note!("warning: ignored the tuning in the cache: {error}");
+                Ok(None)
+            }
+            opened => opened
+                .inspect(|found| found.iter().flat_map(Tuning::warnings).for_each(|text| note!("warning: {text}"))),
+        }
     }
 }
 
@@ -39,10 +74,16 @@ pub(super) struct CompileArgs {
     keep_f32: Vec<String>,
     #[command(flatten)]
     pub ops: OpsArgs,
+    #[command(flatten)]
+    pub tuning: TuningArgs,
 }
 
 impl CompileArgs {
     pub fn options(&self) -> Result<Options> {
+        Ok(self.tuning.open()?.into_iter().fold(self.untuned_options()?, Options::tuning))
+    }
+
+    pub fn untuned_options(&self) -> Result<Options> {
         let mut options = Options::new().precision(self.precision);
         options = self.dims.iter().fold(options, |options, (name, values)| options.dim(name, values.clone()));
         options = self.shapes.iter().fold(options, |options, (name, shape)| options.shape(name, shape.clone()));

@@ -63,6 +63,7 @@ impl Args {
         let Some((path, model)) = model else { return write_dump(&examples(&compilers, &options)?) };
 
         let compiled = Compiler::compile_for_each(&compilers, &model, &options)?;
+        compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
         write_dump(&compiled.dump)?;
         let out =
             self.out.clone().unwrap_or_else(|| Path::new(path.file_name().unwrap_or_default()).with_extension("ksm"));

@@ -44,7 +44,9 @@ impl LoadArgs {
         if !Module::has_magic(&bytes) {
             let model = crate::Model::from_file_bytes(bytes, &self.file)?;
             let options = self.compile.options()?.with_shapes_of(&model, inputs);
-            return Ok(self.compile.ops.compiler(device.target().clone())?.compile(&model, &options)?.into_module());
+            let compiled = self.compile.ops.compiler(device.target().clone())?.compile(&model, &options)?;
+            compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
+            return Ok(compiled.into_module());
         }
         Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))
     }

@@ -20,6 +20,8 @@ mod spirv;
 mod target;
 #[cfg(feature = "runtime")]
 mod tensors;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod tune;
 #[cfg(feature = "runtime")]
 mod verify;
 
@@ -47,6 +49,8 @@ enum Command {
     Verify(verify::Args),
     #[cfg(feature = "runtime")]
     Bench(bench::Args),
+    #[cfg(all(feature = "compiler", feature = "runtime"))]
+    Tune(tune::Args),
     Inspect(inspect::Args),
     Target(target::Args),
     Spirv(spirv::Args),
@@ -63,6 +67,8 @@ impl Command {
             Command::Verify(args) => args.run(),
             #[cfg(feature = "runtime")]
             Command::Bench(args) => args.run(),
+            #[cfg(all(feature = "compiler", feature = "runtime"))]
+            Command::Tune(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Target(args) => args.run(),
             Command::Spirv(args) => args.run(),

@@ -5,8 +5,9 @@ mod needs;
 mod options;
 
 use std::{
+    collections::BTreeSet,
     path::Path,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
 use rayon::prelude::*;
@@ -25,7 +26,7 @@ use crate::{
     ops::Ops,
     plan::{Plan, Store, Task, plan},
     rewrite,
-    select::{Chooser, Selector},
+    select::{Chooser, Problem, Selector},
     shader::{Shaders, beyond_shaderc},
 };
 
@@ -53,6 +54,7 @@ pub struct Compiler {
 pub struct Compiled {
     module: Module,
     pub(crate) dump: Dump,
+    warnings: Vec<String>,
 }
 
 /// Renders `template`, a built-in template's name or a template's own text, for `node`, and compiles it for the least
@@ -129,18 +131,31 @@ impl Compiler {
         ensure!(count > 0, Invalid, "a dimension is given no value");
         ensure!(count <= MAX_FUNCTIONS, Limit, "the dimensions make {count} functions; the limit is {MAX_FUNCTIONS}");
         let (mut store, mut dump) = (Store::default(), Dump::default());
+        let stale = Mutex::new(BTreeSet::new());
+        let tuned =
+            |problem: &Problem| match options.tuning.as_ref().map(|tuning| tuning.find(problem)).transpose()?.flatten()
+            {
+                Some(Err(why)) => {
+                    let warning =
+                        format!("ignored tuning for {}, since {why}; run `kernsmith tune` again", problem.op.name);
+                    stale.lock().unwrap_or_else(PoisonError::into_inner).insert(warning);
+                    Ok(None)
+                }
+                found => Ok(found.and_then(Result::ok).map(|(_, choice)| choice)),
+            };
         for compiler in compilers {
             let mut functions = Vec::new();
             for (name, bindings) in options.functions() {
                 let graph = compiler.graph(model, &bindings, options)?;
-                functions.push(compiler.function(graph, name, options, None, &mut store, &mut dump)?.function);
+                functions.push(compiler.function(graph, name, options, Some(&tuned), &mut store, &mut dump)?.function);
             }
             compiler.add_program(&mut store, functions)?;
         }
         ensure!(!store.module.programs.is_empty(), Invalid, "there is no target to compile for");
         store.module.programs.sort_by_key(|program| needs::rank(&program.needs));
         store.module.check().map_err(|error| error.within("the generated module fails its check"))?;
-        Ok(Compiled { module: store.module, dump })
+        let warnings = stale.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
+        Ok(Compiled { module: store.module, dump, warnings })
     }
 
     /// The model as a typed graph, rewritten and ready for kernels.
@@ -148,10 +163,16 @@ impl Compiler {
         let graph = build(model, bindings, &self.ops)?;
         let stays_f32 = |label: &_| options.precision == Precision::F16 && options.keeps_f32(label);
         let graph = rewrite::match_patterns(graph, &self.ops, stays_f32)?;
-        match options.precision {
-            Precision::Original => Ok(graph),
-            Precision::F16 => rewrite::halve(graph, &self.ops, |label| options.keeps_f32(label)),
+        let graph = match options.precision {
+            Precision::Original => graph,
+            Precision::F16 => rewrite::halve(graph, &self.ops, |label| options.keeps_f32(label))?,
+        };
+        if options.no_fusion {
+            return Ok(graph);
         }
+        let selector = Selector::new(&self.ops, &self.target, None);
+        let graph = rewrite::fuse_attention(graph, &self.ops, |graph, fused| selector.choose(graph, fused).is_ok())?;
+        rewrite::merge_siblings(graph, &self.ops)
     }
 
     /// Chooses, fuses, compiles and plans the kernels of one graph.
@@ -199,9 +220,8 @@ impl Compiler {
             step.label,
             self.target.limits.workgroup_count[0]
         );
-        let tuning = step.choice.tuning.iter().map(|(name, value)| format!(" {name}={value}"));
         let task = Task {
-            kernel_name: format!("{}/{}{}", step.op.name, step.choice.kernel.name, tuning.collect::<String>()),
+            kernel_name: format!("{}/{}", step.op.name, step.choice),
             label: step.label,
             nodes: labels,
             binary: shader.binary.clone(),
@@ -221,6 +241,11 @@ impl Compiled {
     /// The module.
     pub fn module(&self) -> &Module {
         &self.module
+    }
+
+    /// What was amiss without stopping it, such as stale tuning.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The module, without the sources.

@@ -1,8 +1,8 @@
 //! What to make of a model.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Tensor, build::Bindings, graph::Label, plan::Layout};
+use crate::{Tensor, Tuning, build::Bindings, graph::Label, plan::Layout};
 
 /// The type that a model's f32 tensors are stored in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -27,6 +27,7 @@ pub struct Options {
     bindings: Bindings,
     pub(super) precision: Precision,
     keep_f32: Vec<String>,
+    pub(super) tuning: Option<Arc<Tuning>>,
     pub(crate) push_sizes: bool,
     pub(crate) no_fusion: bool,
     pub(crate) layout: Layout,
@@ -78,6 +79,12 @@ impl Options {
         self
     }
 
+    /// Uses the kernels that `kernsmith tune` found, where it found them on the target's device and driver.
+    pub fn tuning(mut self, tuning: Tuning) -> Options {
+        self.tuning = Some(Arc::new(tuning));
+        self
+    }
+
     /// Makes sizes push constants. Near shapes then share shaders and pipelines, which run a little slower.
     pub fn pushed_sizes(mut self) -> Options {
         self.push_sizes = true;
@@ -121,7 +128,7 @@ impl Options {
     }
 
     /// Each function's name and bindings. One alone is `main`; several are named after the dimensions that differ.
-    pub(super) fn functions(&self) -> impl Iterator<Item = (String, Bindings)> + '_ {
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (String, Bindings)> + '_ {
         (0..self.function_count()).map(|combination| {
             let (mut bindings, mut name, mut place) = (self.bindings.clone(), Vec::new(), self.function_count());
             for (dim, values) in &self.dims {

@@ -23,6 +23,8 @@ use crate::{
 /// The most operations in a cluster, and the most terms that fuse into a load.
 const MAX_CLUSTER: usize = 48;
 const MAX_INLINED_TERMS: usize = 96;
+/// A result of at most this many elements costs less to compute twice than a barrier does.
+const MAX_RECOMPUTED_LEN: usize = 1 << 18;
 
 /// A dispatch with a formula for each tensor that it reads, and a tail for each that it writes.
 pub(crate) struct Fused {
@@ -66,6 +68,9 @@ pub(crate) fn fuse(
             Work::Dispatch(step) => {
                 let load = |value: ValueId, loading: Loading| match loading {
                     Loading::Direct => Formula::of(graph.dtype(value), Kind::Read(graph.access(value))),
+                    Loading::Once if graph.is_whole(value) && fuser.small.contains_key(&graph.base(value)) => {
+                        fuser.small[&graph.base(value)].clone()
+                    }
                     _ => fuser.load(graph, graph.access(value)),
                 };
                 let loads = step.reads.iter().map(|read| load(read.value, read.loading)).collect();
@@ -79,6 +84,9 @@ pub(crate) fn fuse(
                 let is_cheap = formula.terms.len() == 2 && ops.find(&operation.op)?.cheap;
                 if enabled && (fuser.attach(graph, &formula, result) || fuser.inline(&formula, result, is_cheap)) {
                     continue;
+                }
+                if enabled && graph.len(result) <= MAX_RECOMPUTED_LEN && formula.terms.len() <= MAX_INLINED_TERMS {
+                    fuser.small.insert(result, formula.clone());
                 }
                 let (label, inputs) = (operation.label.clone(), vec![Some(result)]);
                 let copy = Operation { label, op: "Copy".into(), attrs: attrs! {}, inputs, outputs: vec![result] };
@@ -150,6 +158,8 @@ struct Fuser {
     inner: HashSet<ValueId>,
     /// Results that are computed by whoever reads them.
     inlined: HashMap<ValueId, Formula>,
+    /// Results that are stored, but that a kernel computes again in its load rather than wait for.
+    small: HashMap<ValueId, Formula>,
     /// In order. A dispatch that takes a tail moves to the tail's place, and leaves `None`.
     fused: Vec<Option<Fused>>,
     writers: HashMap<ValueId, Writer>,

@@ -227,6 +227,16 @@ impl Graph {
         }
     }
 
+    /// The operations that read each value's memory, each once.
+    pub fn readers(&self) -> Vec<Vec<Arc<Operation>>> {
+        let mut readers = vec![Vec::new(); self.values.len()];
+        for operation in &self.operations {
+            let bases: BTreeSet<ValueId> = operation.given_inputs().map(|id| self.base(id)).collect();
+            bases.into_iter().for_each(|base| readers[base.index()].push(operation.clone()));
+        }
+        readers
+    }
+
     /// How many operands and graph outputs read each value's memory.
     pub fn use_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.values.len()];

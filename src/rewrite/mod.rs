@@ -1,12 +1,16 @@
 //! Passes that turn a graph into a better one. Every edit goes through [`rewrite`].
 
+mod attention;
 mod pattern;
 mod precision;
+mod siblings;
 
 use std::collections::HashMap;
 
+pub(crate) use attention::fuse_attention;
 pub(crate) use pattern::match_patterns;
 pub(crate) use precision::halve;
+pub(crate) use siblings::merge_siblings;
 
 use crate::{
     Result,

@@ -28,7 +28,27 @@ pub(crate) struct DispatchTime {
 impl Call<'_> {
     /// The device's time for each of `runs` whole runs on the present inputs, with copies and barriers as recorded.
     pub(crate) fn gpu_times(&mut self, runs: usize) -> Result<Vec<Duration>> {
-        Ok(self.timestamps(runs, false)?.iter().map(|run| run[run.len() - 1]).collect())
+        Ok(self.timestamps(runs, &self.function.commands, false)?.iter().map(|run| run[run.len() - 1]).collect())
+    }
+
+    /// The device's time for the dispatches alone, with a barrier after them, when they run over and over on what
+    /// the last run left in memory.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn kernel_time(&mut self) -> Result<Duration> {
+        const SPELL: Duration = Duration::from_micros(500);
+        let compute = crate::module::Stages { compute: true, ..Default::default() };
+        let is_kept = |command: &&Command| match command {
+            Command::Barrier { after, before, .. } => after.compute && before.compute,
+            other => other.as_dispatch().is_some(),
+        };
+        let barrier = Command::Barrier { after: compute, before: compute, hazard: String::new() };
+        let once: Vec<Command> = self.function.commands.iter().filter(is_kept).cloned().chain([barrier]).collect();
+        let mut least = |runs: usize, repeats: u32| -> Result<Duration> {
+            let commands: Vec<Command> = (0..repeats).flat_map(|_| once.iter().cloned()).collect();
+            Ok(self.timestamps(runs, &commands, false)?.iter().map(|run| run[1]).min().unwrap_or_default() / repeats)
+        };
+        let rough = least(1, 1)?;
+        if rough > 100 * SPELL { Ok(rough) } else { least(4, (SPELL.div_duration_f32(rough) as u32).clamp(2, 32)) }
     }
 
     /// Times each dispatch on the present inputs, as the median of `runs` runs.
@@ -36,7 +56,7 @@ impl Call<'_> {
     /// Every dispatch runs alone, and its time leaves out the barriers around it. Dispatches that share a barrier
     /// interval overlap in a real run, so these times can sum to more than [`gpu_times`](Self::gpu_times) gives.
     pub(crate) fn profile(&mut self, runs: usize) -> Result<Vec<DispatchTime>> {
-        let runs = self.timestamps(runs.max(1), true)?;
+        let runs = self.timestamps(runs.max(1), &self.function.commands, true)?;
         let median = |time: &dyn Fn(&Vec<Duration>) -> Duration| {
             let mut times: Vec<_> = runs.iter().map(time).collect();
             *times.select_nth_unstable(runs.len() / 2).1
@@ -52,12 +72,12 @@ impl Call<'_> {
     }
 
     /// For each run, the times from its start: zero, then before and after each dispatch if asked, then its end.
-    fn timestamps(&mut self, runs: usize, each_dispatch: bool) -> Result<Vec<Vec<Duration>>> {
+    fn timestamps(&mut self, runs: usize, commands: &[Command], each_dispatch: bool) -> Result<Vec<Vec<Duration>>> {
         let (context, function) = (self.shared.context.clone(), self.function);
         let bits = context.physical.timestamp_bits;
         ensure!(bits > 0, Unsupported, "the device has no timestamps, so only the host can time it");
         let is_timed = |command: &Command| each_dispatch && command.as_dispatch().is_some();
-        let count = 2 + 2 * function.commands.iter().filter(|command| is_timed(command)).count() as u32;
+        let count = 2 + 2 * commands.iter().filter(|command| is_timed(command)).count() as u32;
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(count);
         // SAFETY: the count is not zero.
         let pool: Owned<_> =
@@ -69,7 +89,7 @@ impl Call<'_> {
             encoder.reset_timestamps(*pool, count);
             encoder.timestamp(*pool, 0);
             let mut query = 1;
-            for command in &function.commands {
+            for command in commands {
                 if is_timed(command) {
                     encoder.drain();
                     encoder.timestamp(*pool, query);

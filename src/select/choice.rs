@@ -1,6 +1,6 @@
 //! Which kernel computes an operation, and with which tuning values.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -28,6 +28,13 @@ impl Choice {
         let mut values: Map<_, _> = self.tuning.iter().map(|(name, &value)| (name.clone(), value.into())).collect();
         values.extend(scope.define(&self.kernel.file, &self.kernel.r#let)?);
         Ok(values)
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kernel.name)?;
+        self.tuning.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
 

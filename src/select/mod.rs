@@ -2,6 +2,7 @@
 
 mod choice;
 mod step;
+mod tuning;
 
 use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
@@ -9,6 +10,9 @@ use serde_json::{Value, json};
 
 pub(crate) use choice::{Choice, Chooser, Problem};
 pub(crate) use step::{Grid, Loading, Step, is_plain};
+#[cfg(feature = "runtime")]
+pub(crate) use tuning::Entry;
+pub use tuning::Tuning;
 
 use crate::{
     DType, Result, Target, TensorType,
@@ -96,7 +100,8 @@ impl<'a> Selector<'a> {
         Ok((graph, work))
     }
 
-    pub fn choose(&self, graph: &Graph, operation: &Operation) -> Result<Choice> {
+    /// See [`Problem::signature`].
+    pub fn signature(&self, graph: &Graph, operation: &Operation) -> Result<String> {
         let op = self.ops.find(&operation.op)?;
         let operand = |id: &Option<ValueId>| {
             id.map(|id| (graph[id].ty.to_string(), graph.access(id).view.strides(graph.shape(id))))
@@ -107,7 +112,11 @@ impl<'a> Selector<'a> {
         };
         let operands: Vec<_> = operation.inputs.iter().map(operand).collect();
         let values: Vec<_> = operation.inputs.iter().enumerate().filter_map(known).collect();
-        let signature = json!([op.name, describe_attrs(&operation.attrs, [])?, operands, values]).to_string();
+        Ok(json!([op.name, describe_attrs(&operation.attrs, [])?, operands, values]).to_string())
+    }
+
+    pub fn choose(&self, graph: &Graph, operation: &Operation) -> Result<Choice> {
+        let (op, signature) = (self.ops.find(&operation.op)?, self.signature(graph, operation)?);
         if let Some(choice) = self.by_signature.borrow().get(&signature) {
             return Ok(choice.clone());
         }

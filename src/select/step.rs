@@ -175,8 +175,12 @@ impl Selector<'_> {
 
 /// Whether the templates put the output `name` in memory only in ways that apply a tail, and never read it.
 fn only_stores(sources: &[&Source], name: &str) -> bool {
-    let words =
-        || sources.iter().flat_map(|source| source.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    // `store{{ width }}_y` is a store too.
+    let unsubstituted =
+        |text: &str| text.split("{{").map(|part| part.split_once("}}").map_or(part, |(_, after)| after)).collect();
+    let texts: Vec<String> =
+        sources.iter().flat_map(|source| [source.text.clone(), unsubstituted(&source.text)]).collect();
+    let words = || texts.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let verbs: Vec<&str> = words().filter_map(|word| word.strip_suffix(name)?.strip_suffix('_')).collect();
     let uses_buffer = words().any(|word| word.strip_prefix(name) == Some("_data"));
     verbs.iter().any(|verb| verb.starts_with("store") && !uses_buffer || *verb == "finish")

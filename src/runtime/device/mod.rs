@@ -103,6 +103,12 @@ impl Device {
         Ok(context)
     }
 
+    /// Whether its work runs on the host's own cores.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn is_software(&self) -> bool {
+        self.0.physical.properties.device_type == vk::PhysicalDeviceType::CPU
+    }
+
     pub(super) fn physical(&self) -> &Physical {
         &self.0.physical
     }

@@ -1,0 +1,94 @@
+//! Merges products of one matrix with several weights, such as a layer's queries, keys and values, into one.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::rewrite;
+use crate::{
+    DType, Result,
+    build::Builder,
+    graph::{Access, Attr, Graph, Operation, ValueId, attrs},
+    ops::Ops,
+};
+
+/// Each part starts at a multiple of this many columns, so that matrix kernels can read it where it lies.
+const COLUMN_STEP: usize = 8;
+
+/// A product with a weight of `[columns, depth]`, and perhaps a constant added to each row.
+struct Layer {
+    x: ValueId,
+    weight: ValueId,
+    bias: Option<ValueId>,
+    result: ValueId,
+}
+
+pub(crate) fn merge_siblings(graph: Graph, ops: &Ops) -> Result<Graph> {
+    let (readers, uses) = (graph.readers(), graph.use_counts());
+    let mut families: HashMap<(Access, usize, [DType; 2], Option<DType>), Vec<Layer>> = HashMap::new();
+    for layer in graph.operations.iter().filter_map(|product| layer(&graph, product, &readers, &uses)) {
+        // A layer with a tail of its own would lose it.
+        let has_tail =
+            readers[layer.result.index()].iter().any(|reader| ops.get(&reader.op).is_some_and(|op| op.expr.is_some()));
+        if !has_tail {
+            let types = [layer.weight, layer.result].map(|id| graph.dtype(id));
+            let key = (graph.access(layer.x), graph.shape(layer.x)[1], types, layer.bias.map(|bias| graph.dtype(bias)));
+            families.entry(key).or_default().push(layer);
+        }
+    }
+    let families: Vec<Vec<Layer>> = families.into_values().filter(|family| family.len() > 1).collect();
+    let family_of: HashMap<ValueId, &Vec<Layer>> =
+        families.iter().flat_map(|family| family.iter().map(move |layer| (layer.result, family))).collect();
+
+    let mut parts = HashMap::new();
+    rewrite(graph, ops, |b, operation| {
+        let result = operation.outputs[0];
+        if let Some(family) = family_of.get(&result).filter(|_| !parts.contains_key(&result)) {
+            // The left factor is taken from this product, since an earlier merge may have replaced it.
+            let product = operation.given_inputs().find_map(|id| b.producer(id).filter(|_| family[0].bias.is_some()));
+            let x = product.map_or(operation.inputs[0], |product| product.inputs[0]).unwrap_or(family[0].x);
+            parts.extend(merge(b, x, family)?);
+        }
+        Ok(parts.remove(&result).map(|part| vec![part]))
+    })
+}
+
+fn layer(graph: &Graph, product: &Operation, readers: &[Vec<Arc<Operation>>], uses: &[usize]) -> Option<Layer> {
+    let (&[Some(x), Some(weight)], &[result]) = (&product.inputs[..], &product.outputs[..]) else { return None };
+    let &[rows, columns] = graph.shape(result) else { return None };
+    let is_layer = &*product.op == "ks.MatMul" && product.attrs["b_transposed"] != Attr::Int(0);
+    if !is_layer || !graph.is_constant(weight) || graph.is_constant(x) || !columns.is_multiple_of(COLUMN_STEP) {
+        return None;
+    }
+    let biased = readers[result.index()].first().filter(|add| &*add.op == "Add" && uses[result.index()] == 1);
+    let bias = biased
+        .filter(|add| add.given_inputs().any(|id| graph.base(id) == result && graph.is_whole(id)))
+        .and_then(|add| {
+            let is_by_column =
+                |id: &ValueId| graph.access(*id).view.strides(&[rows, columns]).is_some_and(|strides| strides[0] == 0);
+            Some((add.given_inputs().find(|id| graph.is_constant(*id) && is_by_column(id))?, add.outputs[0]))
+        });
+    Some(Layer { x, weight, bias: bias.map(|(bias, _)| bias), result: bias.map_or(result, |(_, sum)| sum) })
+}
+
+/// Each layer's old result, and the columns of the joint result that stand for it.
+fn merge(b: &mut Builder, x: ValueId, family: &[Layer]) -> Result<Vec<(ValueId, ValueId)>> {
+    let widths: Vec<usize> = family.iter().map(|layer| b.shape(layer.weight)[0]).collect();
+    let weights = b.op("Concat", &Vec::from_iter(family.iter().map(|layer| layer.weight)), attrs! { axis: 0 })?;
+    let dtype = b.dtype(family[0].result);
+    let mut joint = b.op("ks.MatMul", &[x, weights], attrs! { b_transposed: true })?;
+
+    let first_row = |(bias, &width): (ValueId, &usize)| b.strided(bias, &[width], &[1], 0);
+    let biases =
+        family.iter().filter_map(|layer| layer.bias).zip(&widths).map(first_row).collect::<Result<Vec<_>>>()?;
+    if !biases.is_empty() {
+        let bias = b.op("Concat", &biases, attrs! { axis: 0 })?;
+        let widened = b.store_as(joint, b.dtype(bias))?;
+        joint = b.op("Add", &[widened, bias], attrs! {})?;
+    }
+    let joint = b.store_as(joint, dtype)?;
+    let starts = widths.iter().scan(0, |next, width| Some(std::mem::replace(next, *next + width)));
+    family
+        .iter()
+        .zip(starts.zip(&widths))
+        .map(|(layer, (start, &width))| Ok((layer.result, b.slice(joint, 1, start, width, 1)?)))
+        .collect()
+}

@@ -1,0 +1,156 @@
+//! The tuning file: the fastest kernel and values found for each problem. docs/tuning.md describes its format.
+
+use std::{collections::BTreeMap, path::Path};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Choice, Problem};
+use crate::{Result, Target, files, ops::Kernel};
+
+const FORMAT: u64 = 1;
+const MAX_FILE_BYTES: u64 = 1 << 26;
+
+/// What `kernsmith tune` found, for any number of devices and models.
+#[derive(Clone, Debug, Default)]
+pub struct Tuning {
+    entries: BTreeMap<Key, Entry>,
+    warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Key {
+    device: String,
+    problem: String,
+    driver: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    #[serde(flatten)]
+    key: Key,
+    pub kernel: String,
+    /// A hash of the kernel's templates.
+    template: String,
+    pub values: IndexMap<String, i64>,
+    pub microseconds: f64,
+    pub default_microseconds: f64,
+    /// Whether the search ran to its end.
+    pub finished: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    kernsmith_tuning: u64,
+}
+
+impl Key {
+    fn new(target: &Target, signature: &str) -> Key {
+        let device = target.device.as_ref().unwrap_or(&target.name).clone();
+        Key { device, problem: signature.to_owned(), driver: target.driver.clone().unwrap_or_default() }
+    }
+}
+
+impl Tuning {
+    /// Reads a tuning file. A damaged entry is left out, with a [warning](Self::warnings).
+    pub fn open(path: impl AsRef<Path>) -> Result<Tuning> {
+        let (bytes, shown) = (files::read(path.as_ref())?, path.as_ref().display());
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, Limit, "{shown} is over {MAX_FILE_BYTES} bytes");
+        let text = files::plain_text(&String::from_utf8_lossy(&bytes));
+        let mut lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+        let Some(Header { kernsmith_tuning: format }) =
+            lines.next().and_then(|(line, _)| serde_json::from_str(line).ok())
+        else {
+            bail!(Invalid, "{shown} is not a tuning file; `kernsmith tune` writes one");
+        };
+        ensure!(
+            format <= FORMAT,
+            Unsupported,
+            "{shown} has format version {format}; update kernsmith, which reads {FORMAT}"
+        );
+        let mut tuning = Tuning::default();
+        let mut damaged = Vec::new();
+        for (line, number) in lines {
+            match serde_json::from_str::<Entry>(line) {
+                Ok(entry) => tuning.insert(entry),
+                Err(_) => damaged.push(number),
+            }
+        }
+        if let [first, more @ ..] = &damaged[..] {
+            let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+            tuning.warnings.push(format!("{shown}: ignored the damaged entry on line {first}{more}"));
+        }
+        Ok(tuning)
+    }
+
+    /// What was amiss in the file.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        self.entries.insert(entry.key.clone(), entry);
+    }
+
+    /// The entry for `problem` with its choice, or else why the entry that there is cannot be used.
+    pub(crate) fn find(&self, problem: &Problem) -> Result<Option<Result<(&Entry, Choice), &'static str>>> {
+        let key = Key::new(problem.target, problem.signature);
+        let Some(entry) = self.entries.get(&key) else {
+            let next = self.entries.range(Key { driver: String::new(), ..key.clone() }..).next();
+            let is_near = next.is_some_and(|(other, _)| (&other.device, &other.problem) == (&key.device, &key.problem));
+            return Ok(is_near.then_some(Err("it was found with another driver")));
+        };
+        let kernels = problem.kernels()?;
+        let kernel =
+            kernels.into_iter().find(|kernel| kernel.name == entry.kernel && problem.hash(kernel) == entry.template);
+        let Some(kernel) = kernel else { return Ok(Some(Err("its kernel has changed"))) };
+        let declared = |(name, values): (&String, &Vec<i64>)| {
+            entry.values.get(name).filter(|value| values.contains(value)).map(|&value| (name.clone(), value))
+        };
+        let choice = kernel
+            .tune
+            .iter()
+            .map(declared)
+            .collect::<Option<_>>()
+            .map(|tuning| Choice { kernel: kernel.clone(), tuning });
+        Ok(Some(match choice {
+            Some(choice) if problem.allows(&choice)? => Ok((entry, choice)),
+            _ => Err("its values are not among those that the kernel allows"),
+        }))
+    }
+
+    #[cfg(feature = "runtime")]
+    pub(crate) fn save(&self, path: &Path) -> Result<()> {
+        use std::io::Write;
+        files::write_with(path, |file| {
+            writeln!(file, "{}", serde_json::to_string(&Header { kernsmith_tuning: FORMAT })?)?;
+            self.entries.values().try_for_each(|entry| writeln!(file, "{}", serde_json::to_string(entry)?))
+        })
+    }
+}
+
+impl Problem<'_> {
+    fn hash(&self, kernel: &Kernel) -> String {
+        let templates = &self.ops.templates;
+        let sources = kernel.passes.iter().filter_map(|pass| templates.source(pass.template.get_ref()));
+        let mut hasher = blake3::Hasher::new();
+        for source in sources.flat_map(|source| templates.with_includes(source)) {
+            hasher.update(source.text.as_bytes());
+        }
+        hasher.finalize().to_hex()[..16].to_owned()
+    }
+
+    /// An entry for `choice`, with no times yet.
+    #[cfg(feature = "runtime")]
+    pub fn entry(&self, choice: &Choice) -> Entry {
+        Entry {
+            key: Key::new(self.target, self.signature),
+            kernel: choice.kernel.name.clone(),
+            template: self.hash(&choice.kernel),
+            values: choice.tuning.clone(),
+            microseconds: 0.0,
+            default_microseconds: 0.0,
+            finished: false,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Searches, on a device, the kernels and tuning values that `ops.def` declares.
+
+mod search;
+mod trial;
+
+use std::{
+    path::Path,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use indexmap::IndexMap;
+
+use self::{
+    search::{Candidate, Search},
+    trial::{Trial, followers},
+};
+use crate::{
+    Compiler, Device, Model, Options, Result, Tuning,
+    graph::Graph,
+    select::{Entry, Problem, Selector},
+};
+
+pub(crate) enum Event<'a> {
+    Timed(&'a Entry),
+    Progress { finished: usize, problems: usize },
+    Warning(String),
+}
+
+/// Where one problem's search stands.
+pub(crate) struct Outcome {
+    pub title: String,
+    pub count: usize,
+    /// `None` if it was never timed.
+    pub entry: Option<Entry>,
+}
+
+pub(crate) struct Tuner<'a> {
+    pub compiler: &'a Compiler,
+    pub device: &'a Device,
+    /// What is known so far. It is saved at `path` after each step, so an interrupted search resumes.
+    pub tuning: Tuning,
+    pub path: &'a Path,
+}
+
+impl Tuner<'_> {
+    /// Gives each step to the unfinished problem in which the model spends most time, until `budget` is spent.
+    pub fn tune(
+        &mut self,
+        model: &Model,
+        options: &Options,
+        budget: Duration,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Vec<Outcome>> {
+        let begun = Instant::now();
+        let mut searches = IndexMap::new();
+        for (_, bindings) in options.functions() {
+            searches.extend(self.searches(self.compiler.graph(model, &bindings, options)?)?);
+        }
+        let mut searches: Vec<Search> = searches.into_values().flatten().collect();
+        self.tuning.save(self.path)?;
+        loop {
+            report(Event::Progress {
+                finished: searches.iter().filter(|one| one.finished).count(),
+                problems: searches.len(),
+            });
+            let open = searches.iter_mut().filter(|search| !search.finished && begun.elapsed() < budget);
+            let Some(search) = open.max_by(|a, b| a.weight().total_cmp(&b.weight())) else { break };
+            if let Err(error) = search.step(self.compiler, self.device, report) {
+                search.finished = true;
+                report(Event::Warning(format!("{}: not tuned: {error}", search.title)));
+                continue;
+            }
+            self.tuning.insert(search.entry());
+            self.tuning.save(self.path)?;
+        }
+        let outcome = |search: Search| {
+            let entry = search.weight().is_finite().then(|| search.entry());
+            Outcome { title: search.title, count: search.count, entry }
+        };
+        Ok(searches.into_iter().map(outcome).collect())
+    }
+
+    /// A search for each of the graph's problems, by signature; `None` where there is nothing to choose.
+    fn searches(&self, graph: Graph) -> Result<IndexMap<String, Option<Search>>> {
+        let (ops, readers, found) = (&self.compiler.ops, graph.readers(), Mutex::new(IndexMap::new()));
+        let note = |problem: &Problem| {
+            let trial = Trial::new(problem, &followers(problem.graph, &readers, ops, problem.operation.outputs[0]));
+            let search = self.search(problem, trial)?;
+            found.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.signature.to_owned(), search);
+            Ok(None)
+        };
+        let selector = Selector::new(ops, self.compiler.target(), Some(&note));
+        let signatures = graph
+            .operations
+            .iter()
+            .map(|operation| selector.signature(&graph, operation))
+            .collect::<Result<Vec<_>>>()?;
+        selector.select(graph)?;
+        let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for signature in signatures {
+            found.get_mut(&signature).into_iter().flatten().for_each(|search| search.count += 1);
+        }
+        found.values_mut().flatten().for_each(|search| search.count = search.count.max(1));
+        Ok(found)
+    }
+
+    fn search(&self, problem: &Problem, trial: Trial) -> Result<Option<Search>> {
+        let (mut candidates, mut kernels) = (Vec::new(), 0);
+        for kernel in problem.kernels()? {
+            let choices = problem.choices(kernel)?;
+            let Some(first) = choices.first().map(|first| problem.entry(first)) else { continue };
+            for (place, choice) in choices.into_iter().enumerate() {
+                let mut entry = first.clone();
+                entry.values = choice.tuning.clone();
+                candidates.push(Candidate { choice, entry, rank: (place, kernels), tried: false });
+            }
+            kernels += 1;
+        }
+        if candidates.len() < 2 || !trial.has_inputs() {
+            return Ok(None);
+        }
+        let operands: Vec<String> =
+            problem.operation.given_inputs().map(|id| problem.graph[id].ty.to_string()).collect();
+        let title = format!("{} {}", problem.op.name, operands.join(" "));
+        let mut search = Search { title, count: 0, trial, candidates, best: 0, finished: false };
+        if let Some(Ok((known, _))) = self.tuning.find(problem)? {
+            let is_known = |one: &Candidate| (&one.entry.kernel, &one.entry.values) == (&known.kernel, &known.values);
+            (search.best, search.finished) = (search.candidates.iter().position(is_known).unwrap_or(0), known.finished);
+            search.candidates[0].entry.microseconds = known.default_microseconds;
+            let best = &mut search.candidates[search.best];
+            (best.entry.microseconds, best.tried) = (known.microseconds, true);
+        }
+        Ok(Some(search))
+    }
+}

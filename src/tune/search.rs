@@ -1,0 +1,127 @@
+//! The search for one problem's fastest choice: first the choices that each kernel's `cost` likes best, then the
+//! neighbours of the fastest so far, until none is left.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
+
+use rayon::prelude::*;
+
+use super::{
+    Event,
+    trial::{Running, Trial},
+};
+use crate::{
+    Compiler, Device, Result,
+    select::{Choice, Entry},
+};
+
+/// How many of each kernel's choices open the search, for the op's first kernels. Later ones are for lesser devices.
+const OPENERS: [usize; 3] = [8, 8, 2];
+/// A choice must gain this much to replace another, so that noise does not.
+const MARGIN: f64 = 0.985;
+
+pub(super) struct Candidate {
+    pub choice: Choice,
+    pub entry: Entry,
+    /// Its place among its kernel's choices, and that kernel's among the op's.
+    pub rank: (usize, usize),
+    pub tried: bool,
+}
+
+pub(super) struct Search {
+    /// The op and its operands, for people.
+    pub title: String,
+    /// How many times the model does this.
+    pub count: usize,
+    pub trial: Trial,
+    /// The default comes first.
+    pub candidates: Vec<Candidate>,
+    pub best: usize,
+    pub finished: bool,
+}
+
+impl Search {
+    /// The entry for the tuning file.
+    pub fn entry(&self) -> Entry {
+        let (mut entry, default) = (self.candidates[self.best].entry.clone(), &self.candidates[0].entry);
+        (entry.default_microseconds, entry.finished) = (default.microseconds, self.finished);
+        entry
+    }
+
+    /// The model's time in this problem; a problem that was never timed comes before all others.
+    pub fn weight(&self) -> f64 {
+        let best = &self.candidates[self.best];
+        if best.tried { best.entry.microseconds * self.count as f64 } else { f64::INFINITY }
+    }
+
+    fn next(&self, most: usize) -> Vec<usize> {
+        let best = &self.candidates[self.best].choice;
+        let distance = |choice: &Choice| {
+            let steps = best.kernel.tune.iter().map(|(name, values)| {
+                let place = |choice: &Choice| values.iter().position(|value| choice.tuning.get(name) == Some(value));
+                place(best).zip(place(choice)).map_or(0, |(a, b)| a.abs_diff(b))
+            });
+            (choice.kernel.name == best.kernel.name).then(|| steps.sum::<usize>())
+        };
+        // A `where` can rule out every single step, so the best-liked double steps count too.
+        let mut near: Vec<_> =
+            self.candidates.iter().enumerate().filter_map(|(at, one)| Some((distance(&one.choice)?, at))).collect();
+        near.sort_unstable();
+        let near = near.into_iter().take(2 * best.tuning.len() + 3).map(|(_, at)| at);
+        let is_opener =
+            |Candidate { rank: (place, kernel), .. }: &Candidate| *place < *OPENERS.get(*kernel).unwrap_or(&0);
+        let mut openers: Vec<usize> =
+            (0..self.candidates.len()).filter(|&at| is_opener(&self.candidates[at])).collect();
+        openers.sort_by_key(|&at| self.candidates[at].rank);
+        let wanted: indexmap::IndexSet<usize> = openers.into_iter().chain(near).collect();
+        wanted.into_iter().filter(|&at| at != 0 && at != self.best && !self.candidates[at].tried).take(most).collect()
+    }
+
+    /// Builds, checks and times the next few candidates.
+    pub fn step(&mut self, compiler: &Compiler, device: &Device, report: &mut dyn FnMut(Event)) -> Result<()> {
+        let mut default = self.trial.start(&self.candidates[0].choice, compiler, device)?;
+        let want = default.call()?.outputs()?;
+        let mut batch = self.next(rayon::current_num_threads().clamp(4, 16));
+        batch.splice(0..0, (self.best != 0).then_some(self.best));
+        let start = |&at: &usize| {
+            let mut running = self.trial.start(&self.candidates[at].choice, compiler, device)?;
+            running.check(&want).map(|()| running)
+        };
+        let started: Vec<_> = keeping_warm(&mut default, device, || batch.par_iter().map(start).collect());
+
+        self.best = 0;
+        for (at, running) in [(0, Ok(default))].into_iter().chain(batch.into_iter().zip(started)) {
+            let time = running.and_then(|mut running| running.call()?.kernel_time());
+            let (fastest, candidate) = (self.candidates[self.best].entry.microseconds, &mut self.candidates[at]);
+            candidate.tried = true;
+            match time {
+                Ok(time) => {
+                    candidate.entry.microseconds = time.as_secs_f64() * 1e6;
+                    if candidate.entry.microseconds < fastest * MARGIN {
+                        self.best = at;
+                    }
+                    report(Event::Timed(&candidate.entry));
+                }
+                Err(error) if at == 0 => return Err(error),
+                Err(error) => report(Event::Warning(format!("{}: left out {}: {error}", self.title, candidate.choice))),
+            }
+        }
+        self.finished = self.next(1).is_empty();
+        Ok(())
+    }
+}
+
+/// Does `work` while the device runs `running` over and over, since a GPU's clocks fall as soon as it idles.
+fn keeping_warm<T>(running: &mut Running, device: &Device, work: impl FnOnce() -> T) -> T {
+    let done = AtomicBool::new(device.is_software());
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) && running.call().and_then(|mut call| call.kernel_time()).is_ok() {}
+        });
+        let result = work();
+        done.store(true, Ordering::Relaxed);
+        result
+    })
+}
