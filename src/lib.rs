@@ -63,6 +63,8 @@ mod tensor;
 
 #[cfg(feature = "compiler")]
 mod build;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod check;
 #[cfg(feature = "compiler")]
 mod compiler;
 #[cfg(feature = "compiler")]

@@ -92,7 +92,7 @@ impl CompileArgs {
     }
 }
 
-fn sizes(text: &str) -> Result<(String, Vec<usize>), String> {
+pub(super) fn sizes(text: &str) -> Result<(String, Vec<usize>), String> {
     let (name, values) = text.rsplit_once('=').ok_or("expected a name, `=` and numbers")?;
     let values = values.split(',').map(str::trim).filter(|_| !values.is_empty());
     let values = values.map(|value| value.parse().map_err(|_| format!("{value:?} is not a size")));

@@ -14,6 +14,8 @@ mod generate;
 mod inspect;
 #[cfg(feature = "runtime")]
 mod load;
+#[cfg(feature = "compiler")]
+mod op;
 #[cfg(feature = "runtime")]
 mod run;
 mod spirv;
@@ -53,6 +55,8 @@ enum Command {
     Tune(tune::Args),
     Inspect(inspect::Args),
     Target(target::Args),
+    #[cfg(feature = "compiler")]
+    Op(op::Args),
     Spirv(spirv::Args),
 }
 
@@ -71,6 +75,8 @@ impl Command {
             Command::Tune(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Target(args) => args.run(),
+            #[cfg(feature = "compiler")]
+            Command::Op(args) => args.run(),
             Command::Spirv(args) => args.run(),
         }
     }

@@ -100,6 +100,13 @@ impl Compiler {
         self
     }
 
+    /// Takes over what another compiler, of the same target and settings, has compiled.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn with_shaders_of(mut self, other: Option<Compiler>) -> Compiler {
+        other.into_iter().for_each(|other| self.shaders.take_cache(other.shaders));
+        self
+    }
+
     /// The target that kernels are chosen for and checked against.
     pub fn target(&self) -> &Target {
         &self.target

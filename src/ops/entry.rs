@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{AttrDecl, Input, Reference, Types};
+use super::{AttrDecl, Input, Reference, Types, example::Table};
 use crate::{
     target::Feature,
     template::{Expression, Source},
@@ -37,10 +37,12 @@ pub(crate) struct Op {
     #[serde(default)]
     pub require: Vec<Requirement>,
     /// Inputs' types or constant values, and attributes, by name.
-    pub example: Option<serde_json::Map<String, serde_json::Value>>,
+    pub example: Option<Table>,
     /// What `op check` compares it with, and perhaps what it replaces in models.
     #[serde(default, deserialize_with = "super::reference::one_or_many")]
     pub reference: Vec<Reference>,
+    #[serde(default)]
+    pub check: Check,
     /// The host function that evaluates the op on constants.
     pub fold: Option<String>,
 
@@ -95,6 +97,19 @@ fn one_input() -> Vec<Input> {
 pub(crate) struct Requirement {
     pub that: Expression,
     pub r#else: String,
+}
+
+/// How `op check` treats an op.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(not(feature = "runtime"), allow(dead_code))]
+pub(crate) struct Check {
+    /// The example's sizes that it may change; by default, all.
+    pub vary: Option<Vec<usize>>,
+    /// More examples, which it runs as they are.
+    pub examples: Vec<Table>,
+    /// The relative error that floats may have.
+    pub tolerance: Option<f64>,
 }
 
 /// An output, or a kernel's scratch tensor.
@@ -177,6 +192,12 @@ pub(crate) struct Pass {
 }
 
 impl Op {
+    /// The key that says what it computes.
+    pub fn form(&self) -> &'static str {
+        let forms = [(self.expr.is_some(), "expr"), (self.graph.is_some(), "graph"), (self.rule.is_some(), "rule")];
+        forms.into_iter().find_map(|(is_it, key)| is_it.then_some(key)).unwrap_or("kernels")
+    }
+
     /// The expressions outside its kernels.
     pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
         let outputs = self.outputs.values().flat_map(|output| [&output.shape, &output.r#type]);

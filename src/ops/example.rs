@@ -8,11 +8,14 @@ use crate::{
     graph::{Attrs, model::Dim},
 };
 
+pub(super) type Table = serde_json::Map<String, Value>;
+
 /// One use of an op.
 #[derive(Clone, Debug)]
 pub(crate) struct Example {
     pub inputs: Vec<Option<Operand>>,
     pub attrs: Attrs,
+    pub outputs: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +27,11 @@ pub(crate) enum Operand {
 
 impl Op {
     pub fn example(&self) -> Result<Option<Example>> {
-        let Some(Model { graph, .. }) = self.example_model()? else { return Ok(None) };
+        self.example_table().map(|table| self.read_example(&table)).transpose()
+    }
+
+    pub fn read_example(&self, table: &Table) -> Result<Example> {
+        let Model { graph, .. } = self.model_of(table.clone())?;
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
         let operand = |name: &String| {
             let Some(input) = graph.inputs.iter().find(|input| input.name == *name) else {
@@ -35,23 +42,28 @@ impl Op {
             let (dtype, shape) = input.dtype.zip(shape).ok_or_else(|| self.error("an example's sizes are numbers"))?;
             Ok(Some(Operand::Given(TensorType::new(dtype, shape)?)))
         };
-        let Some(node) = graph.nodes.first() else { return Ok(None) };
-        Ok(Some(Example { inputs: node.inputs.iter().map(operand).collect::<Result<_>>()?, attrs: node.attrs.clone() }))
+        let node = graph.nodes.first().cloned().unwrap_or_default();
+        let inputs = node.inputs.iter().map(operand).collect::<Result<_>>()?;
+        Ok(Example { inputs, attrs: node.attrs, outputs: node.outputs.len() })
+    }
+
+    pub fn example_model(&self) -> Result<Option<Model>> {
+        self.example_table().map(|table| self.model_of(table)).transpose()
+    }
+
+    pub fn output_name(&self, position: usize) -> String {
+        self.outputs.get_index(position).map_or_else(|| format!("result{position}"), |(name, _)| name.clone())
+    }
+
+    fn example_table(&self) -> Option<Table> {
+        let required = self.inputs.iter().filter(|input| !input.optional);
+        let default = || required.map(|input| (input.name.clone(), json!("f32[3,67]"))).collect();
+        self.example.clone().or_else(|| self.expr.is_some().then(default))
     }
 
     /// In `example`, an input is a type such as `"f32[2,3]"` or a constant as in a JSON graph; a variadic one is a list
     /// of those. Its other keys are attributes, but for `outputs`, the number of results.
-    pub fn example_model(&self) -> Result<Option<Model>> {
-        let default = || {
-            self.inputs
-                .iter()
-                .filter(|input| !input.optional)
-                .map(|input| (input.name.clone(), json!("f32[3,67]")))
-                .collect()
-        };
-        let Some(mut example) = self.example.clone().or_else(|| self.expr.as_ref().map(|_| default())) else {
-            return Ok(None);
-        };
+    fn model_of(&self, mut example: Table) -> Result<Model> {
         let (mut inputs, mut constants, mut names) = (serde_json::Map::new(), serde_json::Map::new(), Vec::new());
         for input in &self.inputs {
             let operands = match example.remove(&input.name) {
@@ -69,13 +81,9 @@ impl Op {
         }
         let count =
             example.remove("outputs").and_then(|count| count.as_u64()).unwrap_or(self.outputs.len().max(1) as u64);
-        let output =
-            |k: usize| self.outputs.get_index(k).map_or_else(|| format!("result{k}"), |(name, _)| name.clone());
-        let outputs: Vec<String> = (0..count.min(64) as usize).map(output).collect();
+        let outputs: Vec<String> = (0..count.min(64) as usize).map(|k| self.output_name(k)).collect();
         let node = json!({ "op": self.name, "name": self.name, "inputs": names, "outputs": outputs, "attrs": example });
         let graph = json!({ "inputs": inputs, "constants": constants, "nodes": [node], "outputs": outputs });
-        Model::from_value(&graph, None)
-            .map(Some)
-            .map_err(|error| self.error(format!("the example of {}: {error}", self.name)))
+        Model::from_value(&graph, None).map_err(|error| self.error(format!("the example of {}: {error}", self.name)))
     }
 }

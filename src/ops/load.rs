@@ -111,6 +111,10 @@ impl Ops {
             }
             next += 1;
         }
+        let stray = folder.files.iter().find(|(path, _)| path.ends_with(".def") && !paths.contains(path));
+        if let Some((_, file)) = stray.filter(|_| folder.template_root.is_empty()) {
+            bail!(Template, "nothing reads {}: name it ops.def, or add it to an ops.def's `include`", file.path);
+        }
         self.files.extend(paths.iter().map(|path| folder.files[path].clone()));
         self.entries.extend(loaded.clone());
         Ok(loaded.into_values().collect())

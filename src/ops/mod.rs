@@ -17,8 +17,10 @@ use std::{
 
 pub(crate) use describe::{describe, describe_attrs, glsl_type};
 pub(crate) use entry::{Expressions, Kernel, Op, Pass, TensorDecl};
+#[cfg(feature = "runtime")]
+pub(crate) use example::Example;
 pub(crate) use example::Operand;
-pub(crate) use reference::Reference;
+pub(crate) use reference::{Reference, Truth};
 pub(crate) use signature::{AttrDecl, AttrKind, Input, Types, classes};
 
 use crate::{

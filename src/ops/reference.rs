@@ -27,6 +27,14 @@ impl Reference {
         if let Truth::Graph(graph) = &self.truth { Some(graph) } else { None }
     }
 
+    #[cfg(feature = "runtime")]
+    pub fn holds_for(&self, attrs: &Attrs) -> bool {
+        self.attrs.iter().all(|(name, value)| match (value, attrs.get(name)) {
+            (&Attr::Int(whole), Some(&Attr::Float(given))) => whole as f64 == given,
+            (value, given) => Some(value) == given,
+        })
+    }
+
     fn new(mut table: Map<String, Value>, span: std::ops::Range<usize>) -> Result<Reference, &'static str> {
         let attr = |(name, value): (&String, &Value)| Some((name.clone(), Attr::from_value(value)?));
         let attrs = table.remove("attrs").map_or(Some(Attrs::new()), |all| all.as_object()?.iter().map(attr).collect());

@@ -31,6 +31,12 @@ impl TryFrom<String> for Input {
     }
 }
 
+impl std::fmt::Display for Input {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}{}", self.name, if self.variadic { "..." } else { "" }, if self.optional { "?" } else { "" })
+    }
+}
+
 /// The names that a type goes by, the narrowest first.
 pub(crate) fn classes(dtype: DType) -> Vec<&'static str> {
     let wider: &[&str] = match dtype {

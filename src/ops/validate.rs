@@ -1,15 +1,31 @@
 //! Checks that the parts of an entry agree with one another.
 
-use super::{Kernel, Op, Ops, Types, check_name, signature::class_names};
-use crate::{DType, Result, template::suggestion};
+use std::path::{Component, Path};
+
+use super::{Kernel, Op, Ops, Truth, Types, check_name, signature::class_names};
+use crate::{DType, Model, Result, template::suggestion};
 
 impl Ops {
     pub(super) fn validate(&self, op: &Op) -> Result<()> {
         let consistent = self.check_entry(op).and_then(|()| op.kernels.iter().try_for_each(|k| check_kernel(op, k)));
         consistent.map_err(|problem| op.error(format!("{}: {problem}", op.name)))?;
+        self.check_graphs(op)?;
         let kernels = op.kernels.iter().flat_map(|kernel| kernel.expressions());
         let mut expressions = op.expressions().chain(kernels).filter(|e| e.text().parse::<DType>().is_err());
         expressions.try_for_each(|expression| expression.check(&op.file))
+    }
+
+    /// The graphs in `graph` and `reference` are well formed, and name only ops that exist.
+    fn check_graphs(&self, op: &Op) -> Result<()> {
+        for graph in op.graph.iter().chain(op.reference.iter().filter_map(|reference| reference.graph())) {
+            let start = graph.span().start;
+            let at = |word: &str| op.file.line_at(start + op.file.text[start..].find(word).unwrap_or(0));
+            let model = Model::from_value(graph.get_ref(), None).map_err(|error| op.file.error(at(""), error))?;
+            for node in &model.graph.nodes {
+                self.find(&node.op).map_err(|error| op.file.error(at(&format!("\"{}\"", node.op)), error))?;
+            }
+        }
+        Ok(())
     }
 
     fn check_entry(&self, op: &Op) -> Result<(), String> {
@@ -48,12 +64,19 @@ impl Ops {
         among("narrow", &op.narrow, &inputs)?;
         among("fixed", &op.fixed, &op.sizes.keys().map(String::as_str).collect::<Vec<_>>())?;
         among("kernels_from", &op.kernels_from, &self.entries.keys().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        let attrs = op.attrs.keys().map(String::as_str).chain(["outputs"]);
-        among(
-            "example",
-            op.example.iter().flat_map(|e| e.keys()),
-            &inputs.iter().copied().chain(attrs).collect::<Vec<_>>(),
-        )
+        let attrs: Vec<&str> = op.attrs.keys().map(String::as_str).collect();
+        for reference in &op.reference {
+            among("reference.attrs", reference.attrs.keys(), &attrs)?;
+            if let Truth::Arrays(file) = &reference.truth
+                && !Path::new(file.get_ref()).components().all(|part| matches!(part, Component::Normal(_)))
+            {
+                return Err(format!("the reference {:?} must lie in the entry's folder, or below it", file.get_ref()));
+            } else if op.example.is_none() && op.expr.is_none() {
+                return Err("a `reference` needs an `example`".into());
+            }
+        }
+        let examples = op.example.iter().chain(&op.check.examples);
+        among("example", examples.flat_map(|example| example.keys()), &[&inputs, &attrs, &["outputs"][..]].concat())
     }
 }
 

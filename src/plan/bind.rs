@@ -40,6 +40,10 @@ impl Planner<'_> {
             if let Some(value) = first.value.filter(|_| wiring.is_plain) {
                 // `length()` in the template must be the tensor's own.
                 region.len = (self.graph[value].ty.byte_len() as u64).next_multiple_of(4);
+            } else if matches!(region.space, Space::Scratch(_)) && first.value.is_some() {
+                // Some devices drop a write that is past its descriptor, so that no guard would see it.
+                let guarded = region.len + self.layout.guard_blocks * ALIGNMENT;
+                region.len = guarded.min(self.target.limits.storage_buffer_bytes).max(region.len);
             }
             for (&(place, _), start) in slot.parts.iter().zip(starts).filter(|((_, window), _)| *window == 0) {
                 let memory = &wiring.memories[place];

@@ -122,6 +122,11 @@ impl Shaders {
         (self.renderer, self.cache) = (glsl::Renderer::new(target), Mutex::default());
     }
 
+    #[cfg(feature = "runtime")]
+    pub fn take_cache(&mut self, other: Shaders) {
+        self.cache = other.cache;
+    }
+
     pub fn compile(&self, node: &Node, template: &str, ctx: &Value, ops: &Ops, target: &Target) -> Result<Shader> {
         node.check()?;
         let given;

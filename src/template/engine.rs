@@ -91,7 +91,8 @@ fn range(arguments: Kwargs, _: &State) -> TeraResult<Vec<i64>> {
 
 /// Passes a value through if it is defined. [`unknown_root`] finds a top-level name in the error.
 fn known(value: Value, arguments: Kwargs, state: &State) -> TeraResult<Value> {
-    spend(1)?;
+    // A comprehension walks a list without turns of its own.
+    spend(1 + value.len().unwrap_or(0) / 16)?;
     if !value.is_undefined() && value.len().is_none_or(|len| len <= MAX_LEN) {
         return Ok(value);
     }

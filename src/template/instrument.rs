@@ -2,7 +2,7 @@
 //!
 //! - Each line of text gets a marker, so that a line of GLSL can be traced to the template's own line.
 //! - Each name goes through the `known` filter, since Tera takes a misspelt name in a condition for false.
-//! - Each loop pays into the budget on every turn.
+//! - Each turn of a loop, each include and each use of a component pays into the budget.
 //! - A line that holds only statements leaves no blank line behind.
 
 use std::fmt::Write;
@@ -115,12 +115,22 @@ fn tag(tag: &str, out: &mut String) {
         "set" | "set_global" => inside.find('=').map(|at| at + 1),
         _ => None,
     };
-    let Some(at) = expression_at else { return out.push_str(tag) };
+    let turn = |trims: bool| if trims { "{{- turn() -}}" } else { "{{ turn() }}" };
+    if keyword == "include" && tag.starts_with("{%") {
+        out.push_str(turn(tag.starts_with("{%-")));
+    }
+    let Some(at) = expression_at else {
+        out.push_str(tag);
+        if keyword == "component" && tag.starts_with("{%") {
+            out.push_str(turn(tag.ends_with("-%}")));
+        }
+        return;
+    };
     let (head, tail) = tag.split_at(tag.len() - inside.len() + at);
     out.push_str(head);
     out.push_str(&expression(tail));
     if keyword == "for" && tag.starts_with("{%") {
-        out.push_str(if tag.ends_with("-%}") { "{{ turn() -}}" } else { "{{ turn() }}" });
+        out.push_str(turn(tag.ends_with("-%}")));
     }
 }
 

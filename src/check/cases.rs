@@ -1,0 +1,238 @@
+//! The inputs that an op is tried on: its examples, and awkward shapes made from them.
+
+use std::{fmt, path::Path, sync::Arc};
+
+use super::Settings;
+use crate::{
+    Compiler, DType, Result, Tensor, TensorType,
+    build::{Args, Builder},
+    graph::{Attrs, Def, Graph, Label, ValueId, attrs},
+    import::NEWEST_OPSET,
+    npz,
+    ops::{Example, Op, Operand, Ops, Truth},
+    template::suggestion,
+    tensor::Scalar,
+};
+
+/// The most elements of an input whose shape is made up.
+const MAX_LEN: usize = 1 << 16;
+const PRIMES: [usize; 6] = [131, 37, 7, 5, 3, 2];
+/// Multiples of four take the paths that load vectors. The first is one vector past a tile.
+const ALIGNED: [usize; 6] = [260, 32, 8, 4, 4, 4];
+/// One past a tile of any power of two up to 256, and up to 1024.
+const PAST_TILE: [usize; 2] = [257, 1025];
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Case {
+    pub inputs: Vec<Option<Input>>,
+    pub attrs: Attrs,
+    pub outputs: usize,
+    /// The outputs, where a file states them.
+    pub stored: Option<Vec<Tensor>>,
+    pub is_made_up: bool,
+    pub pushes_sizes: bool,
+    /// Its inputs are transposed views, and its float outputs have a tail.
+    pub is_fused: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Input {
+    pub name: String,
+    /// In a fused case, its elements are laid out with the last two axes swapped.
+    pub tensor: Tensor,
+    pub is_constant: bool,
+}
+
+pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result<Vec<Case>> {
+    let is_tuned = |name: &String| compiler.ops.kernels(op).any(|kernel| kernel.tune.contains_key(name));
+    if let Some(name) = settings.values.keys().find(|name| !op.attrs.contains_key(*name) && !is_tuned(name)) {
+        let known = op.attrs.keys().chain(compiler.ops.kernels(op).flat_map(|kernel| kernel.tune.keys()));
+        bail!(Invalid, "`{name}` is neither an attribute nor a tuning parameter{}", suggestion(name, known));
+    }
+    let set = || settings.values.clone().into_iter().filter(|(name, _)| op.attrs.contains_key(name));
+    let with = |example: &Example, attrs: &Attrs| -> Result<Example> {
+        let attrs = op.complete_attrs(example.attrs.clone().into_iter().chain(attrs.clone()).chain(set()).collect())?;
+        Ok(Example { attrs, ..example.clone() })
+    };
+    let mut cases = Vec::new();
+    let Some(example) = op.example()? else { return Ok(cases) };
+    if !settings.shapes.is_empty() {
+        return Ok(vec![Case::new(op, &reshaped(op, with(&example, &Attrs::new())?, &settings.shapes)?, None)]);
+    }
+    let graphs = op.reference.iter().filter(|reference| reference.graph().is_some());
+    for attrs in [&Attrs::new()].into_iter().chain(graphs.map(|reference| &reference.attrs)) {
+        let example = with(&example, attrs)?;
+        let case = Case::new(op, &example, None);
+        if !cases.contains(&case) {
+            cases.extend([case.clone(), Case { pushes_sizes: true, ..case }]);
+            cases.extend(made_up(op, &example));
+        }
+    }
+    for further in &op.check.examples {
+        cases.push(Case::new(op, &with(&op.read_example(further)?, &Attrs::new())?, None));
+    }
+    for reference in op.reference.iter().filter(|_| set().next().is_none()) {
+        if let Truth::Arrays(file) = &reference.truth {
+            let case = stored(op, &with(&example, &reference.attrs)?, file.get_ref());
+            cases.push(case.map_err(|error| op.file.error(op.file.line_at(file.span().start), error))?);
+        }
+    }
+    Ok(cases)
+}
+
+/// Sizes that are equal in the example change together, and a size of 1 stays.
+fn made_up(op: &Op, example: &Example) -> Vec<Case> {
+    let mut sizes: Vec<usize> = example.types().flat_map(|ty| ty.shape().to_vec()).collect();
+    sizes.retain(|size| *size > 1 && op.check.vary.as_ref().is_none_or(|varied| varied.contains(size)));
+    sizes.sort_unstable_by(|a, b| b.cmp(a));
+    sizes.dedup();
+    let all = |new: &[usize]| sizes.iter().copied().zip(new.iter().copied()).collect::<Vec<_>>();
+    let mut changes = vec![(all(&PRIMES), true), (all(&PRIMES), false), (all(&ALIGNED), false), (all(&[1; 16]), false)];
+    for (rank, &size) in sizes.iter().enumerate() {
+        let values = [0, 1, PAST_TILE[0], PAST_TILE[1]].into_iter().take(if rank == 0 { 4 } else { 3 });
+        changes.extend(values.map(|new| (vec![(size, new)], false)));
+    }
+    let mut cases = Vec::new();
+    for (change, is_fused) in changes {
+        let changed = example.resized(&change).filter(|changed| changed.types().all(|ty| ty.len() <= MAX_LEN));
+        // Integers may be indices, which must stay in range.
+        let limit = op.fault.as_ref().and(change.iter().map(|&(_, new)| new.max(1)).min());
+        let case = changed.filter(|_| is_fused || !change.is_empty()).map(|changed| Case::new(op, &changed, limit));
+        let case = case.map(|case| Case { is_made_up: true, pushes_sizes: true, is_fused, ..case });
+        cases.extend(case.filter(|case| !cases.contains(case)));
+    }
+    cases
+}
+
+/// The example with these shapes, and with its other sizes following those that they were equal to.
+fn reshaped(op: &Op, example: Example, shapes: &[(String, Vec<usize>)]) -> Result<Example> {
+    let names: Vec<String> = (0..example.inputs.len()).map(|position| op.operand_name(position)).collect();
+    let (mut change, mut given) = (Vec::new(), Vec::new());
+    for (name, shape) in shapes {
+        let position = names.iter().position(|known| known == name);
+        let Some((position, Some(Operand::Given(ty)))) = position.map(|at| (at, &example.inputs[at])) else {
+            bail!(Invalid, "the example has no input `{name}` to give a shape{}", suggestion(name, &names));
+        };
+        let pairs = ty.shape().iter().rev().copied().zip(shape.iter().rev().copied());
+        change.extend(pairs.filter(|(old, _)| *old != 1));
+        given.push((position, TensorType::new(ty.dtype(), shape.clone())?));
+    }
+    let mut example = example.resized(&change).ok_or_else(|| error!(Limit, "the shapes are too large"))?;
+    given.into_iter().for_each(|(position, ty)| example.inputs[position] = Some(Operand::Given(ty)));
+    ensure!(example.types().all(|ty| ty.len() < 1 << 31), Limit, "an input is past the limit of 2^31 elements");
+    Ok(example)
+}
+
+fn stored(op: &Op, example: &Example, file: &str) -> Result<Case> {
+    let arrays = npz::read(Path::new(&op.file.path).with_file_name(file))?;
+    let array = |name: &str| {
+        let found = arrays.iter().find(|(known, _)| known == name).map(|(_, tensor)| tensor.clone());
+        found.ok_or_else(|| error!(Template, "{file} holds no array named {name:?}"))
+    };
+    let mut case = Case::new(op, example, None);
+    for input in case.inputs.iter_mut().flatten() {
+        input.tensor =
+            array(&input.name).or_else(|error| input.is_constant.then(|| input.tensor.clone()).ok_or(error))?;
+    }
+    case.stored = Some((0..case.outputs).map(|k| array(&op.output_name(k))).collect::<Result<_>>()?);
+    Ok(case)
+}
+
+impl Example {
+    fn types(&self) -> impl Iterator<Item = &TensorType> {
+        self.inputs.iter().filter_map(|input| if let Some(Operand::Given(ty)) = input { Some(ty) } else { None })
+    }
+
+    fn resized(&self, change: &[(usize, usize)]) -> Option<Example> {
+        let mut example = self.clone();
+        for input in example.inputs.iter_mut().flatten() {
+            if let Operand::Given(ty) = input {
+                let size = |size: &usize| change.iter().find(|(old, _)| old == size).map_or(*size, |&(_, new)| new);
+                *ty = TensorType::new(ty.dtype(), ty.shape().iter().map(size).collect::<Vec<_>>()).ok()?;
+            }
+        }
+        Some(example)
+    }
+}
+
+impl Case {
+    /// The example on random values, with integers below `limit`.
+    fn new(op: &Op, example: &Example, limit: Option<usize>) -> Case {
+        let random = |ty: &TensorType, seed: usize| {
+            let tensor = Tensor::random(ty.clone(), seed as u64 + 1);
+            let limit = limit.filter(|_| !ty.dtype().is_float() && ty.dtype() != DType::Bool);
+            let below = |limit: usize| tensor.scalars().map(move |value| Scalar::Int(value.int() % limit as i128));
+            limit.and_then(|limit| Tensor::from_scalars(ty.clone(), below(limit)).ok()).unwrap_or(tensor)
+        };
+        let input = |(position, operand): (usize, &Option<Operand>)| {
+            let (tensor, is_constant) = match operand.as_ref()? {
+                Operand::Given(ty) => (random(ty, position), false),
+                Operand::Known(tensor) => (tensor.clone(), true),
+            };
+            Some(Input { name: op.operand_name(position), tensor, is_constant })
+        };
+        let (inputs, attrs) = (example.inputs.iter().enumerate().map(input).collect(), example.attrs.clone());
+        let outputs = example.outputs;
+        Case { inputs, attrs, outputs, stored: None, is_made_up: false, pushes_sizes: false, is_fused: false }
+    }
+
+    /// The graph of what `body` makes of the inputs, which are all constants if `are_known`, and those that are not.
+    pub fn graph(
+        &self,
+        op: &Arc<Op>,
+        ops: &Ops,
+        are_known: bool,
+        body: impl FnOnce(&mut Builder, Args) -> Result<Vec<ValueId>>,
+    ) -> Result<(Graph, Vec<(String, Tensor)>)> {
+        let (mut b, mut fed) = (Builder::new(Graph::default(), ops), Vec::new());
+        b.label = Label { name: op.name.clone(), op: op.name.clone() };
+        let mut declare = |Input { name, tensor, is_constant }: &Input| {
+            let (mut shape, rank) = (tensor.shape().to_vec(), tensor.shape().len());
+            let is_view = self.is_fused && !is_constant && rank > 1;
+            if is_view {
+                shape.swap(rank - 2, rank - 1);
+            }
+            let tensor = Tensor::from_shared(TensorType::new(tensor.dtype(), shape)?, tensor.shared_bytes())?;
+            let id = if *is_constant || are_known {
+                b.add_constant(tensor)
+            } else {
+                let id = b.graph.add_value(name.as_str().into(), tensor.ty().clone(), Def::Input);
+                b.graph.inputs.push(id);
+                fed.push((name.clone(), tensor));
+                id
+            };
+            if is_view { b.move_axis(id, rank - 2, rank - 1) } else { Ok(id) }
+        };
+        let inputs = self.inputs.iter().map(|input| input.as_ref().map(&mut declare).transpose());
+        let inputs = inputs.collect::<Result<_>>()?;
+        let args =
+            Args { op: op.clone(), attrs: self.attrs.clone(), inputs, outputs: self.outputs, opset: NEWEST_OPSET };
+        for (k, mut id) in body(&mut b, args)?.into_iter().enumerate().take(self.outputs) {
+            if b.producer(id).is_some() {
+                let base = b.base(id);
+                b.graph.value_mut(base).name = op.output_name(k).into();
+            }
+            if self.is_fused && b.dtype(id).is_float() {
+                let one = b.scalar(b.dtype(id), 1.0)?;
+                id = b.op("Sub", &[one, id], attrs! {})?;
+            }
+            b.graph.outputs.push((op.output_name(k), id));
+        }
+        b.graph.prune();
+        Ok((b.graph, fed))
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs = self.inputs.iter().flatten().map(|input| format!("{}={}", input.name, input.tensor.ty()));
+        let attrs = self.attrs.iter().map(|(name, attr)| format!("{name}={}", attr.to_value()));
+        let manners = [
+            (self.stored.is_some(), "(stored arrays)"),
+            (self.is_fused, "(inputs transposed, 1 - output fused)"),
+            (self.pushes_sizes, "(sizes pushed)"),
+        ];
+        let manners = manners.into_iter().filter(|(holds, _)| *holds).map(|(_, words)| words.to_owned());
+        f.write_str(&inputs.chain(attrs).chain(manners).collect::<Vec<_>>().join(" "))
+    }
+}

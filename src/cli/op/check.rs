@@ -1,0 +1,151 @@
+//! `kernsmith op check`.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use super::report::{self, Verdict};
+use crate::{
+    Attr, Compiler, Device, Result, Target,
+    check::{Checker, Settings},
+    cli::{
+        compile::{OpsArgs, sizes},
+        device::DeviceArgs,
+    },
+    compiler::Dump,
+    ops::Op,
+};
+
+const POLL: Duration = Duration::from_millis(25);
+
+/// Runs an op's kernels on its example and on awkward shapes, and compares them with its reference and one another
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kernsmith op check --ops my_ops --watch
+  kernsmith op check acme.RowScale --ops my_ops --shape x=4096,4096 --set THREADS=256 --stats
+  kernsmith op check ks.MatMul --target vulkan1.1")]
+pub(super) struct Args {
+    /// The ops [default: those in the folders of --ops, or else all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    #[command(flatten)]
+    ops: OpsArgs,
+    /// Checks again whenever a file in those folders changes
+    #[arg(long, requires = "folders")]
+    watch: bool,
+    /// Tries only this shape; sizes that are equal in the example follow it. Repeatable
+    #[arg(long = "shape", value_name = "INPUT=N,N..", value_parser = sizes)]
+    shapes: Vec<(String, Vec<usize>)>,
+    /// Sets an attribute, or picks one of a tuning parameter's values. Repeatable
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    values: Vec<(String, Attr)>,
+    /// Runs every combination of tuning values [default: a few, in which every value occurs]
+    #[arg(long)]
+    exhaustive: bool,
+    /// Generates for a preset or a target file that the device can run [default: the device]
+    #[arg(long, value_name = "NAME|FILE")]
+    target: Option<String>,
+    #[command(flatten)]
+    device: DeviceArgs,
+    /// Shows registers and spills, where the driver reports them
+    #[arg(long)]
+    stats: bool,
+    /// Writes each variant's context, GLSL, SPIR-V and assembly, and plan.txt
+    #[arg(long)]
+    dump_asm: bool,
+    /// Where the dump goes; it implies --dump-asm [default: dump]
+    #[arg(long, value_name = "DIR")]
+    dump_dir: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let device = self.device.open()?;
+        let target = match self.target.as_deref() {
+            None | Some("device") => device.target().clone(),
+            Some(name) => crate::cli::target::describe(name)?.target,
+        };
+        let mut compiler = None;
+        if !self.watch {
+            return self.check(&device, &target, &mut compiler);
+        }
+        loop {
+            let (seen, start) = (self.files(), Instant::now());
+            if let Err(failure) = self.check(&device, &target, &mut compiler) {
+                note!("error: {failure}");
+            }
+            say!("watching for changes; that took {:.2} s\n", start.elapsed().as_secs_f64())?;
+            while self.files() == seen {
+                std::thread::sleep(POLL);
+            }
+            // An editor may save in several steps.
+            std::thread::sleep(POLL);
+        }
+    }
+
+    /// `last` is the compiler of the check before, whose shaders are still of use.
+    fn check(&self, device: &Device, target: &Target, last: &mut Option<Compiler>) -> Result<()> {
+        let compiler = self.ops.compiler(target.clone())?.with_shaders_of(last.take());
+        let compiler = &*last.insert(compiler);
+        let mut ops: Vec<&Arc<Op>> = self.names.iter().map(|name| compiler.ops.find(name)).collect::<Result<_>>()?;
+        if ops.is_empty() {
+            let has_own = compiler.ops.iter().any(|op| !op.is_built_in);
+            ops = compiler.ops.iter().filter(|op| !(has_own && op.is_built_in)).collect();
+        }
+        let settings = Settings {
+            shapes: self.shapes.clone(),
+            values: self.values.iter().cloned().collect(),
+            exhaustive: self.exhaustive,
+            statistics: self.stats,
+            dump: self.dump_asm || self.dump_dir.is_some(),
+        };
+        let (checker, mut dump) = (Checker { compiler, device, settings: &settings }, Dump::default());
+        let verdicts = ops.iter().map(|op| report::print(op, checker.check(op, &mut dump), &settings));
+        let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
+        if settings.dump {
+            dump.write(self.dump_folder())?;
+            say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), self.dump_folder().display())?;
+        }
+        let [ok, unverified, failed] = [Verdict::Ok, Verdict::Unverified, Verdict::Failed]
+            .map(|kind| verdicts.iter().filter(|verdict| **verdict == kind).count());
+        say!("{ok} ok, {unverified} unverified, {failed} failed")?;
+        let names = ops.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::Failed);
+        ensure!(
+            failed == 0,
+            Template,
+            "the check failed for {}",
+            Vec::from_iter(names.map(|(op, _)| &*op.name)).join(", ")
+        );
+        Ok(())
+    }
+
+    fn dump_folder(&self) -> &Path {
+        self.dump_dir.as_deref().unwrap_or(Path::new("dump"))
+    }
+
+    /// The length and the time of each file that may bear on the ops.
+    fn files(&self) -> Vec<(PathBuf, u64, Option<SystemTime>)> {
+        let dump = self.dump_folder().canonicalize().ok();
+        let counts = |entry: &walkdir::DirEntry| {
+            let is_dump = entry.file_type().is_dir() && entry.path().canonicalize().ok() == dump;
+            entry.depth() == 0 || !is_dump && !entry.file_name().to_string_lossy().starts_with('.')
+        };
+        let walk = |folder| walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(counts);
+        let stamp = |entry: walkdir::DirEntry| {
+            let found = entry.path().metadata().ok().filter(|found| found.is_file())?;
+            let is_source =
+                ["def", "comp", "glsl", "npz"].iter().any(|end| entry.path().extension() == Some(end.as_ref()));
+            is_source.then(|| (entry.into_path(), found.len(), found.modified().ok()))
+        };
+        self.ops.folders.iter().flat_map(walk).flatten().filter_map(stamp).collect()
+    }
+}
+
+/// A value is JSON, or else a word.
+fn setting(text: &str) -> Result<(String, Attr), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected a name, `=` and a value")?;
+    let attr = value.parse().map_or_else(|_| Some(value.into()), |json| Attr::from_value(&json));
+    Ok((name.to_owned(), attr.ok_or("expected a number, a word or a list such as [1,2]")?))
+}

@@ -1,0 +1,51 @@
+//! `kernsmith op list`.
+
+use std::sync::Arc;
+
+use crate::{
+    Result, Target,
+    cli::{compile::OpsArgs, print},
+    ops::{Op, Ops},
+};
+
+/// Shows each op, the types of its inputs, its kernels and where its entry is
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only ops whose names hold this text, in any case
+    text: Option<String>,
+    #[command(flatten)]
+    ops: OpsArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let (ops, text) = (self.ops.compiler(Target::minimum())?.ops, self.text.unwrap_or_default());
+        let listed: Vec<&Arc<Op>> =
+            ops.iter().filter(|op| op.name.to_lowercase().contains(&text.to_lowercase())).collect();
+        ensure!(!listed.is_empty(), Invalid, "no op's name holds {text:?}{}", ops.nearest(&text));
+        let row = |op: &&Arc<Op>| {
+            let place = format!("{}:{}", op.file.path, op.file.line_at(op.offset));
+            let origin = if op.is_built_in { format!("built in, {place}") } else { place };
+            vec![op.name.to_string(), types(op), kernels(op, &ops), origin]
+        };
+        print::table(&["op", "inputs", "kernels", "from"], listed.iter().map(row))
+    }
+}
+
+/// Neighbours of the same types share one mention of them: `a, b: number`.
+fn types(op: &Op) -> String {
+    let allowed = |name: &str| match op.types_of(name) {
+        leader if op.inputs.iter().any(|input| input.name == leader) => op.types_of(leader),
+        types => types,
+    };
+    let runs = op.inputs.chunk_by(|a, b| allowed(&a.name) == allowed(&b.name)).map(|run| {
+        let names: Vec<String> = run.iter().map(ToString::to_string).collect();
+        format!("{}: {}", names.join(", "), allowed(&run[0].name))
+    });
+    runs.collect::<Vec<_>>().join("; ")
+}
+
+fn kernels(op: &Op, ops: &Ops) -> String {
+    let names: Vec<&str> = ops.kernels(op).map(|kernel| kernel.name.as_str()).collect();
+    if names.is_empty() { format!("({})", op.form()) } else { names.join(", ") }
+}
