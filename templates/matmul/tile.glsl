@@ -1,6 +1,6 @@
 {# What every product kernel shares: BATCH products of M by K and K by N, in tiles of BM by BN. K is cut into PARTS
    stretches of whole steps of BK, whose sums lie one after another in `y`. #}
-{% if op == "ks.Conv" %}
+{% if op in ["ks.Conv", "ks.ByteConv"] %}
 {% include "matmul/patches.glsl" %}
 {% else %}
 {% include "matmul/rows.glsl" %}

@@ -12,17 +12,26 @@ pub(super) const RULES: Rules = &[("conv", conv)];
 const CHANNEL_STEP: usize = 8;
 
 fn conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (x, w, groups) = (args.input(0)?, args.input(1)?, args.count("group")?);
-    let ([batch, channels, image @ ..], [filters, depth, kernel @ ..]) = (b.shape(x), b.shape(w)) else {
+    Ok(vec![convolve(b, args, args.input(0)?, args.input(1)?, args.optional(2))?])
+}
+
+/// Checks that the filters `w` fit the images `x`.
+pub(super) fn window_of(b: &Builder, args: &Args, x: ValueId, w: ValueId) -> Result<Window> {
+    let groups = args.count("group")?;
+    let ([_, channels, image @ ..], [filters, depth, kernel @ ..]) = (b.shape(x), b.shape(w)) else {
         bail!(Invalid, "{} and {} need batch and channel axes", b[x].ty, b[w].ty);
     };
     let fits = depth.checked_mul(groups) == Some(*channels) && filters.is_multiple_of(groups);
     ensure!(fits, Invalid, "the filters {} do not fit {} in {groups} groups", b[w].ty, b[x].ty);
     let stated = args.ints("kernel_shape").map(sizes).transpose()?;
     ensure!(stated.is_none_or(|stated| stated == kernel), Invalid, "`kernel_shape` is not the filters' {kernel:?}");
-    let window = Window::new(args, image, kernel)?;
-    let (filters, depth, last) = (*filters, *depth, image.len() + 1);
-    let shape = [&[*batch], &window.output[..], &[filters]].concat();
+    Window::new(args, image, kernel)
+}
+
+pub(super) fn convolve(b: &mut Builder, args: &Args, x: ValueId, w: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
+    let (window, groups) = (window_of(b, args, x, w)?, args.count("group")?);
+    let (filters, depth, last) = (b.shape(w)[0], b.shape(w)[1], window.kernel.len() + 1);
+    let shape = [&b.shape(x)[..1], &window.output[..], &[filters]].concat();
 
     let (x, w) = (b.move_axis(x, 1, last)?, b.move_axis(w, 1, last)?);
     let mut y = if b.len(x) == 0 || shape.contains(&0) {
@@ -36,11 +45,11 @@ fn conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         let by_pixel = b.transpose(by_group, &[1, 0, 2])?;
         b.reshape(by_pixel, &shape)?
     };
-    if let Some(bias) = args.optional(2) {
+    if let Some(bias) = bias {
         ensure!(b.shape(bias) == [filters], Invalid, "the bias {} does not fit {filters} filters", b[bias].ty);
         y = b.op("Add", &[y, bias], attrs! {})?;
     }
-    Ok(vec![b.move_axis(y, last, 1)?])
+    b.move_axis(y, last, 1)
 }
 
 /// `x` is `[batch, image.., channels]` and `w` is `[filters, kernel.., depth]`; gives `[group, pixel, filter]`.

@@ -9,38 +9,52 @@ use crate::{
 
 pub(super) const RULES: Rules = &[("gemm", gemm), ("matmul", matmul)];
 
+/// The shapes of a product of matrices. A vector is one row or one column, which the result then lacks.
+pub(super) struct Product {
+    pub batch: Vec<usize>,
+    pub rows: usize,
+    pub columns: usize,
+    pub depth: usize,
+    pub result: Vec<usize>,
+}
+
+impl Product {
+    pub fn new(b: &Builder, left: ValueId, right: ValueId) -> Result<Product> {
+        let (left_batch, rows, depth) = match *b.shape(left) {
+            [ref batch @ .., rows, depth] => (batch, Some(rows), depth),
+            [depth] => (&[][..], None, depth),
+            [] => bail!(Invalid, "a factor has no axes"),
+        };
+        let (right_batch, columns) = match *b.shape(right) {
+            [ref batch @ .., own, columns] if own == depth => (batch, Some(columns)),
+            [own] if own == depth => (&[][..], None),
+            _ => bail!(Invalid, "{} and {} cannot be multiplied", b[left].ty, b[right].ty),
+        };
+        let batch = broadcast_shapes(&[left_batch, right_batch])?;
+        let result = batch.iter().copied().chain(rows).chain(columns).collect();
+        Ok(Product { batch, rows: rows.unwrap_or(1), columns: columns.unwrap_or(1), depth, result })
+    }
+
+    pub fn batched(&self, rows: usize, columns: usize) -> Vec<usize> {
+        [&self.batch[..], &[rows, columns]].concat()
+    }
+}
+
 fn matmul(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (left, right) = (args.input(0)?, args.input(1)?);
-    let (left_shape, right_shape) = (b.shape(left).to_vec(), b.shape(right).to_vec());
-    // A vector is a matrix of one row or column, which the result then lacks.
-    let (left_batch, rows, depth) = match left_shape[..] {
-        [ref batch @ .., rows, depth] => (batch, Some(rows), depth),
-        [depth] => (&[][..], None, depth),
-        [] => bail!(Invalid, "a factor has no axes"),
-    };
-    let (right_batch, columns) = match right_shape[..] {
-        [ref batch @ .., own, columns] if own == depth => (batch, Some(columns)),
-        [own] if own == depth => (&[][..], None),
-        _ => bail!(Invalid, "{} and {} cannot be multiplied", b[left].ty, b[right].ty),
-    };
-    let batch = broadcast_shapes(&[left_batch, right_batch])?;
-    let shape: Vec<usize> = batch.iter().copied().chain(rows).chain(columns).collect();
-    if depth == 0 || shape.contains(&0) {
-        return Ok(vec![b.filled(b.dtype(left), &shape, 0.0)?]);
+    let shapes = Product::new(b, left, right)?;
+    let Product { rows, columns, depth, .. } = shapes;
+    if depth == 0 || shapes.result.contains(&0) {
+        return Ok(vec![b.filled(b.dtype(left), &shapes.result, 0.0)?]);
     }
-    let (rows, columns) = (rows.unwrap_or(1), columns.unwrap_or(1));
-    let mut factor = |x: ValueId, own_batch: &[usize], matrix: [usize; 2]| {
-        let x = b.reshape(x, &[own_batch, &matrix].concat())?;
-        b.broadcast(x, &[&batch[..], &matrix].concat())
+    let left = b.broadcast(left, &shapes.batched(rows, depth))?;
+    let (left, right) = if b.len(right) == depth * columns {
+        (b.reshape(left, &[product(&shapes.batch) * rows, depth])?, b.reshape(right, &[depth, columns])?)
+    } else {
+        (left, b.broadcast(right, &shapes.batched(depth, columns))?)
     };
-    let (mut left, mut right) =
-        (factor(left, left_batch, [rows, depth])?, factor(right, right_batch, [depth, columns])?);
-    if product(right_batch) == 1 {
-        left = b.reshape(left, &[product(&batch) * rows, depth])?;
-        right = b.reshape(args.input(1)?, &[depth, columns])?;
-    }
     let result = if depth == 1 { b.op("Mul", &[left, right], attrs! {})? } else { multiply(b, left, right)? };
-    Ok(vec![b.reshape(result, &shape)?])
+    Ok(vec![b.reshape(result, &shapes.result)?])
 }
 
 /// Kernels read the right factor along whichever axis is contiguous; a weight is packed along the summed one.

@@ -11,15 +11,18 @@ mod einsum;
 mod elementwise;
 mod grouped;
 mod index;
+mod integer;
 mod lines;
 mod loss;
 mod matmul;
 mod norm;
 mod order;
+mod packed;
 mod pad;
 mod pattern;
 mod places;
 mod pool;
+mod quantize;
 mod recurrent;
 mod reduce;
 mod rows;
@@ -50,13 +53,16 @@ const FAMILIES: &[Rules] = &[
     elementwise::RULES,
     grouped::RULES,
     index::RULES,
+    integer::RULES,
     loss::RULES,
     matmul::RULES,
     norm::RULES,
     order::RULES,
+    packed::RULES,
     pad::RULES,
     pattern::RULES,
     pool::RULES,
+    quantize::RULES,
     recurrent::RULES,
     reduce::RULES,
     scatter::RULES,
