@@ -7,8 +7,11 @@ mod attention;
 mod constant;
 mod control;
 mod conv;
+mod conv_transpose;
+mod determinant;
 mod einsum;
 mod elementwise;
+mod fourier;
 mod grouped;
 mod index;
 mod integer;
@@ -25,10 +28,14 @@ mod pool;
 mod quantize;
 mod recurrent;
 mod reduce;
+mod resize;
+mod resize_axis;
 mod rows;
+mod sample;
 mod scatter;
 mod sequence;
 mod softmax;
+mod spectrum;
 mod view;
 mod window;
 
@@ -49,8 +56,11 @@ const FAMILIES: &[Rules] = &[
     constant::RULES,
     control::RULES,
     conv::RULES,
+    conv_transpose::RULES,
+    determinant::RULES,
     einsum::RULES,
     elementwise::RULES,
+    fourier::RULES,
     grouped::RULES,
     index::RULES,
     integer::RULES,
@@ -65,9 +75,12 @@ const FAMILIES: &[Rules] = &[
     quantize::RULES,
     recurrent::RULES,
     reduce::RULES,
+    resize::RULES,
+    sample::RULES,
     scatter::RULES,
     sequence::RULES,
     softmax::RULES,
+    spectrum::RULES,
     view::RULES,
 ];
 

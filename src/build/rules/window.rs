@@ -18,20 +18,15 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// Reads `strides`, `dilations`, `pads`, `auto_pad` and, where the op has it, `ceil_mode`.
+    /// Reads `strides`, `dilations`, `pads` and, where the op has them, `auto_pad` and `ceil_mode`.
     pub fn new(args: &Args, input: &[usize], kernel: &[usize]) -> Result<Window> {
         let rank = input.len();
         ensure!(rank > 0 && kernel.len() == rank, Invalid, "a kernel of {kernel:?} does not fit an image of {input:?}");
-        let list = |name: &str, len: usize, least: usize| -> Result<Vec<usize>> {
-            let values = args.ints(name).map_or(Ok(vec![least; len]), sizes)?;
-            let fits = values.len() == len && values.iter().all(|&value| value >= least);
-            ensure!(fits, Invalid, "`{name}` is {values:?}, where {len} numbers of at least {least} are needed");
-            Ok(values)
-        };
         ensure!(!kernel.contains(&0), Invalid, "the kernel {kernel:?} is empty");
         let (strides, dilations, mut before) =
-            (list("strides", rank, 1)?, list("dilations", rank, 1)?, list("pads", 2 * rank, 0)?);
-        let (auto_pad, rounds_up) = (args.text("auto_pad")?, args.flag("ceil_mode").unwrap_or(false));
+            (list(args, "strides", rank, 1)?, list(args, "dilations", rank, 1)?, list(args, "pads", 2 * rank, 0)?);
+        let (auto_pad, rounds_up) =
+            (args.text("auto_pad").unwrap_or("NOTSET"), args.flag("ceil_mode").unwrap_or(false));
         ensure!(
             auto_pad == "NOTSET" || before.iter().all(|&pad| pad == 0),
             Invalid,
@@ -57,9 +52,34 @@ impl Window {
         Ok(Window { kernel: kernel.to_vec(), strides, dilations, before, after, output })
     }
 
+    /// The part of the window that slides along one axis of `image`.
+    pub fn along(&self, axis: usize, image: &[usize]) -> Window {
+        let only = |own: &[usize], mut others: Vec<usize>| {
+            others[axis] = own[axis];
+            others
+        };
+        let all = |value: usize| vec![value; image.len()];
+        Window {
+            kernel: only(&self.kernel, all(1)),
+            strides: only(&self.strides, all(1)),
+            dilations: only(&self.dilations, all(1)),
+            before: only(&self.before, all(0)),
+            after: only(&self.after, all(0)),
+            output: only(&self.output, image.to_vec()),
+        }
+    }
+
     /// The attributes that the sliding kernels take.
     pub fn attrs(&self) -> Attrs {
         let Window { kernel, strides, dilations, before, output, .. } = self.clone();
         attrs! { kernel: kernel, strides: strides, dilations: dilations, before: before, output: output }
     }
+}
+
+/// The attribute `name`: `len` numbers of at least `least`, which is their default.
+pub(super) fn list(args: &Args, name: &str, len: usize, least: usize) -> Result<Vec<usize>> {
+    let values = args.ints(name).map_or(Ok(vec![least; len]), sizes)?;
+    let fits = values.len() == len && values.iter().all(|&value| value >= least);
+    ensure!(fits, Invalid, "`{name}` is {values:?}, where {len} numbers of at least {least} are needed");
+    Ok(values)
 }
