@@ -91,6 +91,8 @@ mod shader;
 mod template;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod tune;
+#[cfg(all(test, feature = "compiler", feature = "runtime"))]
+mod tests;
 
 pub use error::{Error, ErrorKind, Result};
 pub use module::{Module, Signature};
