@@ -89,10 +89,10 @@ mod select;
 mod shader;
 #[cfg(feature = "compiler")]
 mod template;
-#[cfg(all(feature = "compiler", feature = "runtime"))]
-mod tune;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 mod tests;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod tune;
 
 pub use error::{Error, ErrorKind, Result};
 pub use module::{Module, Signature};

@@ -193,8 +193,9 @@ impl Compiler {
         dump: &mut Dump,
     ) -> Result<Plan> {
         let selector = Selector::new(&self.ops, &self.target, chooser);
+        let graph = rewrite::cut_to_fit(graph, &self.ops, &self.target.limits)?;
         let (mut graph, work) = selector.select(graph)?;
-        let fused = fuse(&mut graph, work, &selector, &self.ops, !options.no_fusion)?;
+        let fused = fuse(&mut graph, &work, &selector, &self.ops, &self.target.limits, !options.no_fusion)?;
         let lowered = lower(&graph, fused, &self.target, options.push_sizes)?;
         let compiled: Vec<_> = lowered.into_par_iter().map(|lowered| self.task(lowered, options.dump)).collect();
         let (tasks, shaders): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<_>>()?;

@@ -2,9 +2,10 @@
 //!
 //! Operations first gather into clusters, each with one result that anything else reads. A cluster then becomes,
 //! in order of preference: the tail of a kernel whose output only it reads; part of the loads that read it; or
-//! the load of a `Copy` of its own.
+//! the load of a `Copy` of its own. Nothing fuses into a dispatch that would then need more bindings than there are.
 
 mod formula;
+mod pieces;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,9 +16,11 @@ pub(crate) use formula::{Formula, Kind, Term};
 
 use crate::{
     Result,
-    graph::{Access, Graph, Operation, ValueId, View, attrs},
+    graph::{Access, Graph, Label, Operation, ValueId, View, attrs},
+    module::ALIGNMENT,
     ops::Ops,
     select::{Loading, Selector, Step, Work},
+    target::Limits,
 };
 
 /// The most operations in a cluster, and the most terms that fuse into a load.
@@ -42,6 +45,12 @@ impl Fused {
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         self.loads.iter().chain(self.stores.iter().map(|store| &store.tail))
     }
+
+    fn fits(&self, graph: &Graph, limits: &Limits) -> bool {
+        let reads = self.formulas().flat_map(Formula::reads).map(|read| read.view.span(graph.dtype(read.base)));
+        let writes = self.stores.iter().map(|store| graph.access(store.value).view.span(graph.dtype(store.value)));
+        limits.can_bind(reads.chain(writes).chain(self.step.op.fault.as_ref().map(|_| ALIGNMENT)))
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -50,18 +59,51 @@ enum Reader {
     Cluster(ValueId, View),
     /// The dispatch at this place in the work.
     Dispatch(usize, Loading, View),
-    Host,
+    /// The host, or whatever else needs the value in memory.
+    Memory,
 }
+
+type Readers = HashMap<ValueId, HashSet<Reader>>;
 
 /// With `enabled` off, each elementwise operation is a dispatch of its own.
 pub(crate) fn fuse(
     graph: &mut Graph,
-    work: Vec<Work>,
+    work: &[Work],
+    selector: &Selector,
+    ops: &Ops,
+    limits: &Limits,
+    enabled: bool,
+) -> Result<Vec<Fused>> {
+    let mut stored = HashSet::new();
+    let fused = loop {
+        let fused = fuse_around(graph, work, &stored, selector, ops, enabled)?;
+        let crowded = fused.iter().filter(|fused| !fused.fits(graph, limits));
+        let count = stored.len();
+        for operation in crowded.flat_map(Fused::formulas).flat_map(Formula::operations) {
+            stored.extend(operation.given_inputs().chain([operation.outputs[0]]).map(|id| graph.base(id)));
+        }
+        if stored.len() == count {
+            break fused;
+        }
+    };
+    let mut dispatches = Vec::new();
+    for fused in fused {
+        let pieces = if fused.fits(graph, limits) { None } else { pieces::cut(graph, &fused, selector, limits)? };
+        dispatches.extend(pieces.unwrap_or_else(|| vec![fused]));
+    }
+    Ok(dispatches)
+}
+
+/// Fuses all that it can while the values in `stored` are written to memory, and read from it.
+fn fuse_around(
+    graph: &mut Graph,
+    work: &[Work],
+    stored: &HashSet<ValueId>,
     selector: &Selector,
     ops: &Ops,
     enabled: bool,
 ) -> Result<Vec<Fused>> {
-    let (readers, inner) = cluster(graph, &work, enabled);
+    let (readers, inner) = cluster(graph, work, stored, enabled);
     let mut fuser = Fuser { readers, inner, ..Fuser::default() };
     for work in work {
         match work {
@@ -74,39 +116,46 @@ pub(crate) fn fuse(
                     _ => fuser.load(graph, graph.access(value)),
                 };
                 let loads = step.reads.iter().map(|read| load(read.value, read.loading)).collect();
-                fuser.add(with_plain_stores(graph, *step, loads));
+                fuser.add(with_plain_stores(graph, Step::clone(step), loads));
             }
             Work::Elementwise(operation) if fuser.inner.contains(&operation.outputs[0]) => {}
             Work::Elementwise(operation) => {
                 let result = operation.outputs[0];
                 let mut formula = Formula::default();
-                fuser.spell(graph, &operation, &mut formula, &mut HashMap::new());
+                fuser.spell(graph, operation, &mut formula, &mut HashMap::new());
                 let is_cheap = formula.terms.len() == 2 && ops.find(&operation.op)?.cheap;
                 if enabled && (fuser.attach(graph, &formula, result) || fuser.inline(&formula, result, is_cheap)) {
                     continue;
                 }
-                if enabled && graph.len(result) <= MAX_RECOMPUTED_LEN && formula.terms.len() <= MAX_INLINED_TERMS {
+                let is_small = graph.len(result) <= MAX_RECOMPUTED_LEN && formula.terms.len() <= MAX_INLINED_TERMS;
+                if enabled && is_small && !stored.contains(&result) {
                     fuser.small.insert(result, formula.clone());
                 }
-                let (label, inputs) = (operation.label.clone(), vec![Some(result)]);
-                let copy = Operation { label, op: "Copy".into(), attrs: attrs! {}, inputs, outputs: vec![result] };
-                let choice = selector.choose(graph, &copy)?;
-                let Ok([mut step]) = <[Step; 1]>::try_from(selector.steps(graph, &copy, &choice)?) else {
-                    bail!(Template, "the op Copy must be one dispatch, since elementwise ops run in it");
-                };
-                let fuses =
-                    matches!(&step.reads[..], [read] if read.loading == Loading::Once) && step.writes.len() == 1;
-                ensure!(
-                    fuses,
-                    Template,
-                    "the op Copy must list its input in `inline`, since elementwise ops run in it"
-                );
-                step.writes[0].takes_tail = false;
-                fuser.add(with_plain_stores(graph, step, vec![formula]));
+                fuser.add(copy(graph, selector, &operation.label, formula, [result, result])?);
             }
         }
     }
     Ok(fuser.fused.into_iter().flatten().collect())
+}
+
+/// A dispatch that writes what `load` computes into `to`. Its kernel is chosen as if it read `from`.
+fn copy(
+    graph: &mut Graph,
+    selector: &Selector,
+    label: &Label,
+    load: Formula,
+    [from, to]: [ValueId; 2],
+) -> Result<Fused> {
+    let (label, inputs) = (label.clone(), vec![Some(from)]);
+    let copy = Operation { label, op: "Copy".into(), attrs: attrs! {}, inputs, outputs: vec![to] };
+    let choice = selector.choose(graph, &copy)?;
+    let Ok([mut step]) = <[Step; 1]>::try_from(selector.steps(graph, &copy, &choice)?) else {
+        bail!(Template, "the op Copy must be one dispatch, since elementwise ops run in it");
+    };
+    let fuses = matches!(&step.reads[..], [read] if read.loading == Loading::Once) && step.writes.len() == 1;
+    ensure!(fuses, Template, "the op Copy must list its input in `inline`, since elementwise ops run in it");
+    step.writes[0].takes_tail = false;
+    Ok(with_plain_stores(graph, step, vec![load]))
 }
 
 fn with_plain_stores(graph: &Graph, step: Step, loads: Vec<Formula>) -> Fused {
@@ -115,11 +164,9 @@ fn with_plain_stores(graph: &Graph, step: Step, loads: Vec<Formula>) -> Fused {
 }
 
 /// Who reads each value, and the results that live only inside the cluster that reads them.
-fn cluster(graph: &Graph, work: &[Work], enabled: bool) -> (HashMap<ValueId, HashSet<Reader>>, HashSet<ValueId>) {
-    let mut readers: HashMap<ValueId, HashSet<Reader>> = HashMap::new();
-    for &(_, output) in &graph.outputs {
-        readers.entry(graph.base(output)).or_default().insert(Reader::Host);
-    }
+fn cluster(graph: &Graph, work: &[Work], stored: &HashSet<ValueId>, enabled: bool) -> (Readers, HashSet<ValueId>) {
+    let in_memory = graph.outputs.iter().map(|&(_, output)| graph.base(output)).chain(stored.iter().copied());
+    let mut readers: Readers = in_memory.map(|value| (value, HashSet::from([Reader::Memory]))).collect();
     let (mut inner, mut sizes) = (HashSet::new(), HashMap::<ValueId, usize>::new());
     for (place, work) in work.iter().enumerate().rev() {
         match work {
@@ -145,7 +192,7 @@ fn cluster(graph: &Graph, work: &[Work], enabled: bool) -> (HashMap<ValueId, Has
 }
 
 /// The cluster that reads `value`, if nothing else does and it reads each element where it lies.
-fn only_cluster(graph: &Graph, readers: &HashMap<ValueId, HashSet<Reader>>, value: ValueId) -> Option<ValueId> {
+fn only_cluster(graph: &Graph, readers: &Readers, value: ValueId) -> Option<ValueId> {
     match readers.get(&value).filter(|readers| readers.len() == 1)?.iter().next()? {
         Reader::Cluster(root, view) if view.is_whole(graph.len(value)) => Some(*root),
         _ => None,
@@ -154,7 +201,7 @@ fn only_cluster(graph: &Graph, readers: &HashMap<ValueId, HashSet<Reader>>, valu
 
 #[derive(Default)]
 struct Fuser {
-    readers: HashMap<ValueId, HashSet<Reader>>,
+    readers: Readers,
     inner: HashSet<ValueId>,
     /// Results that are computed by whoever reads them.
     inlined: HashMap<ValueId, Formula>,
@@ -257,7 +304,7 @@ impl Fuser {
                 (is_cheap || !view.repeats()) && formula.viewed(view).is_some()
             }
             Reader::Dispatch(_, Loading::Repeated, view) => is_cheap && formula.viewed(view).is_some(),
-            Reader::Dispatch(_, Loading::Direct, _) | Reader::Host => false,
+            Reader::Dispatch(_, Loading::Direct, _) | Reader::Memory => false,
         };
         let readers = self.readers.get(&result).filter(|readers| is_cheap || readers.len() == 1);
         let fits =

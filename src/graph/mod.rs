@@ -6,6 +6,7 @@
 //! that are written in terms of others are gone after import.
 
 mod attr;
+mod bindings;
 pub(crate) mod model;
 pub(crate) mod pack;
 mod view;

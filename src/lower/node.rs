@@ -44,7 +44,7 @@ pub(crate) struct Pushed {
     pub except: Vec<String>,
 }
 
-/// The kind of memory that a value lives in. Only values of one kind can share a binding.
+/// The kind of memory that a value lives in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Home {
     Weight,

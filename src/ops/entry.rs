@@ -75,6 +75,9 @@ pub(crate) struct Op {
     /// Inputs that half precision converts to f16, for the matrix units.
     #[serde(default)]
     pub narrow: Vec<String>,
+    /// Ways to cut it where its operands need too many bindings: an axis of each output, and of each input that is cut.
+    #[serde(default)]
+    pub separable: Vec<Expressions>,
     /// What it means when a kernel calls `report_fault()`.
     pub fault: Option<String>,
     pub flops: Option<Expression>,
@@ -202,7 +205,8 @@ impl Op {
     pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
         let outputs = self.outputs.values().flat_map(|output| [&output.shape, &output.r#type]);
         let required = self.require.iter().map(|requirement| &requirement.that);
-        outputs.chain(required).chain(self.sizes.values()).chain(&self.result).chain(&self.flops)
+        let axes = self.separable.iter().flat_map(Expressions::values);
+        outputs.chain(required).chain(axes).chain(self.sizes.values()).chain(&self.result).chain(&self.flops)
     }
 }
 

@@ -69,6 +69,7 @@ pub(super) struct Recorder {
     pub commands: Vec<Command>,
     /// By a later stage, then by an earlier one: the accesses that no barrier orders before the later stage yet.
     unordered: [[Unordered; 2]; 3],
+    written: Ranges,
 }
 
 impl Recorder {
@@ -78,7 +79,20 @@ impl Recorder {
             let Unordered { reads, writes } = &mut later[stage as usize];
             touches.iter().for_each(|touch| if touch.writes { &mut *writes } else { &mut *reads }.insert(touch));
         }
+        touches.iter().filter(|touch| touch.writes).for_each(|touch| self.written.insert(touch));
         self.commands.push(command);
+    }
+
+    /// Records a copy, and returns the read of its result.
+    pub fn copy(&mut self, from: Region, to: Region, tensor: &str) -> Touch {
+        let touch = |region: Region, writes: bool| Touch { region, writes, tensor: tensor.into() };
+        self.record(Stage::Transfer, &[touch(from, false), touch(to, true)], Command::Copy { from, to });
+        touch(to, false)
+    }
+
+    /// Whether a command may have written some of `region`.
+    pub fn has_written(&self, region: Region) -> bool {
+        self.written.overlap(region).is_some()
     }
 
     /// Adds a barrier if `touches`, made in `stage`, need one.

@@ -1,8 +1,11 @@
 //! A dispatch's descriptors and push constants, once every tensor has its place.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use super::{Planner, Task, barriers::Touch};
+use super::{
+    Planner, Task,
+    barriers::{Recorder, Touch},
+};
 use crate::{
     Result,
     lower::Home,
@@ -15,6 +18,30 @@ pub(super) struct Bound {
     pub set: Vec<Binding>,
     pub push: Vec<u32>,
     pub touches: Vec<Touch>,
+    pub moved: Vec<Moved>,
+}
+
+/// An operand that lies too far from the others in its slot, and is copied next to them for one dispatch.
+pub(super) struct Moved {
+    home: Region,
+    bound: Region,
+    written: bool,
+    tensor: Arc<str>,
+}
+
+impl Moved {
+    pub fn fetch(&self, recorder: &mut Recorder) {
+        // A kernel may write only a part of an output, or add to it.
+        if !self.written || recorder.has_written(self.home) {
+            recorder.copy(self.home, self.bound, &self.tensor);
+        }
+    }
+
+    pub fn put_back(&self, recorder: &mut Recorder) {
+        if self.written {
+            recorder.copy(self.bound, self.home, &self.tensor);
+        }
+    }
 }
 
 impl Planner<'_> {
@@ -23,6 +50,7 @@ impl Planner<'_> {
         let (wiring, reflection) = (&task.wiring, &task.binary.reflection);
         let declares = |slot: usize| reflection.bindings.iter().any(|binding| binding.binding == slot as u32);
         let (mut set, mut touches, mut offsets) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut moved = Vec::new();
         for (number, slot) in wiring.slots.iter().enumerate().filter(|(number, _)| declares(*number)) {
             let first = &wiring.memories[slot.parts[0].0];
             if wiring.is_plain && first.windows.len() != 1 {
@@ -32,18 +60,20 @@ impl Planner<'_> {
                     first.name
                 );
             }
-            let (mut region, starts) = if first.home == Home::Weight {
-                self.weights(wiring, slot)?
-            } else {
-                self.placed(wiring, slot, fault)?
-            };
+            let (mut region, starts) =
+                if slot.parts.iter().all(|&(place, _)| wiring.memories[place].home == Home::Weight) {
+                    self.weights(wiring, slot)?
+                } else {
+                    self.placed(wiring, slot, fault, &mut moved)?
+                };
             if let Some(value) = first.value.filter(|_| wiring.is_plain) {
                 // `length()` in the template must be the tensor's own.
                 region.len = (self.graph[value].ty.byte_len() as u64).next_multiple_of(4);
-            } else if matches!(region.space, Space::Scratch(_)) && first.value.is_some() {
+            } else if let Space::Scratch(buffer) = region.space {
                 // Some devices drop a write that is past its descriptor, so that no guard would see it.
-                let guarded = region.len + self.layout.guard_blocks * ALIGNMENT;
-                region.len = guarded.min(self.target.limits.storage_buffer_bytes).max(region.len);
+                let room = self.function.scratch[buffer as usize] - region.offset;
+                let guard = if first.value.is_some() { self.layout.guard_blocks * ALIGNMENT } else { 0 };
+                region.len = (region.len + guard).min(room).min(self.target.limits.storage_buffer_bytes);
             }
             for (&(place, _), start) in slot.parts.iter().zip(starts).filter(|((_, window), _)| *window == 0) {
                 let memory = &wiring.memories[place];
@@ -51,7 +81,7 @@ impl Planner<'_> {
             }
             set.push(Binding { slot: number as u32, uniform: false, region });
             let (reads, writes) = reflection.access(number as u32);
-            let tensor = first.value.map_or_else(|| "status".into(), |value| self.graph[value].name.clone());
+            let tensor = self.tensor_in(first);
             touches.extend((reads || writes).then_some(Touch { region, writes, tensor }));
         }
         let bound = wiring.slots.len() + usize::from(!wiring.spilled.is_empty());
@@ -90,28 +120,46 @@ impl Planner<'_> {
                 region: Region { space, offset: 0, len },
             });
         }
-        Ok(Bound { set, push, touches })
+        Ok(Bound { set, push, touches, moved })
+    }
+
+    fn tensor_in(&self, memory: &Memory) -> Arc<str> {
+        memory.value.map_or_else(|| "status".into(), |value| self.graph[value].name.clone())
     }
 
     /// The smallest region that holds a slot's parts, and where each part starts.
-    fn placed(&self, wiring: &Wiring, slot: &Slot, fault: Option<Region>) -> Result<(Region, Vec<u64>)> {
-        let locate = |&(place, window): &(usize, usize)| {
+    fn placed(
+        &mut self,
+        wiring: &Wiring,
+        slot: &Slot,
+        fault: Option<Region>,
+        moved: &mut Vec<Moved>,
+    ) -> Result<(Region, Vec<u64>)> {
+        let (mut parts, mut wholes) = (Vec::new(), Vec::new());
+        for &(place, window) in &slot.parts {
             let Memory { value, windows, name, .. } = &wiring.memories[place];
-            let whole = value.map_or(fault, |value| self.places.get(&value).copied());
+            let whole = value.map_or(fault, |value| self.place_of(value));
             let whole = whole.ok_or_else(|| error!(Template, "it reads `{name}`, which no pass has written"))?;
-            Ok(Region {
-                offset: whole.offset + windows[window].start,
-                len: windows[window].end - windows[window].start,
-                ..whole
-            })
-        };
-        let parts = slot.parts.iter().map(locate).collect::<Result<Vec<_>>>()?;
-        let region = hull(&parts);
-        let fits = region.len <= self.target.limits.storage_buffer_bytes
-            && parts.iter().all(|part| part.space == region.space);
-        let (slots, name) = (self.target.limits.storage_buffers, &self.target.name);
-        ensure!(fits, Limit, "its operands lie too far apart to share the {slots} bindings of the target {name}");
-        Ok((region, parts.iter().map(|part| part.offset).collect()))
+            let (offset, len) = (whole.offset + windows[window].start, windows[window].end - windows[window].start);
+            parts.push(Region { offset, len, ..whole });
+            wholes.push(whole);
+        }
+        let is_one_buffer = parts.iter().all(|part| part.space == parts[0].space);
+        if !is_one_buffer || hull(&parts).len > self.target.limits.storage_buffer_bytes {
+            let spare = self.first_spare + moved.chunk_by(|a, b| a.bound.space == b.bound.space).count();
+            let (space, mut end) = (self.buffers().1(spare as u32), 0);
+            for ((part, whole), &(place, _)) in parts.iter_mut().zip(wholes).zip(&slot.parts) {
+                let home = Region { len: part.len.min(whole.offset + whole.len - part.offset), ..*part };
+                *part = Region { space, offset: end, len: part.len };
+                end += part.len.next_multiple_of(ALIGNMENT);
+                let (memory, bound) = (&wiring.memories[place], Region { len: home.len, ..*part });
+                moved.push(Moved { home, bound, written: memory.written, tensor: self.tensor_in(memory) });
+            }
+            let (sizes, _) = self.buffers();
+            sizes.resize(sizes.len().max(spare + 1), 0);
+            sizes[spare] = sizes[spare].max(end);
+        }
+        Ok((hull(&parts), parts.iter().map(|part| part.offset).collect()))
     }
 
     /// As [`Self::placed`], for constants. Several that share a slot become one weight.

@@ -17,6 +17,7 @@ use std::{
 };
 
 use barriers::{Recorder, Stage, Touch};
+use bind::Bound;
 pub(crate) use store::Store;
 
 use crate::{
@@ -82,6 +83,9 @@ struct Planner<'a> {
     order: Vec<usize>,
     places: BTreeMap<ValueId, Region>,
     sets: HashMap<Vec<Binding>, u32>,
+    is_setup: bool,
+    /// The number of this phase's first buffer that holds no tensor, and is there for [`bind::Moved`] operands.
+    first_spare: usize,
 }
 
 pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layout, store: &mut Store) -> Result<Plan> {
@@ -92,7 +96,8 @@ pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layou
         ..Function::default()
     };
     let (order, places, sets) = Default::default();
-    let mut planner = Planner { graph, target, store, layout, function, order, places, sets };
+    let mut planner =
+        Planner { graph, target, store, layout, function, order, places, sets, is_setup: true, first_spare: 0 };
     let outputs = graph.outputs.iter().map(|&(_, id)| graph.base(id));
     let read_by_runs = tasks.iter().filter(|task| !task.runs_once).flat_map(Task::values).map(|(value, _)| value);
     planner.function.setup = planner.phase(tasks, true, &outputs.clone().chain(read_by_runs).collect())?;
@@ -111,20 +116,17 @@ impl Planner<'_> {
     fn phase(&mut self, all: &[Task], is_setup: bool, kept: &HashSet<ValueId>) -> Result<Vec<Command>> {
         let (numbers, tasks): (Vec<usize>, Vec<&Task>) =
             all.iter().enumerate().filter(|(_, task)| task.runs_once == is_setup).unzip();
+        self.is_setup = is_setup;
         let intervals = order::intervals(&tasks);
         let faults = tasks.iter().filter(|task| task.fault.is_some()).count() as u64;
-        let status = self.place_tensors(&tasks, &intervals, is_setup, kept, faults * ALIGNMENT)?;
+        let status = self.place_tensors(&tasks, &intervals, kept, faults * ALIGNMENT)?;
         let reported = Region { space: Space::Status, offset: self.function.status_len(), len: faults * ALIGNMENT };
 
         let mut recorder = Recorder::default();
         for (position, &id) in self.graph.inputs.iter().enumerate().filter(|_| !is_setup) {
             if let Some(&place) = self.places.get(&id) {
-                copy(
-                    &mut recorder,
-                    Region { space: Space::Input(position as u32), offset: 0, ..place },
-                    place,
-                    &self.graph[id].name,
-                );
+                let from = Region { space: Space::Input(position as u32), offset: 0, ..place };
+                recorder.copy(from, place, &self.graph[id].name);
             }
         }
         let zeroed: BTreeMap<ValueId, Region> =
@@ -149,32 +151,31 @@ impl Planner<'_> {
             if task.groups.contains(&0) {
                 continue;
             }
-            let (dispatch, touches) = self.dispatch(task, word).map_err(|error| error.within(&task.label))?;
+            let Bound { set, push, touches, moved } =
+                self.bind(task, word).map_err(|error| error.within(&task.label))?;
+            let dispatch = self.dispatch(task, set, push, &touches);
             let own_work = dispatch.flops.saturating_add(dispatch.bytes * WORK_PER_BYTE);
             if work > 0 && own_work.saturating_add(work) > budget {
                 recorder.commands.push(Command::Submit);
                 work = 0;
             }
             work = own_work.saturating_add(work);
+            moved.iter().for_each(|operand| operand.fetch(&mut recorder));
             recorder.record(Stage::Compute, &touches, Command::Dispatch(dispatch));
+            moved.iter().for_each(|operand| operand.put_back(&mut recorder));
             self.order.push(numbers[index]);
         }
 
-        let mut for_host = Vec::from_iter(status.map(|status| copy(&mut recorder, status, reported, "status")));
+        let mut for_host = Vec::from_iter(status.map(|status| recorder.copy(status, reported, "status")));
         for (position, (name, id)) in
             self.graph.outputs.iter().enumerate().filter(|(_, (_, id))| !is_setup && self.graph.len(*id) > 0)
         {
             let (access, ty) = (self.graph.access(*id), &self.graph[*id].ty);
-            let whole = match self.graph.constant_base(*id) {
-                Some(tensor) => {
-                    Region { space: Space::Weight(self.store.weight(tensor.shared_bytes())), offset: 0, len: 0 }
-                }
-                None => *self.places.get(&access.base).ok_or_else(|| error!(Template, "nothing writes {name:?}"))?,
-            };
+            let whole = self.place_of(access.base).ok_or_else(|| error!(Template, "nothing writes {name:?}"))?;
             let (offset, len) =
                 (whole.offset + (access.view.offset() * ty.dtype().size()) as u64, ty.byte_len() as u64);
             let to = Region { space: Space::Output(position as u32), offset: 0, len };
-            for_host.push(copy(&mut recorder, Region { offset, len, ..whole }, to, &self.graph[access.base].name));
+            for_host.push(recorder.copy(Region { offset, len, ..whole }, to, &self.graph[access.base].name));
         }
         recorder.order_before(Stage::Host, &for_host);
         Ok(recorder.commands)
@@ -185,7 +186,6 @@ impl Planner<'_> {
         &mut self,
         tasks: &[&Task],
         intervals: &[usize],
-        is_setup: bool,
         kept: &HashSet<ValueId>,
         status_bytes: u64,
     ) -> Result<Option<Region>> {
@@ -200,7 +200,7 @@ impl Planner<'_> {
             }
         }
         // Uploads and zeroing all come first, under one barrier.
-        let uploads = self.graph.inputs.iter().filter(|id| !is_setup && self.graph.len(**id) > 0);
+        let uploads = self.graph.inputs.iter().filter(|id| !self.is_setup && self.graph.len(**id) > 0);
         for &value in uploads.chain(tasks.iter().flat_map(|task| &task.zeroed)) {
             if kept.contains(&value) || live.contains_key(&value) {
                 live.entry(value).or_default().0 = 0;
@@ -215,8 +215,9 @@ impl Planner<'_> {
         let requests: Vec<_> = live.iter().map(request).chain(status).collect();
         let (places, sizes) = memory::place(&requests, self.target.limits.allocation_bytes)?;
 
-        *(if is_setup { &mut self.function.state } else { &mut self.function.scratch }) = sizes;
-        let space = if is_setup { Space::State } else { Space::Scratch };
+        self.first_spare = sizes.len();
+        let (buffers, space) = self.buffers();
+        *buffers = sizes;
         for (&value, &(buffer, offset)) in live.keys().zip(&places) {
             let len = self.graph[value].ty.byte_len() as u64;
             self.places.insert(value, Region { space: space(buffer), offset: offset + guard, len });
@@ -224,8 +225,22 @@ impl Planner<'_> {
         Ok(places.get(live.len()).map(|&(buffer, offset)| Region { space: space(buffer), offset, len: status_bytes }))
     }
 
-    fn dispatch(&mut self, task: &Task, fault: Option<Region>) -> Result<(Dispatch, Vec<Touch>)> {
-        let bind::Bound { set, push, touches } = self.bind(task, fault)?;
+    /// Where a value that has memory of its own lies.
+    fn place_of(&mut self, value: ValueId) -> Option<Region> {
+        let Some(tensor) = self.graph.constant_base(value) else { return self.places.get(&value).copied() };
+        let space = Space::Weight(self.store.weight(tensor.shared_bytes()));
+        Some(Region { space, offset: 0, len: tensor.bytes().len() as u64 })
+    }
+
+    /// The sizes of the buffers that this phase writes, and their space.
+    fn buffers(&mut self) -> (&mut Vec<u64>, fn(u32) -> Space) {
+        match self.is_setup {
+            true => (&mut self.function.state, Space::State),
+            false => (&mut self.function.scratch, Space::Scratch),
+        }
+    }
+
+    fn dispatch(&mut self, task: &Task, set: Vec<Binding>, push: Vec<u32>, touches: &[Touch]) -> Dispatch {
         let set = *self.sets.entry(set).or_insert_with_key(|set| {
             self.function.sets.push(set.clone());
             self.function.sets.len() as u32 - 1
@@ -234,13 +249,6 @@ impl Planner<'_> {
         let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.subgroup_size });
         let bytes = touches.iter().map(|touch| touch.region.len).sum();
         let nodes = task.nodes.iter().map(|label| label.name.to_string()).collect();
-        Ok((Dispatch { nodes, kernel, set, push, groups: task.groups, flops: task.flops, bytes }, touches))
+        Dispatch { nodes, kernel, set, push, groups: task.groups, flops: task.flops, bytes }
     }
-}
-
-/// Records a copy, and returns the read of its result.
-fn copy(recorder: &mut Recorder, from: Region, to: Region, tensor: &str) -> Touch {
-    let touch = |region: Region, writes: bool| Touch { region, writes, tensor: tensor.into() };
-    recorder.record(Stage::Transfer, &[touch(from, false), touch(to, true)], Command::Copy { from, to });
-    touch(to, false)
 }

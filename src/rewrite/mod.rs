@@ -1,6 +1,7 @@
 //! Passes that turn a graph into a better one. Every edit goes through [`rewrite`].
 
 mod attention;
+mod cut;
 mod pattern;
 mod precision;
 mod siblings;
@@ -8,6 +9,7 @@ mod siblings;
 use std::collections::HashMap;
 
 pub(crate) use attention::fuse_attention;
+pub(crate) use cut::cut_to_fit;
 pub(crate) use pattern::match_patterns;
 pub(crate) use precision::halve;
 pub(crate) use siblings::merge_siblings;

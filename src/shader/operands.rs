@@ -9,7 +9,6 @@ use crate::{
     fuse::{Kind, Term},
     graph::{Access, Operation, ValueId, View},
     lower::{Home, Node, Operand},
-    module::ALIGNMENT,
     ops::{Ops, classes, describe, describe_attrs, glsl_type},
     template::{Scope, Source},
     tensor::Scalar as Element,
@@ -63,7 +62,7 @@ pub(super) struct Operands<'a> {
 impl<'a> Operands<'a> {
     /// Returns them with the `generated` part of the context.
     pub fn new(node: &'a Node, ops: &'a Ops, target: &Target) -> Result<(Operands<'a>, Value)> {
-        let window_bytes = 1 << target.limits.storage_buffer_bytes.clamp(ALIGNMENT, 1 << 31).ilog2();
+        let window_bytes = target.limits.window_bytes();
         let (memories, scalars, described, functions) = Default::default();
         let mut this = Operands { node, ops, window_bytes, memories, scalars, described, functions };
         for (name, value) in &node.sizes {
@@ -169,9 +168,7 @@ impl<'a> Operands<'a> {
     ) -> Result<()> {
         let (extent, size) = (view.extent(), dtype.size() as u64);
         ensure!(extent.end < MAX_ELEMENTS, Limit, "`{name}` lies in a tensor past the limit of 2^31 elements");
-        // The end is rounded up so that a vector load of a row's last elements stays inside.
-        let start = extent.start as u64 * size / ALIGNMENT * ALIGNMENT;
-        let end = (extent.end as u64 * size).next_multiple_of(16.max(4 * size));
+        let Range { start, end } = view.bound_bytes(dtype);
         let window = |from: u64| from..end.min(from + self.window_bytes);
         let windows: Vec<_> = (start..end).step_by(self.window_bytes as usize).map(window).collect();
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Memory;
-use crate::{Result, Target, lower::Home};
+use crate::{Result, Target, lower::Home, module::ALIGNMENT};
 
 /// A binding: the windows that it must cover, each as a memory and a window of it.
 #[derive(Clone, Debug)]
@@ -34,15 +34,17 @@ pub(super) fn assign(memories: &[Memory], used: &[usize], target: &Target) -> Re
 
     let available = target.limits.storage_buffers as usize;
     while slots.len() > available {
-        let bytes = |slot: &Slot| slot.parts.iter().map(range).map(|bytes| bytes.end - bytes.start).sum::<u64>();
-        let written = |slot: &Slot| slot.parts.iter().any(|&(memory, _)| memories[memory].written);
+        let len = |bytes: &Range<u64>| (bytes.end - bytes.start).next_multiple_of(ALIGNMENT);
+        let bytes = |slot: &Slot| slot.parts.iter().map(range).map(len).sum::<u64>();
         // Weights share at no cost. A shared slot of scratch covers all that lies between its parts, and so may
-        // cost a barrier; more likely so when it is written.
+        // cost a barrier; more likely so when it is written. Parts from different homes must be copied together.
         let cost = |&(a, b): &(usize, usize)| {
             let (a, b) = (&slots[a], &slots[b]);
-            let can_share = first(a).home == first(b).home && first(a).windows.len() + first(b).windows.len() == 2;
-            let cost = (first(a).home != Home::Weight, written(a) || written(b), bytes(a) + bytes(b));
-            (can_share && cost.2 <= limit / 2).then_some(cost)
+            let parts = || a.parts.iter().chain(&b.parts).map(|&(memory, _)| &memories[memory]);
+            let (home, bytes) = (first(a).home, bytes(a) + bytes(b));
+            let can_share = first(a).windows.len() + first(b).windows.len() == 2 && bytes <= limit;
+            let is_mixed = parts().any(|part| part.home != home);
+            can_share.then(|| (is_mixed, home != Home::Weight, parts().any(|part| part.written), bytes))
         };
         let pairs = (0..slots.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         let Some((_, (kept, merged))) = pairs.filter_map(|pair| Some((cost(&pair)?, pair))).min() else {
