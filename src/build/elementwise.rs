@@ -49,8 +49,10 @@ impl Builder<'_> {
 
         let ty = self[ordered[0]].ty.with_dtype(dtype);
         args.inputs.iter_mut().flatten().zip(ordered).for_each(|(input, x)| *input = x);
-        let result = match fold::elementwise(&self.graph, &args, &ty)? {
-            Some(tensor) => self.add_constant(tensor),
+        let folded =
+            if self.budget.can_fold(ty.byte_len()) { fold::elementwise(&self.graph, &args, &ty)? } else { None };
+        let result = match folded {
+            Some(tensor) => self.add_folded(tensor),
             None => self.push(&op, args.attrs, args.inputs, vec![ty])[0],
         };
         let result = self.view(result, &back, &distinct_shape)?;

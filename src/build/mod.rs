@@ -2,6 +2,7 @@
 //!
 //! Shapes depend on folded constants, so the two happen together. Equal operations are made only once.
 
+mod budget;
 mod elementwise;
 mod fold;
 mod inputs;
@@ -11,6 +12,7 @@ mod walk;
 
 use std::{collections::HashMap, ops::Deref, sync::Arc};
 
+use budget::Budget;
 pub(crate) use rules::Args;
 pub(crate) use walk::{Bindings, build};
 
@@ -37,6 +39,7 @@ pub(crate) struct Builder<'a> {
     pub label: Label,
     names: walk::Names<'a>,
     depth: usize,
+    budget: Budget,
     made: HashMap<OperationKey, Vec<ValueId>>,
     views: HashMap<(Access, Vec<usize>), ValueId>,
     constants: HashMap<Tensor, ValueId>,
@@ -60,7 +63,8 @@ impl Deref for Builder<'_> {
 impl<'a> Builder<'a> {
     pub fn new(graph: Graph, ops: &'a Ops) -> Builder<'a> {
         let (made, views, constants) = Default::default();
-        Builder { graph, ops, label: Label::default(), names: Default::default(), depth: 0, made, views, constants }
+        let (label, budget) = (Label::default(), Budget::new(&graph));
+        Builder { graph, ops, label, names: Default::default(), depth: 0, budget, made, views, constants }
     }
 
     /// The first result of the op `name`, with the meaning of the newest opset.
@@ -132,8 +136,9 @@ impl<'a> Builder<'a> {
         if types.iter().all(TensorType::is_empty) {
             return types.into_iter().map(|ty| self.empty(ty)).collect();
         }
-        match fold::kernel_op(&self.graph, &args, &types)? {
-            Some(tensor) => Ok(vec![self.add_constant(tensor)]),
+        let can_fold = self.budget.can_fold(types.iter().map(TensorType::byte_len).sum());
+        match if can_fold { fold::kernel_op(&self.graph, &args, &types)? } else { None } {
+            Some(tensor) => Ok(vec![self.add_folded(tensor)]),
             None => Ok(self.push(op, args.attrs, args.inputs, types)),
         }
     }
@@ -166,6 +171,17 @@ impl<'a> Builder<'a> {
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
+        self.budget.earn(tensor.bytes().len());
+        self.intern(tensor)
+    }
+
+    /// Adds a constant that the host computed from others.
+    fn add_folded(&mut self, tensor: Tensor) -> ValueId {
+        self.budget.spend_bytes(tensor.bytes().len());
+        self.intern(tensor)
+    }
+
+    fn intern(&mut self, tensor: Tensor) -> ValueId {
         let small = tensor.bytes().len() <= SMALL_CONSTANT_BYTES;
         if let Some(&id) = small.then(|| self.constants.get(&tensor)).flatten() {
             return id;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::Value;
 use toml::Spanned;
 
-use super::{Args, Builder, inputs::declare_inputs};
+use super::{Args, Builder, budget::inlined_nodes, inputs::declare_inputs};
 use crate::{
     DType, Error, ErrorKind, Model, Result, Tensor, TensorType,
     graph::{
@@ -51,6 +51,7 @@ struct Body {
 
 pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Graph> {
     let mut builder = Builder::new(Graph::default(), ops);
+    builder.budget.foresee_nodes(inlined_nodes(model))?;
     let inputs = declare_inputs(&mut builder, &model.graph, bindings)?;
     let body = Body { opsets: model.opsets.clone(), ..Body::default() };
     builder.names = Names { model: Some(model), body };
@@ -133,6 +134,7 @@ impl Builder<'_> {
             graph.inputs.len(),
             inputs.len()
         );
+        self.budget.spend_nodes(1 + graph.nodes.len())?;
         self.enter(graph, inputs);
         let outputs = self.nested(|builder| {
             for call in &graph.nodes {

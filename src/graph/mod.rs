@@ -116,6 +116,10 @@ impl Graph {
         &mut self.values[id.index()]
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.values.iter()
+    }
+
     pub fn value_count(&self) -> usize {
         self.values.len()
     }

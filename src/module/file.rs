@@ -199,4 +199,4 @@ fn little_endian(words: &[u32]) -> Vec<u8> {
 }
 
 #[cfg(all(test, feature = "compiler"))]
-mod tests;
+pub(super) mod tests;

@@ -15,6 +15,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+#[cfg(all(test, feature = "compiler", feature = "runtime"))]
+pub(crate) use file::tests::with_index;
 pub use signature::Signature;
 
 use crate::{Target, TensorType};

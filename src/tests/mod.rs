@@ -1,5 +1,6 @@
 //! Tests of the whole crate that need its private parts. docs/testing.md says how to run them for longer.
 
+mod fuzz;
 mod random;
 
 /// A stream of choices that one seed fixes.

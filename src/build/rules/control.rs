@@ -37,10 +37,13 @@ fn repeat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         b.inline(body, &[number, condition].iter().chain(carried).copied().map(Some).collect::<Vec<_>>())
     };
 
+    // A loop that its condition ends may state any count.
+    let is_counted = args.optional(1).is_none() || trips <= MAX_TURNS as i128;
     let mut turns = Vec::new();
     while (turns.len() as i128) < trips && b.single(condition)?.is_true() {
         ensure!(turns.len() < MAX_TURNS, Unsupported, "loops are unrolled, and this one is past {MAX_TURNS} turns");
-        let mut results = turn(b, turns.len(), condition, &carried)?;
+        let left = if is_counted { trips.min(MAX_TURNS as i128) as usize - turns.len() - 1 } else { 0 };
+        let mut results = with_more_to_come(b, left, |b| turn(b, turns.len(), condition, &carried))?;
         turns.push(results.split_off(first_collected));
         (carried, condition) = (results.split_off(1), results[0]);
     }
@@ -97,7 +100,7 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
     let (mut state, mut turns) = (state.to_vec(), vec![Vec::new(); length]);
     for (number, collected) in turns.iter_mut().enumerate() {
         let items = items(b, &ordered, number)?;
-        (state, *collected) = turn(b, &state, items)?;
+        (state, *collected) = with_more_to_come(b, length - number - 1, |b| turn(b, &state, items))?;
     }
     let collected = match length {
         0 => {
@@ -136,6 +139,14 @@ fn scan_batch(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[Valu
         members.push(results);
     }
     stack_each(b, &members)
+}
+
+/// Builds one turn, and refuses now if `left` more like it would be too many nodes.
+fn with_more_to_come<T>(b: &mut Builder, left: usize, turn: impl FnOnce(&mut Builder) -> Result<T>) -> Result<T> {
+    let before = b.budget.nodes();
+    let results = turn(b)?;
+    b.budget.foresee_nodes((b.budget.nodes() - before).saturating_mul(left))?;
+    Ok(results)
 }
 
 fn check_body(body: &Subgraph, inputs: usize, least_outputs: usize) -> Result<()> {

@@ -71,10 +71,26 @@ fn declared(ports: Entries<PortType>) -> Vec<Declared> {
     ports.0.into_iter().map(declare).collect()
 }
 
+impl Graph {
+    /// Counts its random and filled constants, before any of them takes memory.
+    fn count_expansion(&self, expansion: &mut Expansion) -> Result<()> {
+        let attrs = self.nodes.iter().flat_map(|node| &node.attrs.0);
+        for (name, literal) in self.constants.0.iter().chain(attrs) {
+            let Some(Literal::Object(object)) = literal else { continue };
+            let expands =
+                object.random.is_some() || matches!(object.values, Some(Literal::Number(_) | Literal::Bool(_)));
+            if let Some(ty) = object.ty.as_ref().filter(|_| expands) {
+                expansion.add(ty).map_err(|why| why.within(format_args!("constant {name:?}")))?;
+            }
+            object.graph.iter().try_for_each(|graph| graph.count_expansion(expansion))?;
+        }
+        Ok(())
+    }
+}
+
 #[derive(Default)]
 struct Reader {
     folder: Folder,
-    expansion: Expansion,
     in_function: bool,
     nodes: usize,
     /// Version 1 of each domain that a node has named.
@@ -84,6 +100,7 @@ struct Reader {
 impl Reader {
     fn model(mut self, mut graph: Graph) -> Result<Model> {
         let opset = graph.opset.take().unwrap_or(NEWEST_OPSET);
+        graph.count_expansion(&mut Expansion::default())?;
         let graph = self.graph(graph, Scope::Outermost)?;
         self.opsets.insert(String::new(), opset);
         Ok(Model { graph, opsets: self.opsets, functions: BTreeMap::new() })
@@ -157,12 +174,9 @@ impl Reader {
         ensure!(scale.is_none() || scalable, Invalid, "\"scale\" applies only to \"random\" floats");
         match (ty, values, random, file) {
             (None, Some(values), None, None) => Values::new(&values)?.untyped(),
-            (Some(ty), Some(values), None, None) => Values::new(&values)?.typed(ty, &mut self.expansion),
+            (Some(ty), Some(values), None, None) => Values::new(&values)?.typed(ty),
             (None, None, Some(_), None) => bail!(Invalid, "\"random\" needs a \"type\", such as \"f32[4,8]\""),
-            (Some(ty), None, Some(seed), None) => {
-                self.expansion.add(&ty)?;
-                Ok(Tensor::random_scaled(ty, seed, scale.unwrap_or(1.0)))
-            }
+            (Some(ty), None, Some(seed), None) => Ok(Tensor::random_scaled(ty, seed, scale.unwrap_or(1.0))),
             (ty, None, None, Some(file)) => {
                 let tensor = Tensor::from_file_bytes(self.folder.read(&file)?);
                 let tensor = tensor.map_err(|failure| failure.within(format_args!("{file:?}")))?;

@@ -1,7 +1,7 @@
 //! Turns numbers and nested lists into tensors and attributes.
 
 use super::syntax::Literal;
-use crate::{DType, Result, Tensor, TensorType, graph::Attr, import::Expansion, tensor::Scalar};
+use crate::{DType, Result, Tensor, TensorType, graph::Attr, tensor::Scalar};
 
 /// A number, or nested lists of numbers, in row-major order.
 pub(super) struct Values {
@@ -51,10 +51,9 @@ impl Values {
     }
 
     /// The values are nested as `ty` is, or flat, or one number that fills it.
-    pub fn typed(self, ty: TensorType, expansion: &mut Expansion) -> Result<Tensor> {
+    pub fn typed(self, ty: TensorType) -> Result<Tensor> {
         let mut bytes = self.bytes(ty.dtype())?;
         if self.shape.is_empty() {
-            expansion.add(&ty)?;
             bytes = bytes.repeat(ty.len());
         } else if self.shape != ty.shape() && self.shape != [ty.len()] {
             bail!(Invalid, "values of shape {:?} do not fill {ty}", self.shape);

@@ -9,7 +9,7 @@ fn sample() -> Vec<u8> {
 }
 
 /// The file with its index edited, and its checksum made right again.
-fn with_index(file: &[u8], edit: impl Fn(&str) -> String) -> Vec<u8> {
+pub(crate) fn with_index(file: &[u8], edit: impl Fn(&str) -> String) -> Vec<u8> {
     let old = read_header(file).unwrap();
     let index = edit(str::from_utf8(old).unwrap()).into_bytes();
     let sections = &file[aligned(HEADER_LEN + old.len())..];

@@ -4,6 +4,8 @@ mod bad_input;
 mod dumps;
 #[cfg(target_os = "linux")]
 mod faults;
+#[cfg(target_os = "linux")]
+mod limits;
 mod several;
 
 use std::{fs, path::PathBuf};

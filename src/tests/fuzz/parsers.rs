@@ -1,0 +1,144 @@
+//! Each parser with its seeds, and what is done with whatever it accepts.
+
+use std::{fs, path::Path, sync::LazyLock};
+
+use bytes::Bytes;
+use serde_json::{Map, Value, json};
+
+use super::{files_in, fuzz};
+use crate::{
+    Compiler, Model, Module, Options, Precision, Result, Target, Tensor,
+    build::Bindings,
+    module::with_index,
+    npz,
+    ops::{Op, Operand},
+    spirv,
+    target::Description,
+};
+
+static LEAST: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Target::minimum()).unwrap());
+
+fn seeds(folder: &str, extensions: &[&str]) -> Vec<Vec<u8>> {
+    files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), extensions)
+}
+
+/// Builds the model's graph. Kernels cost far more, so only some inputs get them.
+fn compile(bytes: &[u8]) -> Result<()> {
+    let (model, luck) = (Model::from_bytes(bytes)?, blake3::hash(bytes).as_bytes()[0]);
+    let options = Options::new().precision(if luck % 2 == 0 { Precision::Original } else { Precision::F16 });
+    LEAST.graph(&model, &Bindings::default(), &options)?;
+    if luck < 64 { LEAST.compile(&model, &options).map(drop) } else { Ok(()) }
+}
+
+/// An op's example, as a JSON graph with all of the op's attributes that have values.
+fn example(op: &Op) -> Option<Vec<u8>> {
+    let example = op.example().unwrap()?;
+    let (mut inputs, mut constants, mut names) = (Map::new(), Map::new(), Vec::new());
+    for (position, operand) in example.inputs.iter().enumerate() {
+        names.push(if operand.is_some() { format!("x{position}") } else { String::new() });
+        match operand {
+            Some(Operand::Given(ty)) => inputs.insert(names[position].clone(), json!(ty)),
+            Some(Operand::Known(tensor)) => {
+                constants.insert(names[position].clone(), json!({ "type": tensor.ty(), "values": tensor.to_f64() }))
+            }
+            None => None,
+        };
+    }
+    let attrs = op.complete_attrs(example.attrs).unwrap();
+    let attrs: Map<String, Value> = attrs.iter().map(|(name, attr)| (name.clone(), attr.to_value())).collect();
+    let outputs: Vec<String> = (0..example.outputs).map(|position| format!("y{position}")).collect();
+    let node = json!({ "op": op.name, "inputs": names, "outputs": outputs, "attrs": attrs });
+    Some(json!({ "inputs": inputs, "constants": constants, "nodes": [node], "outputs": outputs }).to_string().into())
+}
+
+#[test]
+fn json_graphs() {
+    let examples = LEAST.ops.iter().filter(|op| op.expr.is_none() || op.attrs.len() > 1).filter_map(|op| example(op));
+    fuzz("json", &["json"], seeds("examples", &["json"]).into_iter().chain(examples).collect(), compile);
+}
+
+#[test]
+fn onnx_models() {
+    let corpus = [seeds("examples", &["onnx"]), seeds("tests/fixtures/files", &["onnx"])].concat();
+    let first = corpus[0].clone();
+    // The first seed is a good file, but of ops that are not built in.
+    fuzz(
+        "onnx",
+        &["onnx"],
+        corpus,
+        |bytes| if bytes == first { Model::from_bytes(bytes).map(drop) } else { compile(bytes) },
+    );
+}
+
+#[test]
+fn op_entries() {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ops")).into_iter().flatten() {
+        if entry.path().extension().is_some_and(|extension| extension == "comp") {
+            fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+        }
+    }
+    let corpus = [seeds("examples/ops", &["def"]), seeds("templates/elementwise", &["def"])].concat();
+    fuzz("ops", &["def"], corpus, |bytes| {
+        fs::write(folder.path().join("ops.def"), bytes).unwrap();
+        let compiler = Compiler::new(Target::minimum())?.with_ops(folder.path())?;
+        let added: Vec<_> = compiler.ops.iter().filter(|op| !op.is_built_in).collect();
+        let example = added.get(bytes.len() % added.len().max(1)).map(|op| op.example_model()).transpose()?.flatten();
+        example.map_or(Ok(()), |model| compiler.compile(&model, &Options::new()).map(drop))
+    });
+}
+
+/// The index is what is mutated, and its checksum is made right, so that the checker is reached.
+#[test]
+fn modules() {
+    let file = include_bytes!("../../../tests/fixtures/modules/v1.ksm");
+    let index = std::cell::RefCell::default();
+    with_index(file, |text| index.replace(text.to_owned()));
+    fuzz("module", &[], vec![index.into_inner().into_bytes()], |index| {
+        let module = Module::from_bytes(with_index(file, |_| String::from_utf8_lossy(index).into_owned()))?;
+        module.programs.iter().for_each(|program| drop(Target::minimum().lacks(&program.needs)));
+        Module::from_bytes(module.to_bytes()).unwrap();
+        Ok(())
+    });
+}
+
+fn use_spirv(words: &[u32]) -> Result<()> {
+    _ = (spirv::strip_names(words), spirv::split_by_kind(words), spirv::split_by_entry(words));
+    _ = (spirv::link(&[("a", words), ("b", words)]), spirv::disassemble(words));
+    _ = Target::minimum().check(&spirv::reflect(words)?);
+    Ok(())
+}
+
+#[test]
+fn spirv_modules() {
+    let assemble = |text: Vec<u8>| spirv::to_bytes(&spirv::assemble(str::from_utf8(&text).unwrap()).unwrap());
+    let corpus = seeds("tests/fixtures/spirv", &["spvasm"]).into_iter().map(assemble).collect();
+    fuzz("spirv", &["spv"], corpus, |bytes| use_spirv(&spirv::from_bytes(bytes)?));
+}
+
+#[test]
+fn spirv_text() {
+    let corpus = seeds("tests/fixtures/spirv", &["spvasm"]);
+    fuzz("spvasm", &["spvasm"], corpus, |bytes| use_spirv(&spirv::assemble(&String::from_utf8_lossy(bytes))?));
+}
+
+#[test]
+fn tensor_files() {
+    let extensions = ["npy", "npz", "pb"];
+    fuzz("tensor", &extensions, seeds("tests/fixtures/files", &extensions), |bytes| match npz::is_archive(bytes) {
+        true => npz::from_bytes(bytes).map(drop),
+        false => Tensor::from_file_bytes(Bytes::copy_from_slice(bytes)).map(drop),
+    });
+}
+
+#[test]
+fn target_files() {
+    let model = Model::from_bytes(&seeds("examples", &["json"])[0][..]).unwrap();
+    fuzz("target", &[], seeds("src/target/presets", &["json"]), |bytes| {
+        let target = Description::from_json(&String::from_utf8_lossy(bytes))?.target;
+        if blake3::hash(bytes).as_bytes()[0] < 16 {
+            Compiler::new(target)?.compile(&model, &Options::new().precision(Precision::F16))?;
+        }
+        Ok(())
+    });
+}
