@@ -32,10 +32,12 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
     let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/fuzz");
     fs::create_dir_all(&kept).unwrap();
 
-    let (dice, start) = (&mut Dice(seed), Instant::now());
+    let (dice, start, seeds) = (&mut Dice(seed), Instant::now(), corpus.len());
     let (mut outcomes, mut findings, mut rounds, mut accepted) = (HashSet::new(), BTreeMap::new(), 0, 0);
     while time.map_or(rounds < FEW, |time| start.elapsed() < time) {
-        let input = mutate::mutant(dice, &corpus);
+        // Most mutants are refused, and so are most of theirs.
+        let parents = if dice.one_in(4) { &corpus[..] } else { &corpus[..seeds] };
+        let input = mutate::mutant(dice, parents);
         // An input that ends the process, or never returns, is then found here.
         fs::write(kept.join(format!("{name}.last")), &input).unwrap();
         let (began, outcome) = (Instant::now(), catch_unwind(AssertUnwindSafe(|| parse(&input))));
