@@ -3,7 +3,8 @@
 {{ y.glsl4 if by_four else y.glsl }} element(uint i) {
     uint row = i / y_DIM1, col = i % y_DIM1;
 {% for x in xs %}
-    {{ "" if loop.last else "if (col < " ~ x.name ~ "_DIM1) " }}return load{{ "4" if by_four else "" }}_{{ x.name }}(row * {{ x.name }}_DIM1 + col);
+    {% set guard = "" if loop.last else "if (col < " ~ x.name ~ "_DIM1) " %}
+    {{ guard }}return load{{ "4" if by_four else "" }}_{{ x.name }}(row * {{ x.name }}_DIM1 + col);
     {% if not loop.last %}
     col -= {{ x.name }}_DIM1;
     {% endif %}

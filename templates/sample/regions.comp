@@ -6,7 +6,11 @@
 const float MAX_SAMPLES = 60000.0;
 
 {{ run }} greater({{ run }} a, {{ run }} b) {
-    return {{ run ~ "(ks_max(a.x, b.x), ks_max(a.y, b.y), ks_max(a.z, b.z), ks_max(a.w, b.w))" if four else "ks_max(a, b)" }};
+{% if four %}
+    return {{ run }}(ks_max(a.x, b.x), ks_max(a.y, b.y), ks_max(a.z, b.z), ks_max(a.w, b.w));
+{% else %}
+    return ks_max(a, b);
+{% endif %}
 }
 
 {{ run }} pixel_at(uint origin, uvec2 place) {
@@ -37,8 +41,10 @@ const float MAX_SAMPLES = 60000.0;
     return pool(origin, start, end, {{ pair }}(bin % y_DIM3, bin / y_DIM3 % y_DIM2));
 }
 
-{% if four %}
-{% include "lib/each_run.glsl" %}
-{% else %}
-{% include "lib/each_element.glsl" %}
-{% endif %}
+layout(local_size_x = 128) in;
+
+// A thread pools only once, as that may take all the turns that some drivers allow it.
+void main() {
+    uint i = THREAD_INDEX * {{ 4 if four else 1 }}u;
+    if (i < y_LEN) store{{ four }}_y(i, element(i));
+}

@@ -16,7 +16,9 @@
 {% if attrs.kind != "max" %}
         if (counts) total += value;
 {% elif four %}
-        if (counts) total = {{ run }}(ks_max(total.x, value.x), ks_max(total.y, value.y), ks_max(total.z, value.z), ks_max(total.w, value.w));
+        [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
+            if (counts) total[lane] = ks_max(total[lane], value[lane]);
+        }
 {% else %}
         if (counts) total = ks_max(total, value);
 {% endif %}
@@ -24,7 +26,8 @@
         // A window that `ceil_mode` adds may reach past the padding too.
         counts = true;
         {% for axis in range(end=KERNEL | length) %}
-        counts = counts && int(corner.place[{{ axis }}] + tap.place[{{ axis }}]) < int(IMAGE{{ axis }} + AFTER{{ axis }});
+        int place{{ axis }} = int(corner.place[{{ axis }}] + tap.place[{{ axis }}]);
+        counts = counts && place{{ axis }} < int(IMAGE{{ axis }} + AFTER{{ axis }});
         {% endfor %}
 {% endif %}
         count += uint(counts);

@@ -16,7 +16,7 @@ fn det(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     };
     let matrices = b.reshape(x, &[product(&batch), size, size])?;
     let pivots = b.op("ks.Pivots", &[matrices], attrs! {})?;
-    let y = b.op("ReduceProd", &[pivots], attrs! { axes: vec![1usize] })?;
+    let y = b.reduce(pivots, &[1], "mul")?;
     let y = b.store_as(y, b.dtype(x))?;
     Ok(vec![b.reshape(y, &batch)?])
 }

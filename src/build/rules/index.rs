@@ -91,8 +91,8 @@ fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     ensure!(shape.len() >= 2, Invalid, "{} lacks a batch or a time axis", b[x].ty);
     ensure!(args.int("batch_axis")? != time as i64, Invalid, "the batch axis is the time axis");
     let lengths = b.reshape(args.input(1)?, &[shape[1 - time], 1])?;
-    let steps = shape[time] as i64;
-    let (places, next, zero, outside) = (b.list(0..steps)?, b.list(1..=steps)?, b.list([0])?, b.list([steps])?);
+    let (places, next) = (b.counting(0, shape[time])?, b.counting(1, shape[time])?);
+    let (zero, outside) = (b.list([0])?, b.list([shape[time] as i64])?);
     let operands = [b.op("Less", &[places, lengths], attrs! {})?, b.op("Sub", &[lengths, next], attrs! {})?, places];
     let sources = b.op("Where", &operands, attrs! {})?;
     // A length that is too great gives an index out of range by itself.

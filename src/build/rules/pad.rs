@@ -1,9 +1,9 @@
 //! Padding and cropping.
 
-use super::{Args, Builder, Rules, axes, sizes};
+use super::{Args, Builder, Rules, axes, product, sizes};
 use crate::{
     Result,
-    build::views::undo,
+    build::{fold::MAX_LEN, views::undo},
     graph::{ValueId, attrs},
 };
 
@@ -58,7 +58,7 @@ impl Builder<'_> {
             return Ok(x);
         }
         let margins: Vec<[usize; 2]> = margins.iter().map(|pair| pair.map(|margin| margin.max(0) as usize)).collect();
-        if self.is_constant(x) && self.is_constant(value) {
+        if self.is_constant(x) && self.is_constant(value) && (mode == "constant" || product(&shape) <= MAX_LEN) {
             return margins
                 .iter()
                 .enumerate()

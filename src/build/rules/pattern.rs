@@ -8,18 +8,18 @@ use crate::{
 
 pub(super) const RULES: Rules = &[("eye_like", eye_like), ("one_hot", one_hot), ("trilu", trilu)];
 
-/// The longest line of positions that is stored as a constant.
-const MAX_LINE: usize = 1 << 26;
-
-fn counting(b: &mut Builder, first: i64, count: usize) -> Result<ValueId> {
-    ensure!(count <= MAX_LINE, Limit, "{count} positions are past the limit of {MAX_LINE}");
-    b.list(first..first + count as i64)
+impl Builder<'_> {
+    /// A list of `count` i64 from `first` up.
+    pub(super) fn counting(&mut self, first: i64, count: usize) -> Result<ValueId> {
+        let bounds = [first, first + count as i64, 1].map(|bound| self.scalar(DType::I64, bound as f64));
+        self.op("Range", &bounds.into_iter().collect::<Result<Vec<_>>>()?, attrs! {})
+    }
 }
 
 /// The matrix of `comparison(column - row, k)`, in `dtype`.
 fn diagonals(b: &mut Builder, shape: [usize; 2], comparison: &str, k: ValueId, dtype: DType) -> Result<ValueId> {
     let [rows, columns] = shape;
-    let numbers = counting(b, -(rows as i64), rows + columns)?;
+    let numbers = b.counting(-(rows as i64), rows + columns)?;
     let line = b.op(comparison, &[numbers, k], attrs! {})?;
     let line = b.cast(line, dtype)?;
     b.strided(line, &shape, &[-1, 1], rows)
@@ -55,7 +55,7 @@ fn one_hot(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     along_axis[axis] = depth;
     let mut matches = Vec::new();
     for first in [0].into_iter().chain(counts_from_the_end.then_some(-(depth as i64))) {
-        let positions = counting(b, first, depth)?;
+        let positions = b.counting(first, depth)?;
         let positions = b.reshape(positions, &along_axis)?;
         matches.push(b.op("Equal", &[indices, positions], attrs! {})?);
     }

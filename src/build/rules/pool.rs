@@ -40,6 +40,9 @@ fn pool(b: &mut Builder, args: &Args, kind: &str) -> Result<Vec<ValueId>> {
         y = if kind == "max" { y } else { b.widen(y)? };
         for axis in 0..image.len() {
             let padding = window.before[axis] + window.after[axis];
+            if padding == 0 && window.kernel[axis] == 1 && window.strides[axis] == 1 {
+                continue;
+            }
             y = match padding == 0 && window.kernel[axis] == image[axis] && window.dilations[axis] == 1 {
                 true => reduce(b, y, kind, power, vec![axis + 1])?,
                 false => b.op("ks.Pool", &[y], slide(&window.along(axis, &b.shape(y)[1..last])))?,
@@ -51,7 +54,8 @@ fn pool(b: &mut Builder, args: &Args, kind: &str) -> Result<Vec<ValueId>> {
     if kind == "max" && args.outputs > 1 {
         let column_major = (0..image.len()).map(|axis| product(&image[..axis]) as i64).collect();
         let mut attrs = slide(&window);
-        attrs.extend(attrs! { kind: "argmax", steps: if args.flag("storage_order")? { column_major } else { row_major(&image) } });
+        let steps = if args.flag("storage_order")? { column_major } else { row_major(&image) };
+        attrs.extend(attrs! { kind: "argmax", steps: steps });
         results.push(b.op("ks.Pool", &[x], attrs)?);
     }
     results.into_iter().map(|result| b.move_axis(result, last, 1)).collect()
@@ -63,21 +67,24 @@ fn image_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
 
 /// Pools all of some axes.
 fn reduce(b: &mut Builder, x: ValueId, kind: &str, power: usize, axes: Vec<usize>) -> Result<ValueId> {
-    let over = attrs! { axes: axes, noop_with_empty_axes: true };
-    if kind != "norm" {
-        return b.op(if kind == "max" { "ReduceMax" } else { "ReduceMean" }, &[x], over);
+    match kind {
+        "max" => b.reduce(x, &axes, "max"),
+        "norm" => norm(b, x, power as f64, &axes),
+        _ => b.mean(x, &axes),
     }
-    // Sizes are taken relative to the greatest, so that their powers neither overflow nor vanish.
+}
+
+/// Sizes are taken relative to the greatest, so that their powers neither overflow nor vanish.
+fn norm(b: &mut Builder, x: ValueId, power: f64, axes: &[usize]) -> Result<ValueId> {
     let wide = b.widen(x)?;
-    let (dtype, sizes) = (b.dtype(wide), b.op("Abs", &[wide], attrs! {})?);
-    let peak = b.op("ReduceMax", &[sizes], over.clone())?;
-    let peak = b.op("ks.UnitOf", &[peak], attrs! {})?;
-    let (power, root) = (b.scalar(dtype, power as f64)?, b.scalar(dtype, 1.0 / power as f64)?);
-    let relative = b.op("Div", &[sizes, peak], attrs! {})?;
-    let powers = b.op("Pow", &[relative, power], attrs! {})?;
-    let sum = b.op("ReduceSum", &[powers], over)?;
-    let norm = b.op("Pow", &[sum, root], attrs! {})?;
-    let norm = b.op("Mul", &[norm, peak], attrs! {})?;
+    let sizes = b.op("Abs", &[wide], attrs! {})?;
+    let peak = b.reduce(sizes, axes, "max")?;
+    let unit = b.op("ks.UnitOf", &[peak], attrs! {})?;
+    let relative = b.op("Div", &[sizes, unit], attrs! {})?;
+    let powers = b.with_number("Pow", relative, power)?;
+    let sum = b.reduce(powers, axes, "add")?;
+    let root = b.with_number("Pow", sum, power.recip())?;
+    let norm = b.op("Mul", &[root, unit], attrs! {})?;
     b.store_as(norm, b.dtype(x))
 }
 

@@ -1,6 +1,9 @@
 //! Sampling images at positions that are data: along grids, in regions, and for deformable convolution.
 
-use super::{Args, Builder, Rules, product, sizes, window::Window};
+use super::{
+    Args, Builder, Rules, product, sizes,
+    window::{Window, list},
+};
 use crate::{
     Result, Tensor, TensorType,
     graph::{ValueId, attrs},
@@ -16,7 +19,7 @@ pub(super) const RULES: Rules = &[
 ];
 
 /// Gives `sample` the images `x` as `[batch, planes, image.., channels]`, with all channels in one of those two
-/// axes, as they lie in memory. It returns `[count, planes, .., channels]`, which becomes `[count, channels, output..]`.
+/// axes, as they lie in memory. Its result, `[count, planes, .., channels]`, becomes `[count, channels, output..]`.
 fn in_own_layout(
     b: &mut Builder,
     x: ValueId,
@@ -110,7 +113,7 @@ fn roi_align(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 fn max_roi_pool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, regions) = (args.input(0)?, args.input(1)?);
     count_regions(b, x, regions, 5)?;
-    let output = super::window::list(args, "pooled_shape", 2, 1)?;
+    let output = list(args, "pooled_shape", 2, 1)?;
     let (images, boxes) = (b.slice(regions, 1, 0, 1, 1)?, b.slice(regions, 1, 1, 4, 1)?);
     let attrs = attrs! { kind: "pixels", output: &output[..], scale: args.float("spatial_scale")? };
     in_own_layout(b, x, &output, |b, x| b.op("ks.Regions", &[x, boxes, images], attrs))

@@ -28,7 +28,7 @@ fn tensor_scatter(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     ensure!(axis > 0, Invalid, "the sequence axis cannot be the batch axis");
     let fits = written.len() == shape.len() && written[axis] <= shape[axis];
     ensure!(fits, Invalid, "the update {} does not fit the cache {}", b[update].ty, b[cache].ty);
-    let mut indices = b.list(0..written[axis] as i64)?;
+    let mut indices = b.counting(0, written[axis])?;
     if let Some(starts) = args.optional(2) {
         let starts = b.reshape(starts, &[&shape[..1], &vec![1; axis]].concat())?;
         indices = b.op("Add", &[starts, indices], attrs! {})?;
@@ -42,13 +42,7 @@ fn tensor_scatter(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     Ok(vec![scatter(b, cache, &places, update, "none")?])
 }
 
-pub(super) fn scatter(
-    b: &mut Builder,
-    data: ValueId,
-    places: &Places,
-    updates: ValueId,
-    reduction: &str,
-) -> Result<ValueId> {
+fn scatter(b: &mut Builder, data: ValueId, places: &Places, updates: ValueId, reduction: &str) -> Result<ValueId> {
     let picked = &places.picked;
     ensure!(b.shape(updates) == picked, Invalid, "the updates are {}, and the indices pick {picked:?}", b[updates].ty);
     if b.len(updates) == 0 {

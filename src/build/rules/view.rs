@@ -138,7 +138,9 @@ fn tile(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let pairs: Vec<usize> = repeats.iter().zip(b.shape(x)).flat_map(|(&count, &size)| [count, size]).collect();
     let strides: Vec<i64> = row_major(b.shape(x)).into_iter().flat_map(|stride| [0, stride]).collect();
     let shape: Vec<usize> = pairs.chunks(2).map(product).collect();
-    TensorType::new(b.dtype(x), &shape[..])?;
+    if TensorType::new(b.dtype(x), &shape[..])?.is_empty() {
+        return Ok(vec![b.filled(b.dtype(x), &shape, 0.0)?]);
+    }
     Ok(vec![b.view(x, &View::new(&pairs, &strides, 0), &shape)?])
 }
 
