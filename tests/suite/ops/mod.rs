@@ -1,3 +1,7 @@
 //! Each family of ops against naive references.
 
+mod movement;
 mod products;
+mod sampling;
+mod signal;
+mod windows;
