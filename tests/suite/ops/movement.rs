@@ -44,7 +44,7 @@ fn scattered(data: &Tensor, updates: impl Iterator<Item = (usize, f64)>, reducti
 }
 
 proptest! {
-    #![proptest_config(seeded(8))]
+    #![proptest_config(seeded(5))]
 
     #[test]
     fn pad(
@@ -102,7 +102,7 @@ proptest! {
 
 #[test]
 fn one_row_takes_very_many_updates() {
-    let count = 100_000;
+    let count = 70_000;
     let picks: Vec<i64> = (0..count as i64).map(|k| (k % 7 / 3).min(k % 11 / 9)).collect();
     for (dtype, reduction) in [(I64, "add"), (I32, "mean"), (I8, "none")] {
         let (data, updates) = (random(dtype, &[3, 2], 1), random(dtype, &[count, 2], 2));

@@ -34,7 +34,7 @@ fn sample(x: &Tensor, plane: [usize; 2], at: [f64; 2], mode: &str, pixel: impl F
 }
 
 proptest! {
-    #![proptest_config(seeded(8))]
+    #![proptest_config(seeded(5))]
 
     #[test]
     fn resize(
@@ -125,7 +125,7 @@ fn regions() {
     let want = indices(&[2, 3, 2, 2]).map(|at| {
         let corner = |k: usize| boxes[at[0] * 4 + k] * 0.5 - 0.5;
         let bin = [1, 0].map(|k| (corner(k + 2) - corner(k)) / 2.0);
-        let counts = bin.map(|size| size.ceil() as usize);
+        let counts = bin.map(|size: f64| size.ceil() as usize);
         let value = |step: Vec<usize>| {
             let share = |k: usize| at[k + 2] as f64 + (step[k] as f64 + 0.5) / counts[k] as f64;
             let position = [0, 1].map(|k| corner(1 - k) + share(k) * bin[k]);

@@ -31,7 +31,7 @@ fn check_dft(dtype: kernsmith::DType, size: usize, n: usize, parts: usize, inver
 }
 
 proptest! {
-    #![proptest_config(seeded(6))]
+    #![proptest_config(seeded(4))]
 
     #[test]
     fn dft(

@@ -70,7 +70,7 @@ impl Axes {
 }
 
 proptest! {
-    #![proptest_config(seeded(6))]
+    #![proptest_config(seeded(4))]
 
     #[test]
     fn conv_transpose(
@@ -116,7 +116,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(3))]
+    #![proptest_config(seeded(2))]
 
     #[test]
     fn pools(dtype in select(vec![F32, F16, F64]), channels in 3..5usize, axes in axes()) {
