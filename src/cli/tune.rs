@@ -24,6 +24,9 @@ pub(super) struct Args {
     /// The time after which no more variants are begun
     #[arg(long, value_name = "SECONDS", default_value_t = 120.0, value_parser = non_negative)]
     budget: f64,
+    /// Tries every combination, rather than follow the fastest
+    #[arg(long)]
+    all: bool,
     /// Prints every timing as a line of JSON, in place of the table
     #[arg(long)]
     json: bool,
@@ -44,7 +47,7 @@ impl Args {
         }
         let tuning = if path.exists() { self.compile.tuning.open()? } else { None };
         let mut tuner =
-            Tuner { compiler: &compiler, device: &device, tuning: tuning.unwrap_or_else(Tuning::default), path: &path };
+            Tuner { compiler: &compiler, device: &device, tuning: tuning.unwrap_or_else(Tuning::default), path: &path, is_exhaustive: self.all };
 
         let style = ProgressStyle::with_template("{elapsed} {wide_bar} {pos} of {len} problems");
         let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));

@@ -146,6 +146,9 @@ pub(crate) struct Kernel {
     /// Tuning parameters and the values that each may take.
     #[serde(default)]
     pub tune: IndexMap<String, Vec<i64>>,
+    /// If there are any: a combination must agree with one of these, in the parameters that it names.
+    #[serde(default)]
+    pub shortlist: Vec<IndexMap<String, i64>>,
     /// Values derived from the parameters, in order.
     #[serde(default)]
     pub r#let: Expressions,

@@ -8,11 +8,11 @@ use ash::{khr, vk};
 
 use super::{
     Call, Device,
-    gpu::{Batch, Layout, Owned, Pipeline},
+    gpu::{Batch, Buffer, Layout, Owned, Pipeline},
 };
 use crate::{
     Module, Result,
-    module::{Command, Dispatch},
+    module::{Command, Dispatch, Stages},
 };
 
 /// One dispatch's median times.
@@ -28,27 +28,36 @@ pub(crate) struct DispatchTime {
 impl Call<'_> {
     /// The device's time for each of `runs` whole runs on the present inputs, with copies and barriers as recorded.
     pub(crate) fn gpu_times(&mut self, runs: usize) -> Result<Vec<Duration>> {
-        Ok(self.timestamps(runs, &self.function.commands, false)?.iter().map(|run| run[run.len() - 1]).collect())
+        Ok(self.timestamps(runs, &self.function.commands, false, None)?.iter().map(|run| run[run.len() - 1]).collect())
     }
 
-    /// The device's time for the dispatches alone, with a barrier after them, when they run over and over on what
-    /// the last run left in memory.
+    /// The device's time for the dispatches alone, on what the last run left in memory, with its caches emptied
+    /// first: in a model, a layer's weights are seldom still there from the run before.
     #[cfg(feature = "compiler")]
-    pub(crate) fn kernel_time(&mut self) -> Result<Duration> {
-        const SPELL: Duration = Duration::from_micros(500);
-        let compute = crate::module::Stages { compute: true, ..Default::default() };
+    pub(crate) fn cold_time(&mut self) -> Result<Duration> {
+        const CACHE_BYTES: u64 = 1 << 27;
+        const RUNS: usize = 9;
+        let (commands, context) = (self.dispatches_alone(), &self.shared.context);
+        let is_software = context.physical.properties.device_type == vk::PhysicalDeviceType::CPU;
+        let evictor = context.device_buffers((!is_software).then_some(CACHE_BYTES))?;
+        let runs = self.timestamps(if is_software { 3 } else { RUNS }, &commands, false, evictor.first())?;
+        let mut times: Vec<Duration> = runs.iter().map(|run| run[1]).collect();
+        Ok(*times.select_nth_unstable(runs.len() / 3).1)
+    }
+
+    /// Runs the dispatches a few times, so that the device's clocks stay up.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn keep_busy(&mut self) -> Result<()> {
+        self.timestamps(32, &self.dispatches_alone(), false, None).map(drop)
+    }
+
+    #[cfg(feature = "compiler")]
+    fn dispatches_alone(&self) -> Vec<Command> {
         let is_kept = |command: &&Command| match command {
             Command::Barrier { after, before, .. } => after.compute && before.compute,
             other => other.as_dispatch().is_some(),
         };
-        let barrier = Command::Barrier { after: compute, before: compute, hazard: String::new() };
-        let once: Vec<Command> = self.function.commands.iter().filter(is_kept).cloned().chain([barrier]).collect();
-        let mut least = |runs: usize, repeats: u32| -> Result<Duration> {
-            let commands: Vec<Command> = (0..repeats).flat_map(|_| once.iter().cloned()).collect();
-            Ok(self.timestamps(runs, &commands, false)?.iter().map(|run| run[1]).min().unwrap_or_default() / repeats)
-        };
-        let rough = least(1, 1)?;
-        if rough > 100 * SPELL { Ok(rough) } else { least(4, (SPELL.div_duration_f32(rough) as u32).clamp(2, 32)) }
+        self.function.commands.iter().filter(is_kept).cloned().collect()
     }
 
     /// Times each dispatch on the present inputs, as the median of `runs` runs.
@@ -56,7 +65,7 @@ impl Call<'_> {
     /// Every dispatch runs alone, and its time leaves out the barriers around it. Dispatches that share a barrier
     /// interval overlap in a real run, so these times can sum to more than [`gpu_times`](Self::gpu_times) gives.
     pub(crate) fn profile(&mut self, runs: usize) -> Result<Vec<DispatchTime>> {
-        let runs = self.timestamps(runs.max(1), &self.function.commands, true)?;
+        let runs = self.timestamps(runs.max(1), &self.function.commands, true, None)?;
         let median = |time: &dyn Fn(&Vec<Duration>) -> Duration| {
             let mut times: Vec<_> = runs.iter().map(time).collect();
             *times.select_nth_unstable(runs.len() / 2).1
@@ -72,7 +81,8 @@ impl Call<'_> {
     }
 
     /// For each run, the times from its start: zero, then before and after each dispatch if asked, then its end.
-    fn timestamps(&mut self, runs: usize, commands: &[Command], each_dispatch: bool) -> Result<Vec<Vec<Duration>>> {
+    /// `evictor` is filled before the clock starts.
+    fn timestamps(&mut self, runs: usize, commands: &[Command], each_dispatch: bool, evictor: Option<&Buffer>) -> Result<Vec<Vec<Duration>>> {
         let (context, function) = (self.shared.context.clone(), self.function);
         let bits = context.physical.timestamp_bits;
         ensure!(bits > 0, Unsupported, "the device has no timestamps, so only the host can time it");
@@ -87,6 +97,10 @@ impl Call<'_> {
         let mut batch = Batch::record(&context, |encoder| {
             encoder.reads_uniforms = function.writes_uniforms();
             encoder.reset_timestamps(*pool, count);
+            if let Some(buffer) = evictor {
+                encoder.fill(buffer, 0, vk::WHOLE_SIZE, 0x9e37_79b9);
+                encoder.barrier(Stages { transfer: true, ..Stages::default() }, Stages { compute: true, ..Stages::default() });
+            }
             encoder.timestamp(*pool, 0);
             let mut query = 1;
             for command in commands {

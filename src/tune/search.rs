@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How many of each kernel's choices open the search, for the op's first kernels. Later ones are for lesser devices.
-const OPENERS: [usize; 3] = [8, 8, 2];
+const OPENERS: [usize; 2] = [12, 3];
 /// A choice must gain this much to replace another, so that noise does not.
 const MARGIN: f64 = 0.985;
 
@@ -40,6 +40,8 @@ pub(super) struct Search {
     pub candidates: Vec<Candidate>,
     pub best: usize,
     pub finished: bool,
+    /// Whether to try every candidate.
+    pub is_exhaustive: bool,
 }
 
 impl Search {
@@ -75,7 +77,7 @@ impl Search {
         let mut openers: Vec<usize> =
             (0..self.candidates.len()).filter(|&at| is_opener(&self.candidates[at])).collect();
         openers.sort_by_key(|&at| self.candidates[at].rank);
-        let wanted: indexmap::IndexSet<usize> = openers.into_iter().chain(near).collect();
+        let wanted: indexmap::IndexSet<usize> = openers.into_iter().chain(near).chain((0..self.candidates.len()).filter(|_| self.is_exhaustive)).collect();
         wanted.into_iter().filter(|&at| at != 0 && at != self.best && !self.candidates[at].tried).take(most).collect()
     }
 
@@ -83,7 +85,7 @@ impl Search {
     pub fn step(&mut self, compiler: &Compiler, device: &Device, report: &mut dyn FnMut(Event)) -> Result<()> {
         let mut default = self.trial.start(&self.candidates[0].choice, compiler, device)?;
         let want = default.call()?.outputs()?;
-        let mut batch = self.next(rayon::current_num_threads().clamp(4, 16));
+        let mut batch = self.next((2 * rayon::current_num_threads()).clamp(4, 24));
         batch.splice(0..0, (self.best != 0).then_some(self.best));
         let start = |&at: &usize| {
             let mut running = self.trial.start(&self.candidates[at].choice, compiler, device)?;
@@ -93,7 +95,7 @@ impl Search {
 
         self.best = 0;
         for (at, running) in [(0, Ok(default))].into_iter().chain(batch.into_iter().zip(started)) {
-            let time = running.and_then(|mut running| running.call()?.kernel_time());
+            let time = running.and_then(|mut running| running.call()?.cold_time());
             let (fastest, candidate) = (self.candidates[self.best].entry.microseconds, &mut self.candidates[at]);
             candidate.tried = true;
             match time {
@@ -118,7 +120,7 @@ fn keeping_warm<T>(running: &mut Running, device: &Device, work: impl FnOnce() -
     let done = AtomicBool::new(device.is_software());
     thread::scope(|scope| {
         scope.spawn(|| {
-            while !done.load(Ordering::Relaxed) && running.call().and_then(|mut call| call.kernel_time()).is_ok() {}
+            while !done.load(Ordering::Relaxed) && running.call().and_then(|mut call| call.keep_busy()).is_ok() {}
         });
         let result = work();
         done.store(true, Ordering::Relaxed);

@@ -3,6 +3,7 @@
 #define READ_A read_bits_a
 #define READ_B read_bits_b
 #define B_STAGED_ROW(row) (row)
+#define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define B_LAYOUT gl_CooperativeMatrixLayout{{ "ColumnMajor" if attrs.b_transposed else "RowMajor" }}
 const uint CHUNK = 8u;
 

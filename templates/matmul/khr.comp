@@ -12,36 +12,93 @@ const uint PART_M = BM / DOWN, PART_N = BN / ACROSS, ROWS = PART_M / FM, COLS = 
 Fragment(float, FM, FN, Accumulator) sums[ROWS][COLS];
 uint part_top, part_left;
 
-void multiply(uint base) {
-    STEP_LOOP for (uint k = 0u; k < BK; k += FK) {
-        Fragment(float16_t, FM, FK, A) lefts[ROWS];
-        [[unroll]] for (uint i = 0u; i < ROWS; i++) {
-            coopMatLoad(lefts[i], staged, base + (part_top + i * FM) * A_ROW + k / CHUNK, A_ROW, gl_CooperativeMatrixLayoutRowMajor);
-        }
-        [[unroll]] for (uint j = 0u; j < COLS; j++) {
-            Fragment(float16_t, FK, FN, B) right;
-            uint n = part_left + j * FN;
-            coopMatLoad(right, staged, base + A_SIZE + {{ "n * B_ROW + k / CHUNK" if attrs.b_transposed else "k * B_ROW + n / CHUNK" }}, B_ROW, B_LAYOUT);
-            [[unroll]] for (uint i = 0u; i < ROWS; i++) sums[i][j] = coopMatMulAdd(lefts[i], right, sums[i][j]);
+// A step is SLICES slices of FK. One slice's fragments load while the one before is multiplied.
+const uint SLICES = BK / FK;
+Fragment(float16_t, FM, FK, A) lefts[2][ROWS];
+Fragment(float16_t, FK, FN, B) rights[2][COLS];
+
+void load_slice(uint base, uint slice) {
+    uint k = slice * FK;
+    [[unroll]] for (uint i = 0u; i < ROWS; i++) {
+        coopMatLoad(lefts[slice % 2u][i], staged, base + (part_top + i * FM) * A_ROW + k / CHUNK, A_ROW, BY_ROWS);
+    }
+    [[unroll]] for (uint j = 0u; j < COLS; j++) {
+        uint n = part_left + j * FN, at = {{ "n * B_ROW + k / CHUNK" if attrs.b_transposed else "k * B_ROW + n / CHUNK" }};
+        coopMatLoad(rights[slice % 2u][j], staged, base + A_SIZE + at, B_ROW, B_LAYOUT);
+    }
+}
+
+// The products of a slice's fragments, numbered down the columns.
+void multiply_slice(uint slice, uint from, uint to) {
+    [[unroll]] for (uint place = from; place < to; place++) {
+        uint i = place % ROWS, j = place / ROWS;
+        sums[i][j] = coopMatMulAdd(lefts[slice % 2u][i], rights[slice % 2u][j], sums[i][j]);
+    }
+}
+
+// The products of a step's last slice wait until the next step is being staged, and so hide that. Registers are
+// filled again as soon as they are staged if EARLY, and otherwise behind the next fragments' loads.
+void multiply_all_steps() {
+    const uint ALL = ROWS * COLS;
+    start_fetching();
+    if (k_start == k_end) return;
+    stage(0u, 0u);
+    if (EARLY == 1u) fetch(0u, k_start + AHEAD * BK);
+    barrier();
+    load_slice(0u, 0u);
+    uint base = 0u;
+    [[dont_unroll]] for (uint first = k_start; first < k_end; first += AHEAD * BK) {
+        [[unroll]] for (uint slot = 0u; slot < AHEAD; slot++) {
+            uint k = first + slot * BK, next = (slot + 1u) % AHEAD;
+            if (slot > 0u && K % (PARTS * AHEAD * BK) != 0u && k >= k_end) continue;
+            [[unroll]] for (uint slice = 0u; slice + 1u < SLICES; slice++) {
+                load_slice(base, slice + 1u);
+                if (EARLY == 0u && slice == 0u) fetch(slot, k + AHEAD * BK);
+                multiply_slice(slice, 0u, ALL);
+            }
+{% if STAGES == 1 %}
+            barrier();
+{% else %}
+            base = STAGE_SIZE - base;
+{% endif %}
+            stage(next, base);
+            multiply_slice(SLICES - 1u, 0u, ALL / 2u);
+            if (EARLY == 1u) fetch(next, k + (AHEAD + 1u) * BK);
+            barrier();
+            load_slice(base, 0u);
+            multiply_slice(SLICES - 1u, ALL / 2u, ALL);
         }
     }
 }
 
 // Which thread holds which sum is hidden, so each row of fragments passes through shared memory to meet its tail.
 void store_sums() {
-    const uint RUNS = PART_N / 4u, PITCH = RUNS + 1u;
+    const uint RUNS = PART_N / 4u, PITCH = RUNS + 1u, TURNS = FM * RUNS / LANES;
+    const uint AT_ONCE = ROWS % 2u == 0u && TURNS <= 4u ? 2u : 1u;
     uint strip = gl_SubgroupID * FM * PITCH;
-    [[unroll]] for (uint i = 0u; i < ROWS; i++) {
-        [[unroll]] for (uint j = 0u; j < COLS; j++) {
-            coopMatStore(sums[i][j], staged, strip + j * FN / 4u, PITCH, gl_CooperativeMatrixLayoutRowMajor);
+    [[unroll]] for (uint first = 0u; first < ROWS; first += AT_ONCE) {
+        vec4 runs[AT_ONCE * TURNS];
+        [[unroll]] for (uint i = 0u; i < AT_ONCE; i++) {
+            [[unroll]] for (uint j = 0u; j < COLS; j++) {
+                coopMatStore(sums[first + i][j], staged, strip + j * FN / 4u, PITCH, BY_ROWS);
+            }
+            subgroupBarrier();
+            [[unroll]] for (uint turn = 0u; turn < TURNS; turn++) {
+                uint place = turn * LANES + gl_SubgroupInvocationID;
+                runs[i * TURNS + turn] = uintBitsToFloat(staged[strip + place + place / RUNS]);
+            }
+            subgroupBarrier();
         }
-        subgroupBarrier();
-        [[unroll]] for (uint first = 0u; first < FM * RUNS; first += LANES) {
-            uint row = (first + gl_SubgroupInvocationID) / RUNS, run = (first + gl_SubgroupInvocationID) % RUNS;
-            if (FM * RUNS % LANES != 0u && row >= FM) continue;
-            store_run(top + part_top + i * FM + row, left + part_left + 4u * run, uintBitsToFloat(staged[strip + row * PITCH + run]));
+        uint m = top + part_top + first * FM, n = left + part_left;
+        Finished finished[AT_ONCE * TURNS];
+        [[unroll]] for (uint turn = 0u; turn < AT_ONCE * TURNS; turn++) {
+            uint place = turn * LANES + gl_SubgroupInvocationID % LANES;
+            finished[turn] = finish_run(m + place / RUNS, n + place % RUNS * 4u, runs[turn]);
         }
-        subgroupBarrier();
+        [[unroll]] for (uint turn = 0u; turn < AT_ONCE * TURNS; turn++) {
+            uint place = turn * LANES + gl_SubgroupInvocationID % LANES;
+            write_run(m + place / RUNS, n + place % RUNS * 4u, finished[turn]);
+        }
     }
 }
 

@@ -18,10 +18,12 @@ Sums(float) sums;
 void multiply(uint base) {
     Left lefts;
     Right rights;
-    coopMatLoad(lefts, staged, base, A_ROW, gl_CooperativeMatrixLayoutRowMajor);
+    coopMatLoad(lefts, staged, base, A_ROW, BY_ROWS);
     coopMatLoad(rights, staged, base + A_SIZE, B_ROW, B_LAYOUT);
     sums = coopMatMulAdd(lefts, rights, sums);
 }
+
+{% include "matmul/steps.glsl" %}
 {% else %}
 {% for edge in [["inside", "Undefined"], ["clamped", "Constant"]] %}
 {% set mode = "gl_CooperativeMatrixClampMode" ~ edge[1] ~ "NV" %}

@@ -8,65 +8,60 @@ const uint A_ROW = ROW_CHUNKS + 1u, B_ROW = B_ROW_CHUNKS + 1u;
 const uint A_SIZE = BM * A_ROW, STAGE_SIZE = A_SIZE + {{ "BN" if attrs.b_transposed else "BK" }} * B_ROW;
 shared Chunk staged[SHARED_BYTES / 16u];
 
-#define LOAD_ROW(load, width) ((load) * (THREADS / (width)) + gl_LocalInvocationIndex / (width))
+// Eight threads store together. In rows of four chunks, they miss one another's banks only if four rows apart.
+uint load_row(uint load, uint width) {
+    uint row = gl_LocalInvocationIndex / width;
+    if (width == 4u && THREADS % 32u == 0u) row = row & ~7u | (row & 1u) << 2 | (row & 7u) >> 1;
+    return load * (THREADS / width) + row;
+}
+
 #define LOAD_COLUMN(width) (gl_LocalInvocationIndex % (width))
 
 Row a_rows[A_LOADS];
 Chunk a_chunks[AHEAD][A_LOADS], b_chunks[AHEAD][B_LOADS];
 
 {% set is_ragged = K.multiple_of < BK %}
-void fetch(uint slot, uint step_start) {
+void fetch_a(uint slot, uint step_start) {
     uint k = step_start + LOAD_COLUMN(ROW_CHUNKS) * CHUNK, at;
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
         bool exists = find_element(a_rows[load], k, at){{ " && k < K" if is_ragged else "" }};
         a_chunks[slot][load] = exists ? {{ "keep(READ_A(at), K - k)" if K.multiple_of < 8 else "READ_A(at)" }} : Chunk(0);
     }
+}
+
+void fetch_b(uint slot, uint step_start) {
+    uint column = LOAD_COLUMN(B_ROW_CHUNKS) * CHUNK;
     [[unroll]] for (uint load = 0u; load < B_LOADS; load++) {
+        uint row = load_row(load, B_ROW_CHUNKS);
 {% if attrs.b_transposed %}
-        at = b_start + min(left + LOAD_ROW(load, B_ROW_CHUNKS), N - 1u) * B_PITCH + k;
+        uint k = step_start + column, at = b_start + min(left + row, N - 1u) * B_PITCH + k;
 {% else %}
-        k = step_start + LOAD_ROW(load, B_ROW_CHUNKS);
-        at = b_start + k * B_PITCH + min(left + LOAD_COLUMN(B_ROW_CHUNKS) * CHUNK, (N - 1u) / CHUNK * CHUNK);
+        uint k = step_start + row, at = b_start + k * B_PITCH + min(left + column, (N - 1u) / CHUNK * CHUNK);
 {% endif %}
         {% set chunk = "keep(READ_B(at), K - k)" if attrs.b_transposed and K.multiple_of < 8 else "READ_B(at)" %}
         b_chunks[slot][load] = {{ "k < K ? " ~ chunk ~ " : Chunk(0)" if is_ragged else chunk }};
     }
 }
 
-void stage(uint slot, uint base) {
-    [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
-        staged[base + LOAD_ROW(load, ROW_CHUNKS) * A_ROW + LOAD_COLUMN(ROW_CHUNKS)] = a_chunks[slot][load];
-    }
-    [[unroll]] for (uint load = 0u; load < B_LOADS; load++) {
-        uint row = B_STAGED_ROW(LOAD_ROW(load, B_ROW_CHUNKS));
-        staged[base + A_SIZE + row * B_ROW + LOAD_COLUMN(B_ROW_CHUNKS)] = b_chunks[slot][load];
-    }
+void fetch(uint slot, uint step_start) {
+    if (step_start >= k_end) return;
+    fetch_a(slot, step_start);
+    fetch_b(slot, step_start);
 }
 
-// Adds to the kernel's sums the product of the step that is staged at `base`.
-void multiply(uint base);
-
-void multiply_all_steps() {
+void start_fetching() {
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
-        a_rows[load] = find_row(a_start, min(top + LOAD_ROW(load, ROW_CHUNKS), M - 1u));
+        a_rows[load] = find_row(a_start, min(top + load_row(load, ROW_CHUNKS), M - 1u));
     }
-    [[unroll]] for (uint slot = 0u; slot < AHEAD; slot++) {
-        if (k_start + slot * BK < k_end) fetch(slot, k_start + slot * BK);
+    [[unroll]] for (uint slot = 0u; slot < AHEAD; slot++) fetch(slot, k_start + slot * BK);
+}
+
+void stage(uint slot, uint base) {
+    [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
+        staged[base + load_row(load, ROW_CHUNKS) * A_ROW + LOAD_COLUMN(ROW_CHUNKS)] = a_chunks[slot][load];
     }
-    uint base = 0u;
-    [[dont_unroll]] for (uint first = k_start; first < k_end; first += AHEAD * BK) {
-        [[unroll]] for (uint slot = 0u; slot < AHEAD; slot++) {
-            uint k = first + slot * BK;
-            if (slot > 0u && k >= k_end) continue;
-            stage(slot, base);
-            barrier();
-            if (k + AHEAD * BK < k_end) fetch(slot, k + AHEAD * BK);
-            multiply(base);
-{% if STAGES == 1 %}
-            barrier();
-{% else %}
-            base = STAGE_SIZE - base;
-{% endif %}
-        }
+    [[unroll]] for (uint load = 0u; load < B_LOADS; load++) {
+        uint row = B_STAGED_ROW(load_row(load, B_ROW_CHUNKS));
+        staged[base + A_SIZE + row * B_ROW + LOAD_COLUMN(B_ROW_CHUNKS)] = b_chunks[slot][load];
     }
 }

@@ -36,15 +36,26 @@ void find_tile() {
 }
 
 {% if y.class == "float" %}
-// Stores four neighbours in a row of the result, or those of them that exist.
-void store_run(uint m, uint n, {{ y.glsl4 }} sums) {
-    if (m >= M || n >= N) return;
+// A run is four neighbours in a row of the result. Kernels finish several runs before they write any, so that what
+// their tails load is in flight together.
 {% if N.multiple_of >= 4 %}
-    store4_y(y_start + m * N + n, sums);
-{% else %}
-    [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
-        if (n + lane < N) store_y(y_start + m * N + n + lane, sums[lane]);
-    }
-{% endif %}
+#define Finished {{ (generated.outputs[0].terms | last)["glsl4"] }}
+
+Finished finish_run(uint m, uint n, {{ y.glsl4 }} sums) {
+    return finish4_y(y_start + (M % BM == 0u ? m : min(m, M - 1u)) * N + (N % BN == 0u ? n : min(n, N - 4u)), sums);
 }
+
+void write_run(uint m, uint n, Finished run) {
+    if ((M % BM == 0u || m < M) && (N % BN == 0u || n < N)) ks_y_store4(y_start + m * N + n, y_LEN, run);
+}
+{% else %}
+#define Finished {{ y.glsl4 }}
+#define finish_run(m, n, sums) (sums)
+
+void write_run(uint m, uint n, Finished run) {
+    [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
+        if (m < M && n + lane < N) store_y(y_start + m * N + n + lane, run[lane]);
+    }
+}
+{% endif %}
 {% endif %}

@@ -47,6 +47,8 @@ void multiply(uint base) {
     }
 }
 
+{% include "matmul/steps.glsl" %}
+
 void main() {
     find_tile();
     // Threads go in blocks of eight across, so that a subgroup reads few distinct chunks of either factor.
@@ -57,9 +59,10 @@ void main() {
         [[unroll]] for (uint j = 0u; j < RUNS; j++) sums[i][j] = vec4(0.0);
     }
     multiply_all_steps();
-    [[unroll]] for (uint i = 0u; i < TM; i++) {
-        [[unroll]] for (uint j = 0u; j < RUNS; j++) {
-            store_run(top + first_row + i * DOWN, left + 4u * (first_run + j * ACROSS), sums[i][j]);
-        }
+    [[unroll]] for (uint j = 0u; j < RUNS; j++) {
+        uint m = top + first_row, n = left + 4u * (first_run + j * ACROSS);
+        Finished finished[TM];
+        [[unroll]] for (uint i = 0u; i < TM; i++) finished[i] = finish_run(m + i * DOWN, n, sums[i][j]);
+        [[unroll]] for (uint i = 0u; i < TM; i++) write_run(m + i * DOWN, n, finished[i]);
     }
 }
