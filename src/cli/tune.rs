@@ -46,8 +46,13 @@ impl Args {
             fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         }
         let tuning = if path.exists() { self.compile.tuning.open()? } else { None };
-        let mut tuner =
-            Tuner { compiler: &compiler, device: &device, tuning: tuning.unwrap_or_else(Tuning::default), path: &path, is_exhaustive: self.all };
+        let mut tuner = Tuner {
+            compiler: &compiler,
+            device: &device,
+            tuning: tuning.unwrap_or_else(Tuning::default),
+            path: &path,
+            is_exhaustive: self.all,
+        };
 
         let style = ProgressStyle::with_template("{elapsed} {wide_bar} {pos} of {len} problems");
         let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));

@@ -86,7 +86,11 @@ fn check_kernel(op: &Op, kernel: &Kernel) -> Result<(), String> {
     let tensors = [&inputs[..], &written[..]].concat();
     among("direct", kernel.direct.keys(), &inputs)?;
     among("inline", &kernel.inline, &inputs)?;
-    among("shortlist", kernel.shortlist.iter().flat_map(|row| row.keys()), &Vec::from_iter(kernel.tune.keys().map(String::as_str)))?;
+    among(
+        "shortlist",
+        kernel.shortlist.iter().flat_map(|row| row.keys()),
+        &Vec::from_iter(kernel.tune.keys().map(String::as_str)),
+    )?;
     for pass in &kernel.passes {
         among("reads", pass.reads.iter().flatten(), &tensors)?;
         among("writes", pass.writes.iter().flatten(), &written)?;

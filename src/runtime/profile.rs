@@ -82,7 +82,13 @@ impl Call<'_> {
 
     /// For each run, the times from its start: zero, then before and after each dispatch if asked, then its end.
     /// `evictor` is filled before the clock starts.
-    fn timestamps(&mut self, runs: usize, commands: &[Command], each_dispatch: bool, evictor: Option<&Buffer>) -> Result<Vec<Vec<Duration>>> {
+    fn timestamps(
+        &mut self,
+        runs: usize,
+        commands: &[Command],
+        each_dispatch: bool,
+        evictor: Option<&Buffer>,
+    ) -> Result<Vec<Vec<Duration>>> {
         let (context, function) = (self.shared.context.clone(), self.function);
         let bits = context.physical.timestamp_bits;
         ensure!(bits > 0, Unsupported, "the device has no timestamps, so only the host can time it");
@@ -99,7 +105,10 @@ impl Call<'_> {
             encoder.reset_timestamps(*pool, count);
             if let Some(buffer) = evictor {
                 encoder.fill(buffer, 0, vk::WHOLE_SIZE, 0x9e37_79b9);
-                encoder.barrier(Stages { transfer: true, ..Stages::default() }, Stages { compute: true, ..Stages::default() });
+                encoder.barrier(
+                    Stages { transfer: true, ..Stages::default() },
+                    Stages { compute: true, ..Stages::default() },
+                );
             }
             encoder.timestamp(*pool, 0);
             let mut query = 1;

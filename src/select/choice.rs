@@ -96,7 +96,8 @@ impl Problem<'_> {
     }
 
     fn allows_in(&self, choice: &Choice, scope: &mut Scope) -> Result<bool> {
-        let agrees = |row: &IndexMap<String, i64>| row.iter().all(|(name, value)| choice.tuning.get(name) == Some(value));
+        let agrees =
+            |row: &IndexMap<String, i64>| row.iter().all(|(name, value)| choice.tuning.get(name) == Some(value));
         if !choice.kernel.shortlist.is_empty() && !choice.kernel.shortlist.iter().any(agrees) {
             return Ok(false);
         }

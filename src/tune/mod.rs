@@ -125,10 +125,12 @@ impl Tuner<'_> {
         let operands: Vec<String> =
             problem.operation.given_inputs().map(|id| problem.graph[id].ty.to_string()).collect();
         let title = format!("{} {}", problem.op.name, operands.join(" "));
-        let mut search = Search { title, count: 0, trial, candidates, best: 0, finished: false, is_exhaustive: self.is_exhaustive };
+        let mut search =
+            Search { title, count: 0, trial, candidates, best: 0, finished: false, is_exhaustive: self.is_exhaustive };
         if let Some(Ok((known, _))) = self.tuning.find(problem)? {
             let is_known = |one: &Candidate| (&one.entry.kernel, &one.entry.values) == (&known.kernel, &known.values);
-            (search.best, search.finished) = (search.candidates.iter().position(is_known).unwrap_or(0), known.finished && !self.is_exhaustive);
+            (search.best, search.finished) =
+                (search.candidates.iter().position(is_known).unwrap_or(0), known.finished && !self.is_exhaustive);
             search.candidates[0].entry.microseconds = known.default_microseconds;
             let best = &mut search.candidates[search.best];
             (best.entry.microseconds, best.tried) = (known.microseconds, true);

@@ -77,7 +77,8 @@ impl Search {
         let mut openers: Vec<usize> =
             (0..self.candidates.len()).filter(|&at| is_opener(&self.candidates[at])).collect();
         openers.sort_by_key(|&at| self.candidates[at].rank);
-        let wanted: indexmap::IndexSet<usize> = openers.into_iter().chain(near).chain((0..self.candidates.len()).filter(|_| self.is_exhaustive)).collect();
+        let wanted: indexmap::IndexSet<usize> =
+            openers.into_iter().chain(near).chain((0..self.candidates.len()).filter(|_| self.is_exhaustive)).collect();
         wanted.into_iter().filter(|&at| at != 0 && at != self.best && !self.candidates[at].tried).take(most).collect()
     }
 

@@ -1,53 +1,47 @@
 // y = x, as matrices of ROWS by COLS, where x's memory runs down the columns.
-// Tiles pass through shared memory, so that neighbouring threads both read and write neighbouring elements.
-const uint THREADS = 4u * TILE;
-layout(local_size_x = THREADS) in;
-shared {{ x.glsl }} tile[TILE][TILE + 1u];
+// A thread turns blocks of four by four in its registers, and a tile of those passes through shared memory, so that
+// neighbouring threads both read and write neighbouring elements.
+const uint RUNS = TILE / 4u;
+layout(local_size_x = RUNS * RUNS) in;
+// By row within a block, then by block down, then by block across. The spare run spreads a column over the banks.
+shared {{ x.glsl4 }} tile[4][RUNS][RUNS + 1u];
 
-uint matrix, top, left;
+uint matrix;
 
-void load_tile() {
-{% set is_memory = generated.inputs[0].terms | length == 1 and generated.inputs[0].terms[0].read %}
-{% if is_memory and ROWS.multiple_of >= 4 and [stride for stride in x.strides if stride % 4 != 0] == [1] %}
-    // With no arithmetic in the load, four elements down a column can come at once.
-    if (x_OFFSET % 4u == 0u) {
-        [[unroll]] for (uint turn = 0u; turn < TILE * TILE / (4u * THREADS); turn++) {
-            uint place = 4u * (turn * THREADS + gl_LocalInvocationIndex), row = place % TILE, col = place / TILE;
-            uint i = matrix + min(top + row, ROWS - 4u) * COLS + min(left + col, COLS - 1u);
-            {{ x.glsl4 }} run = read4_x(ks_x_locate(i));
-            {% for lane in ["x", "y", "z", "w"] %}
-            tile[row + {{ loop.index0 }}u][col] = run.{{ lane }};
-            {% endfor %}
-        }
-        return;
-    }
+// Four elements down a column. Past an edge they repeat others, and are never stored.
+{{ x.glsl4 }} load_down(uint row, uint col) {
+    uint start = matrix + min(col, COLS - 1u);
+{% set terms = generated.inputs[0].terms %}
+{% set is_aligned = ROWS.multiple_of >= 4 and [stride for stride in x.strides if stride % 4 != 0] == [1] %}
+{% if is_aligned and terms | length == 1 and terms[0].read %}
+    if (x_OFFSET % 4u == 0u) return read4_x(ks_x_locate(start + min(row, ROWS - 4u) * COLS));
 {% endif %}
-    [[unroll]] for (uint turn = 0u; turn < TILE * TILE / THREADS; turn++) {
-        uint place = turn * THREADS + gl_LocalInvocationIndex, row = place % TILE, col = place / TILE;
-        tile[row][col] = load_x(matrix + min(top + row, ROWS - 1u) * COLS + min(left + col, COLS - 1u));
-    }
+    uvec4 lanes = start + min(row + uvec4(0u, 1u, 2u, 3u), ROWS - 1u) * COLS;
+    return {{ x.glsl4 }}(load_x(lanes.x), load_x(lanes.y), load_x(lanes.z), load_x(lanes.w));
 }
 
-void store_tile() {
-    {% set run = 4 if COLS.multiple_of >= 4 else 1 %}
-    [[unroll]] for (uint turn = 0u; turn < TILE * TILE / ({{ run }}u * THREADS); turn++) {
-        uint place = {{ run }}u * (turn * THREADS + gl_LocalInvocationIndex), row = place / TILE, col = place % TILE;
-        if (top + row >= ROWS || left + col >= COLS) continue;
-        uint i = matrix + (top + row) * COLS + left + col;
-        {% if run == 4 %}
-        store4_y(i, {{ x.glsl4 }}(tile[row][col], tile[row][col + 1u], tile[row][col + 2u], tile[row][col + 3u]));
-        {% else %}
-        store_y(i, tile[row][col]);
-        {% endif %}
-    }
+void store_across(uint row, uint col, {{ x.glsl4 }} run) {
+    if (row >= ROWS || col >= COLS) return;
+{% if COLS.multiple_of >= 4 %}
+    store4_y(matrix + row * COLS + col, run);
+{% else %}
+    {% for lane in ["x", "y", "z", "w"] %}
+    if (col + {{ loop.index0 }}u < COLS) store_y(matrix + row * COLS + col + {{ loop.index0 }}u, run.{{ lane }});
+    {% endfor %}
+{% endif %}
 }
 
 void main() {
     uvec2 tiles = ks_ceil_div(uvec2(COLS, ROWS), TILE);
     matrix = GROUP_INDEX / (tiles.x * tiles.y) * ROWS * COLS;
-    top = GROUP_INDEX / tiles.x % tiles.y * TILE;
-    left = GROUP_INDEX % tiles.x * TILE;
-    load_tile();
+    uint top = GROUP_INDEX / tiles.x % tiles.y * TILE, left = GROUP_INDEX % tiles.x * TILE;
+    uint near = gl_LocalInvocationIndex % RUNS, far = gl_LocalInvocationIndex / RUNS;
+
+    {{ x.glsl4 }} columns[4];
+    [[unroll]] for (uint k = 0u; k < 4u; k++) columns[k] = load_down(top + 4u * near, left + 4u * far + k);
+    {% for lane in ["x", "y", "z", "w"] %}
+    tile[{{ loop.index0 }}][near][far] = {{ x.glsl4 }}({{ ["columns[" ~ k ~ "]." ~ lane for k in range(end=4)] | join(sep=", ") }});
+    {% endfor %}
     barrier();
-    store_tile();
+    [[unroll]] for (uint k = 0u; k < 4u; k++) store_across(top + 4u * far + k, left + 4u * near, tile[k][far][near]);
 }
