@@ -31,7 +31,11 @@ impl Dump {
         }
         let (scratch, state, pool) =
             (function.scratch.iter().sum::<u64>(), function.state.iter().sum::<u64>(), function.pool);
-        let _ = writeln!(text, "  memory: {scratch} bytes of scratch, {state} of state");
+        let _ = writeln!(
+            text,
+            "  memory: {scratch} bytes of scratch, at most {} live at once; {state} of state",
+            plan.most_live
+        );
         let _ = writeln!(
             text,
             "  descriptors: {} sets, {} storage buffers, {} uniform buffers",

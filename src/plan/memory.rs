@@ -51,3 +51,13 @@ pub(super) fn place(requests: &[Request], buffer_limit: u64) -> Result<(Vec<Plac
     }
     Ok((addresses.into_iter().map(|address| ((address / limit) as u32, address % limit)).collect(), sizes))
 }
+
+/// The most bytes that are live in any one of the intervals up to `last`.
+pub(super) fn most_live(requests: &[Request], last: usize) -> u64 {
+    let mut changes = vec![0i64; last + 2];
+    for request in requests {
+        changes[*request.live.start()] += request.bytes as i64;
+        changes[*request.live.end() + 1] -= request.bytes as i64;
+    }
+    changes.into_iter().fold((0, 0), |(live, most), change| (live + change, most.max(live + change))).1 as u64
+}

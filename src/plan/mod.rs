@@ -72,6 +72,8 @@ pub(crate) struct Plan {
     pub order: Vec<usize>,
     /// Where each tensor lies.
     pub places: BTreeMap<ValueId, Region>,
+    /// The most bytes that are live in any barrier interval of a run: no placing could take less scratch.
+    pub most_live: u64,
 }
 
 struct Planner<'a> {
@@ -80,6 +82,7 @@ struct Planner<'a> {
     store: &'a mut Store,
     layout: Layout,
     function: Function,
+    most_live: u64,
     order: Vec<usize>,
     places: BTreeMap<ValueId, Region>,
     sets: HashMap<Vec<Binding>, u32>,
@@ -96,19 +99,30 @@ pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layou
         ..Function::default()
     };
     let (order, places, sets) = Default::default();
-    let mut planner =
-        Planner { graph, target, store, layout, function, order, places, sets, is_setup: true, first_spare: 0 };
+    let mut planner = Planner {
+        graph,
+        most_live: 0,
+        target,
+        store,
+        layout,
+        function,
+        order,
+        places,
+        sets,
+        is_setup: true,
+        first_spare: 0,
+    };
     let outputs = graph.outputs.iter().map(|&(_, id)| graph.base(id));
     let read_by_runs = tasks.iter().filter(|task| !task.runs_once).flat_map(Task::values).map(|(value, _)| value);
     planner.function.setup = planner.phase(tasks, true, &outputs.clone().chain(read_by_runs).collect())?;
     planner.function.commands = planner.phase(tasks, false, &outputs.collect())?;
 
-    let Planner { mut function, order, places, .. } = planner;
+    let Planner { mut function, order, places, most_live, .. } = planner;
     let bindings =
         |uniform: bool| function.sets.iter().flatten().filter(|binding| binding.uniform == uniform).count() as u32;
     (function.pool.storage_buffers, function.pool.uniform_buffers) = (bindings(false), bindings(true));
     function.pool.sets = function.sets.len() as u32;
-    Ok(Plan { function, order, places })
+    Ok(Plan { function, order, places, most_live })
 }
 
 impl Planner<'_> {
@@ -215,6 +229,7 @@ impl Planner<'_> {
         let requests: Vec<_> = live.iter().map(request).chain(status).collect();
         let (places, sizes) = memory::place(&requests, self.target.limits.allocation_bytes)?;
 
+        self.most_live = memory::most_live(&requests, end);
         self.first_spare = sizes.len();
         let (buffers, space) = self.buffers();
         *buffers = sizes;

@@ -74,13 +74,8 @@ impl Problem<'_> {
         }
         let mut scope = self.scope.clone();
         let mut costed = Vec::new();
-        for combination in 0..count {
-            let mut place = count;
-            let pick = |(name, values): (&String, &Vec<i64>)| {
-                place /= values.len();
-                (name.clone(), values[combination / place % values.len()])
-            };
-            let choice = Choice { kernel: kernel.clone(), tuning: kernel.tune.iter().map(pick).collect() };
+        for values in combinations(kernel) {
+            let choice = Choice { kernel: kernel.clone(), tuning: kernel.tune.keys().cloned().zip(values).collect() };
             if self.allows_in(&choice, &mut scope)? {
                 let cost = kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, &scope))?;
                 costed.push((cost, choice));
@@ -124,4 +119,19 @@ impl Problem<'_> {
             reasons.join("; ")
         )
     }
+}
+
+/// The combinations of the kernel's tuning values that its `shortlist` keeps, in order.
+fn combinations(kernel: &Kernel) -> Vec<Vec<i64>> {
+    let mut begun = vec![(Vec::new(), Vec::from_iter(&kernel.shortlist))];
+    for (name, values) in &kernel.tune {
+        let longer = begun.iter().flat_map(|(chosen, rows)| {
+            values.iter().map(move |value| {
+                let agreeing = rows.iter().copied().filter(|row| row.get(name).is_none_or(|listed| listed == value));
+                ([&chosen[..], &[*value]].concat(), Vec::from_iter(agreeing))
+            })
+        });
+        begun = longer.filter(|(_, rows)| kernel.shortlist.is_empty() || !rows.is_empty()).collect();
+    }
+    begun.into_iter().map(|(chosen, _)| chosen).collect()
 }

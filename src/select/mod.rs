@@ -27,6 +27,9 @@ use crate::{
 /// Multiprocessors assumed where the target does not say.
 const DEFAULT_UNITS: u32 = 16;
 
+/// So many partial results are added elementwise, which can fuse into what reads them; more take a reduction.
+const MAX_FUSED_PARTS: usize = 16;
+
 pub(crate) enum Work {
     Elementwise(Arc<Operation>),
     Dispatch(Box<Step>),
@@ -160,8 +163,12 @@ impl<'a> Selector<'a> {
         let stacked = TensorType::new(dtype, [count, ty.len()])?;
         let stacked = b.graph.add_value(operation.label.name.clone(), stacked, Def::Scratch);
         b.keep(Operation { outputs: vec![stacked], ..operation.clone() });
-        let parts = (0..count).map(|part| b.slice(stacked, 0, part, 1, 1)).collect::<Result<Vec<_>>>()?;
-        let sum = b.op("Sum", &parts, attrs! {})?;
+        let sum = if count <= MAX_FUSED_PARTS {
+            let parts = (0..count).map(|part| b.slice(stacked, 0, part, 1, 1)).collect::<Result<Vec<_>>>()?;
+            b.op("Sum", &parts, attrs! {})?
+        } else {
+            b.op("ReduceSum", &[stacked], attrs! { axes: vec![0usize] })?
+        };
         Ok(Some((stacked, b.store_as(sum, ty.dtype())?)))
     }
 }

@@ -13,12 +13,16 @@ mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod passes;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod patterns;
 #[cfg(feature = "runtime")]
 mod running;
 mod spirv;
 mod target;
 mod tensor_files;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod tuning;
 mod usage;
 
 use assert_cmd::{Command, assert::Assert};

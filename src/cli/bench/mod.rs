@@ -1,5 +1,6 @@
 //! `kernsmith bench`
 
+mod ceilings;
 mod profile;
 mod timing;
 
@@ -7,7 +8,7 @@ use std::{hint::black_box, path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
-use self::{profile::Profile, timing::Times};
+use self::{ceilings::Ceilings, profile::Profile, timing::Times};
 use super::{
     load::{LoadArgs, Loaded},
     non_negative, print,
@@ -90,7 +91,9 @@ impl Args {
             p90_ms: times.quantile_ms(0.9),
             max_ms: times.quantile_ms(1.0),
             median_with_copies_ms: with_copies.median_ms(),
-            profile: profile.as_deref().map(Profile::new),
+            profile: profile
+                .map(|times| Ceilings::measure(&loaded.device).map(|most| Profile::new(&times, most)))
+                .transpose()?,
         };
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;

@@ -1,0 +1,86 @@
+"""Times single kernels by the GPU's own clock, against cuBLAS and against the rate of a device-to-device copy."""
+
+import argparse
+import itertools
+import json
+import pathlib
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from tool import bench, kernsmith, print_table, relative_error
+
+TYPES = {"f16": torch.float16, "f32": torch.float32}
+SIDE = 4096
+# Each op with its input's shape, far past any cache, and the same in PyTorch.
+STREAMS: dict[str, tuple[list[int], Callable[..., Any]]] = {
+    "Relu": ([8192, 8192], torch.relu),
+    "Transpose": ([8192, 8192], torch.t),
+    "Softmax": ([65536, 1024], lambda x: torch.softmax(x, -1)),
+    "LayerNormalization": ([65536, 1024], lambda x, scale, bias: torch.layer_norm(x, [1024], scale, bias)),
+}
+
+
+def cuda_microseconds(work: Callable[[], object]) -> float:
+    begun = time.perf_counter()
+    while time.perf_counter() - begun < 0.5:  # the GPU's clocks fall while it idles
+        work()
+        torch.cuda.synchronize()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(31)]
+    for event in events:
+        work()
+        event.record()
+    torch.cuda.synchronize()
+    return float(statistics.median(1e3 * start.elapsed_time(end) for start, end in itertools.pairwise(events)))
+
+
+def measure(node: dict[str, Any], dtype: str, inputs: list[Any], want: Any, *flags: object) -> tuple[float, list[str]]:
+    """The microseconds of one node's dispatches, and cells with their error and their kernels."""
+    named = {f"x{position}": x.cpu().numpy() for position, x in enumerate(inputs)}
+    types = {name: f"{dtype}{list(x.shape)}".replace(" ", "") for name, x in named.items()}
+    graph = {"inputs": types, "nodes": [{**node, "inputs": list(named), "outputs": ["y"]}], "outputs": ["y"]}
+    with tempfile.TemporaryDirectory() as scratch:
+        model, module, given = (pathlib.Path(scratch, name) for name in ("g.json", "g.ksm", "in.npz"))
+        model.write_text(json.dumps(graph))
+        np.savez(given, **named)
+        kernsmith("gen", model, "-o", module, "--no-tuning", *flags)
+        report, output = bench(module, given, "--seconds", 0.1, "--profile", pathlib.Path(scratch, "trace.json"))
+    # Every seventh row is enough for the error, and much quicker.
+    error = relative_error(np.asarray(output)[::7], want[::7].cpu().numpy())
+    kernels = " + ".join(row["kernel"] for row in report["dispatches"])
+    return sum(row["us"] for row in report["dispatches"]), [f"{error:.1e}", kernels]
+
+
+def product_row(title: str, dtype: str, *flags: object) -> list[str]:
+    a, b = (torch.randn(SIDE, SIDE, device="cuda").to(TYPES[dtype]) for _ in range(2))
+    theirs = cuda_microseconds(lambda: a @ b.T)
+    ours, cells = measure({"op": "Gemm", "attrs": {"transB": 1}}, dtype, [a, b], a.double() @ b.double().T, *flags)
+    return [title, *(f"{2 * SIDE**3 / us / 1e6:.0f}" for us in (ours, theirs)), f"{theirs / ours:.2f}", *cells]
+
+
+def stream_row(op: str, dtype: str) -> list[str]:
+    shape, reference = STREAMS[op]
+    shapes = [shape, shape[1:], shape[1:]] if op == "LayerNormalization" else [shape]
+    inputs = [torch.randn(each, device="cuda").to(TYPES[dtype]) for each in shapes]
+    copied = torch.empty_like(inputs[0])
+    theirs = cuda_microseconds(lambda: copied.copy_(inputs[0]))
+    ours, cells = measure({"op": op}, dtype, inputs, reference(*(x.double() for x in inputs)))
+    rates = (f"{2 * copied.nbytes / us / 1e3:.0f}" for us in (ours, theirs))
+    return [f"{op} {dtype}{shape}", *rates, f"{theirs / ours:.2f}", *cells]
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    products = (product_row(f"{dtype} {SIDE}x{SIDE}x{SIDE}", dtype) for dtype in TYPES)
+    print_table(["product", "TFLOP/s", "cuBLAS", "ratio", "error", "kernel"], products)
+    streams = (stream_row(op, dtype) for op in STREAMS for dtype in TYPES)
+    print_table(["op", "GB/s", "copy", "ratio", "error", "kernel"], streams)
+
+
+if __name__ == "__main__":
+    main()

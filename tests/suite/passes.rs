@@ -1,0 +1,117 @@
+//! The graph passes that are there for speed: each must fire, and change no number.
+
+use kernsmith::{
+    DType::{F16, F32},
+    Options, Tensor,
+};
+use serde_json::{Value, json};
+
+use crate::harness::{FULL, LEAST, assert_close, flat, indices, model, random, run, tensor};
+
+/// A graph of `nodes`, each written as its op, its inputs and its output, with `y` for its result.
+fn graph(inputs: &[(&str, Tensor)], constants: Value, nodes: &[&str]) -> Value {
+    let node = |line: &&str| {
+        let words: Vec<&str> = line.split(' ').collect();
+        let attrs = if words[0] == "Transpose" { json!({ "perm": [0, 1, 3, 2] }) } else { json!({}) };
+        json!({ "op": words[0], "inputs": words[1..words.len() - 1], "outputs": [words.last()], "attrs": attrs })
+    };
+    let types: serde_json::Map<_, _> =
+        inputs.iter().map(|(name, x)| (name.to_string(), x.ty().to_string().into())).collect();
+    json!({ "inputs": types, "constants": constants, "nodes": Vec::from_iter(nodes.iter().map(node)), "outputs": ["y"] })
+}
+
+fn dispatches(plan: &str) -> Vec<&str> {
+    plan.lines().filter_map(|line| line.strip_prefix("dispatch ")?.split([' ', '/']).nth(1)).collect()
+}
+
+#[test]
+fn attention_becomes_one_kernel() {
+    let (queries, keys, depth) = (11, 21, 8);
+    let shapes = [[2, 2, queries, depth], [2, 2, keys, depth], [2, 1, queries, keys]];
+    // The first query of each batch sees no key, and the second none in the first block.
+    let is_hidden = |at: &[usize]| at[2] == 0 || at[2] == 1 && at[3] < 17 || (at[0] + at[2] + at[3]) % 5 == 0;
+    let mask = indices(&shapes[2]).map(|at| if is_hidden(&at) { f64::NEG_INFINITY } else { at[3] as f64 / 16.0 });
+    let inputs = [
+        ("q", random(F16, &shapes[0], 1)),
+        ("k", random(F16, &shapes[1], 2)),
+        ("v", random(F16, &shapes[1], 3)),
+        ("mask", tensor(F16, &shapes[2], mask)),
+    ];
+    let [q, k, v, mask] = inputs.each_ref().map(|(_, x)| x.to_f64());
+    let attended = |at: Vec<usize>| {
+        let element =
+            |x: &[f64], shape: usize, row: usize, column: usize| x[flat(&shapes[shape], &[at[0], at[1], row, column])];
+        let score = |key| (0..depth).map(|c| element(&q, 0, at[2], c) * element(&k, 1, key, c)).sum::<f64>();
+        let weight = |key| (4.0 * score(key) + element(&mask, 2, at[2], key)).exp();
+        (0..keys).map(|key| weight(key) * element(&v, 1, key, at[3])).sum::<f64>() / (0..keys).map(weight).sum::<f64>()
+    };
+    let want: Vec<f64> = indices(&shapes[0]).map(attended).collect();
+    let scalar = |value: f64| json!({ "type": "f16[]", "values": value });
+    let constants = json!({ "two": scalar(2.0), "quarter": scalar(0.25), "zero": scalar(0.0) });
+
+    let plain = ["Transpose k t", "MatMul q t s", "Div s quarter d", "Add mask d m", "Softmax m p", "MatMul p v y"];
+    let guarded = [
+        "Transpose k t",
+        "Mul q two a",
+        "Mul two t b",
+        "MatMul a b s",
+        "Add s mask m",
+        "Softmax m p",
+        "IsNaN p n",
+        "Where n zero p g",
+        "MatMul g v y",
+    ];
+    for (nodes, unseen, options) in
+        [(&plain[..], f64::NAN, Options::new()), (&guarded, 0.0, Options::new().pushed_sizes())]
+    {
+        let compiled =
+            FULL.compile(&model(&graph(&inputs, constants.clone(), nodes)), &options.keep_sources()).unwrap();
+        assert_eq!(dispatches(compiled.plan()), ["ks.Attention", "Copy"]);
+        let want = want.iter().map(|&value| if value.is_nan() { unseen } else { value });
+        assert_close(&run(compiled.module(), &inputs).unwrap()["y"], &tensor(F16, &shapes[0], want));
+    }
+
+    // Weights that something else reads must still be made.
+    let mut shown = graph(&inputs, constants, &plain);
+    shown["outputs"] = json!(["y", "p"]);
+    assert!(!FULL.compile(&model(&shown), &Options::new().keep_sources()).unwrap().plan().contains("ks.Attention"));
+}
+
+#[test]
+fn products_of_one_input_become_one() {
+    let inputs = [("x", random(F32, &[3, 4], 1))];
+    let parts = [("u", [4, 8]), ("v", [4, 16]), ("c", [1, 8]), ("d", [1, 16])];
+    let values = std::array::from_fn::<_, 4, _>(|at| random(F32, &parts[at].1, at as u64).to_f64());
+    let constant = |((name, shape), values): (&(&str, [usize; 2]), _)| {
+        (name.to_string(), json!({ "type": format!("f32[{},{}]", shape[0], shape[1]), "values": values }))
+    };
+    let nodes = ["MatMul x u p", "MatMul x v q", "Add d q z", "Add p c y"];
+    let mut both =
+        graph(&inputs, parts.iter().zip(&values).map(constant).collect::<serde_json::Map<_, _>>().into(), &nodes);
+    both["outputs"] = json!(["y", "z"]);
+
+    let compiled = LEAST.compile(&model(&both), &Options::new().keep_sources()).unwrap();
+    assert_eq!(dispatches(compiled.plan()), ["ks.MatMul", "Copy", "Copy"]);
+    let x = inputs[0].1.to_f64();
+    for (layer, got) in run(compiled.module(), &inputs).unwrap().values().enumerate() {
+        let width = parts[layer].1[1];
+        let sum = |at: Vec<usize>| {
+            values[2 + layer][at[1]] + (0..4).map(|k| x[at[0] * 4 + k] * values[layer][k * width + at[1]]).sum::<f64>()
+        };
+        assert_close(got, &tensor(F32, &[3, width], indices(&[3, width]).map(sum)));
+    }
+}
+
+#[test]
+fn transposes_go_through_tiles() {
+    for (dtype, [rows, columns]) in [(F16, [36, 40]), (F32, [17, 35]), (kernsmith::DType::I64, [20, 33])] {
+        let inputs = [("x", random(dtype, &[2, 1, rows, columns], 1))];
+        let (x, shape) = (inputs[0].1.to_f64(), [2, 1, columns, rows]);
+        let want = tensor(dtype, &shape, indices(&shape).map(|at| x[(at[0] * rows + at[3]) * columns + at[2]]));
+        let compiled = LEAST
+            .compile(&model(&graph(&inputs, json!({}), &["Transpose x y"])), &Options::new().keep_sources())
+            .unwrap();
+        assert!(compiled.plan().contains("Copy/transpose"));
+        assert_eq!(run(compiled.module(), &inputs).unwrap()["y"], want);
+    }
+}
