@@ -5,6 +5,7 @@
 //! the load of a `Copy` of its own. Nothing fuses into a dispatch that would then need more bindings than there are.
 
 mod formula;
+mod join;
 mod pieces;
 
 use std::{
@@ -87,7 +88,7 @@ pub(crate) fn fuse(
         }
     };
     let mut dispatches = Vec::new();
-    for fused in fused {
+    for fused in if enabled { join::join_in_place(graph, fused, limits) } else { fused } {
         let pieces = if fused.fits(graph, limits) { None } else { pieces::cut(graph, &fused, selector, limits)? };
         dispatches.extend(pieces.unwrap_or_else(|| vec![fused]));
     }

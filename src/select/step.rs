@@ -65,6 +65,8 @@ pub(crate) struct Write {
     pub zeroed: bool,
     /// Each element is written once, through `store_y` or `finish_y`.
     pub takes_tail: bool,
+    /// And never through `y_data`, so the elements may lie anywhere.
+    pub takes_view: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,11 +136,13 @@ impl Selector<'_> {
                 written.iter().filter(|((name, _), _)| writes_in(pass, name)).map(|&((name, declared), value)| {
                     let writers = kernel.passes.iter().filter(|pass| writes_in(pass, name)).count();
                     let takes_tail = is_last && writers == 1 && !declared.zeroed && !reads_name(name);
+                    let (only_stores, uses_buffer) = how_written(&sources, name);
                     Write {
                         name: name.clone(),
                         value,
                         zeroed: declared.zeroed,
-                        takes_tail: takes_tail && only_stores(&sources, name),
+                        takes_tail: takes_tail && only_stores,
+                        takes_view: takes_tail && only_stores && !uses_buffer,
                     }
                 });
             let writes: Vec<Write> = writes.collect();
@@ -173,8 +177,9 @@ impl Selector<'_> {
     }
 }
 
-/// Whether the templates put the output `name` in memory only in ways that apply a tail, and never read it.
-fn only_stores(sources: &[&Source], name: &str) -> bool {
+/// Whether the templates put the output `name` in memory only in ways that apply a tail, and never read it; and
+/// whether they name its buffer.
+fn how_written(sources: &[&Source], name: &str) -> (bool, bool) {
     // `store{{ width }}_y` is a store too.
     let unsubstituted =
         |text: &str| text.split("{{").map(|part| part.split_once("}}").map_or(part, |(_, after)| after)).collect();
@@ -183,8 +188,9 @@ fn only_stores(sources: &[&Source], name: &str) -> bool {
     let words = || texts.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let verbs: Vec<&str> = words().filter_map(|word| word.strip_suffix(name)?.strip_suffix('_')).collect();
     let uses_buffer = words().any(|word| word.strip_prefix(name) == Some("_data"));
-    verbs.iter().any(|verb| verb.starts_with("store") && !uses_buffer || *verb == "finish")
-        && !verbs.iter().any(|verb| verb.starts_with("load") || verb.starts_with("atomic"))
+    let only_stores = verbs.iter().any(|verb| verb.starts_with("store") && !uses_buffer || *verb == "finish")
+        && !verbs.iter().any(|verb| verb.starts_with("load") || verb.starts_with("atomic"));
+    (only_stores, uses_buffer)
 }
 
 fn grid(pass: &Pass, file: &Source, scope: &Scope, elements: usize) -> Result<Grid> {

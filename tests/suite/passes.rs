@@ -115,3 +115,27 @@ fn transposes_go_through_tiles() {
         assert_eq!(run(compiled.module(), &inputs).unwrap()["y"], want);
     }
 }
+
+#[test]
+fn parts_are_stored_where_concat_would_put_them() {
+    for (dtype, widths, axis) in [(F16, [5, 3], 1), (F32, [4, 8], 1), (F16, [7, 7], 0)] {
+        let inputs = [("a", random(dtype, &[3, widths[0]], 1)), ("b", random(dtype, &[3, widths[1]], 2))];
+        let mut joined = graph(&inputs, json!({}), &["Softmax a p", "Softmax b q", "Neg q n", "Concat p n y"]);
+        joined["nodes"][3]["attrs"]["axis"] = axis.into();
+        let rows = |part: usize, sign: f64| -> Vec<Vec<f64>> {
+            let softmax =
+                |row: &[f64]| row.iter().map(|x| sign * x.exp() / row.iter().map(|x| x.exp()).sum::<f64>()).collect();
+            inputs[part].1.to_f64().chunks(widths[part]).map(softmax).collect()
+        };
+        let (p, n) = (rows(0, 1.0), rows(1, -1.0));
+        let want = match axis {
+            0 => tensor(dtype, &[6, widths[0]], [p, n].concat().concat()),
+            _ => tensor(dtype, &[3, widths[0] + widths[1]], (0..3).flat_map(|row| [&p[row][..], &n[row]].concat())),
+        };
+        for compiler in [&FULL, &LEAST] {
+            let compiled = compiler.compile(&model(&joined), &Options::new().keep_sources()).unwrap();
+            assert_eq!(dispatches(compiled.plan()), ["ks.Softmax"; 2]);
+            assert_close(&run(compiled.module(), &inputs).unwrap()["y"], &want);
+        }
+    }
+}
