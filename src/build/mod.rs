@@ -131,8 +131,7 @@ impl<'a> Builder<'a> {
     }
 
     fn kernel_op(&mut self, args: Args) -> Result<Vec<ValueId>> {
-        let (op, scope) = (&args.op, self.scope(&args)?);
-        let types = op.outputs.values().map(|output| output.evaluate(&op.file, &scope)).collect::<Result<Vec<_>>>()?;
+        let (op, types) = (&args.op, args.op.output_types(&self.graph, &args.attrs, &args.inputs)?);
         if types.iter().all(TensorType::is_empty) {
             return types.into_iter().map(|ty| self.empty(ty)).collect();
         }

@@ -1,15 +1,15 @@
 //! The inputs that an op is tried on: its examples, and awkward shapes made from them.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{fmt, path::Path};
+
+use indexmap::IndexSet;
 
 use super::Settings;
 use crate::{
     Compiler, DType, Result, Tensor, TensorType,
-    build::{Args, Builder},
-    graph::{Attrs, Def, Graph, Label, ValueId, attrs},
-    import::NEWEST_OPSET,
+    graph::{Attr, Attrs},
     npz,
-    ops::{Example, Op, Operand, Ops, Truth},
+    ops::{Example, Op, Operand, Truth},
     template::suggestion,
     tensor::Scalar,
 };
@@ -30,6 +30,8 @@ pub(super) struct Case {
     /// The outputs, where a file states them.
     pub stored: Option<Vec<Tensor>>,
     pub is_made_up: bool,
+    /// Its sizes are all primes.
+    pub is_ragged: bool,
     pub pushes_sizes: bool,
     /// Its inputs are transposed views, and its float outputs have a tail.
     pub is_fused: bool,
@@ -49,6 +51,12 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
         let known = op.attrs.keys().chain(compiler.ops.kernels(op).flat_map(|kernel| kernel.tune.keys()));
         bail!(Invalid, "`{name}` is neither an attribute nor a tuning parameter{}", suggestion(name, known));
     }
+    for (name, value) in settings.values.iter().filter(|(name, _)| is_tuned(name)) {
+        let known: IndexSet<i64> =
+            compiler.ops.kernels(op).filter_map(|k| k.tune.get(name)).flatten().copied().collect();
+        let is_known = known.iter().any(|&known| *value == Attr::Int(known));
+        ensure!(is_known, Invalid, "`{name}` must be one of {:?}, its values in `tune`", Vec::from_iter(known));
+    }
     let set = || settings.values.clone().into_iter().filter(|(name, _)| op.attrs.contains_key(name));
     let with = |example: &Example, attrs: &Attrs| -> Result<Example> {
         let attrs = op.complete_attrs(example.attrs.clone().into_iter().chain(attrs.clone()).chain(set()).collect())?;
@@ -63,10 +71,14 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
     for attrs in [&Attrs::new()].into_iter().chain(graphs.map(|reference| &reference.attrs)) {
         let example = with(&example, attrs)?;
         let case = Case::new(op, &example, None);
-        if !cases.contains(&case) {
-            cases.extend([case.clone(), Case { pushes_sizes: true, ..case }]);
-            cases.extend(made_up(op, &example));
+        if cases.contains(&case) {
+            continue;
         }
+        cases.push(case.clone());
+        let has_kernels = !op.outputs.is_empty();
+        cases.extend(has_kernels.then_some(Case { pushes_sizes: true, ..case }));
+        // The edges of other ops' kernels are for those ops' checks.
+        cases.extend(made_up(op, &example).into_iter().filter(|case| has_kernels || case.is_ragged));
     }
     for further in &op.check.examples {
         cases.push(Case::new(op, &with(&op.read_example(further)?, &Attrs::new())?, None));
@@ -80,10 +92,15 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
     Ok(cases)
 }
 
-/// Sizes that are equal in the example change together, and a size of 1 stays.
+/// Sizes that are equal in the example change together, and a size of 1, or of a constant input, stays.
 fn made_up(op: &Op, example: &Example) -> Vec<Case> {
     let mut sizes: Vec<usize> = example.types().flat_map(|ty| ty.shape().to_vec()).collect();
     sizes.retain(|size| *size > 1 && op.check.vary.as_ref().is_none_or(|varied| varied.contains(size)));
+    let known = example
+        .inputs
+        .iter()
+        .filter_map(|input| if let Some(Operand::Known(tensor)) = input { Some(tensor) } else { None });
+    known.for_each(|tensor| sizes.retain(|size| op.check.vary.is_some() || !tensor.shape().contains(size)));
     sizes.sort_unstable_by(|a, b| b.cmp(a));
     sizes.dedup();
     let all = |new: &[usize]| sizes.iter().copied().zip(new.iter().copied()).collect::<Vec<_>>();
@@ -97,8 +114,9 @@ fn made_up(op: &Op, example: &Example) -> Vec<Case> {
         let changed = example.resized(&change).filter(|changed| changed.types().all(|ty| ty.len() <= MAX_LEN));
         // Integers may be indices, which must stay in range.
         let limit = op.fault.as_ref().and(change.iter().map(|&(_, new)| new.max(1)).min());
+        let is_ragged = !is_fused && change == all(&PRIMES);
         let case = changed.filter(|_| is_fused || !change.is_empty()).map(|changed| Case::new(op, &changed, limit));
-        let case = case.map(|case| Case { is_made_up: true, pushes_sizes: true, is_fused, ..case });
+        let case = case.map(|case| Case { is_made_up: true, is_ragged, pushes_sizes: true, is_fused, ..case });
         cases.extend(case.filter(|case| !cases.contains(case)));
     }
     cases
@@ -173,53 +191,16 @@ impl Case {
         };
         let (inputs, attrs) = (example.inputs.iter().enumerate().map(input).collect(), example.attrs.clone());
         let outputs = example.outputs;
-        Case { inputs, attrs, outputs, stored: None, is_made_up: false, pushes_sizes: false, is_fused: false }
-    }
-
-    /// The graph of what `body` makes of the inputs, which are all constants if `are_known`, and those that are not.
-    pub fn graph(
-        &self,
-        op: &Arc<Op>,
-        ops: &Ops,
-        are_known: bool,
-        body: impl FnOnce(&mut Builder, Args) -> Result<Vec<ValueId>>,
-    ) -> Result<(Graph, Vec<(String, Tensor)>)> {
-        let (mut b, mut fed) = (Builder::new(Graph::default(), ops), Vec::new());
-        b.label = Label { name: op.name.clone(), op: op.name.clone() };
-        let mut declare = |Input { name, tensor, is_constant }: &Input| {
-            let (mut shape, rank) = (tensor.shape().to_vec(), tensor.shape().len());
-            let is_view = self.is_fused && !is_constant && rank > 1;
-            if is_view {
-                shape.swap(rank - 2, rank - 1);
-            }
-            let tensor = Tensor::from_shared(TensorType::new(tensor.dtype(), shape)?, tensor.shared_bytes())?;
-            let id = if *is_constant || are_known {
-                b.add_constant(tensor)
-            } else {
-                let id = b.graph.add_value(name.as_str().into(), tensor.ty().clone(), Def::Input);
-                b.graph.inputs.push(id);
-                fed.push((name.clone(), tensor));
-                id
-            };
-            if is_view { b.move_axis(id, rank - 2, rank - 1) } else { Ok(id) }
-        };
-        let inputs = self.inputs.iter().map(|input| input.as_ref().map(&mut declare).transpose());
-        let inputs = inputs.collect::<Result<_>>()?;
-        let args =
-            Args { op: op.clone(), attrs: self.attrs.clone(), inputs, outputs: self.outputs, opset: NEWEST_OPSET };
-        for (k, mut id) in body(&mut b, args)?.into_iter().enumerate().take(self.outputs) {
-            if b.producer(id).is_some() {
-                let base = b.base(id);
-                b.graph.value_mut(base).name = op.output_name(k).into();
-            }
-            if self.is_fused && b.dtype(id).is_float() {
-                let one = b.scalar(b.dtype(id), 1.0)?;
-                id = b.op("Sub", &[one, id], attrs! {})?;
-            }
-            b.graph.outputs.push((op.output_name(k), id));
+        Case {
+            inputs,
+            attrs,
+            outputs,
+            stored: None,
+            is_made_up: false,
+            is_ragged: false,
+            pushes_sizes: false,
+            is_fused: false,
         }
-        b.graph.prune();
-        Ok((b.graph, fed))
     }
 }
 

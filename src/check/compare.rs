@@ -2,6 +2,9 @@
 
 use crate::{DType, Tensor, ops::Op, tensor::Scalar};
 
+/// Inputs are of about 1, so results that are all far smaller are what rounding left of zero.
+const FLOOR: f64 = 1e-2;
+
 /// How the first output in `got` that differs from `want`, which is what `source` gives, does so.
 pub(super) fn outputs(op: &Op, got: &[Tensor], want: &[Tensor], source: &str) -> Option<String> {
     got.iter().zip(want).enumerate().find_map(|(k, (got, want))| {
@@ -13,6 +16,8 @@ fn difference(got: &Tensor, want: &Tensor, tolerance: Option<f64>, source: &str)
     let is_widened = matches!((got.dtype(), want.dtype()), (DType::F16 | DType::BF16, DType::F32));
     if got.shape() != want.shape() || got.dtype() != want.dtype() && !is_widened {
         return Some(format!("is {}, and {source} gives {}", got.ty(), want.ty()));
+    } else if got == want {
+        return None;
     }
     let tolerance = tolerance.unwrap_or(match got.dtype() {
         DType::BF16 => 2e-2,
@@ -21,8 +26,9 @@ fn difference(got: &Tensor, want: &Tensor, tolerance: Option<f64>, source: &str)
     });
     // A sum that cancels is as far off as its neighbours, so the typical size counts beside the element's own.
     let mut sizes: Vec<f64> = want.to_f64().into_iter().map(f64::abs).filter(|size| size.is_normal()).collect();
-    sizes.sort_unstable_by(f64::total_cmp);
-    let typical = sizes.get(sizes.len() / 2).copied().unwrap_or(0.0).max(FLOOR);
+    sizes.push(FLOOR);
+    let middle = sizes.len() / 2;
+    let typical = sizes.select_nth_unstable_by(middle, f64::total_cmp).1.max(FLOOR);
     let differs = |(_, (got, want)): &(usize, (Scalar, Scalar))| match (*got, *want) {
         (Scalar::Float(got), Scalar::Float(want)) if want.is_finite() => {
             got.is_nan() || (got - want).abs() > tolerance * (want.abs() + typical)
@@ -40,6 +46,3 @@ fn difference(got: &Tensor, want: &Tensor, tolerance: Option<f64>, source: &str)
     let (count, len) = (wrong.count() + 1, got.ty().len());
     Some(format!("at {place:?} is {found}, and {source} gives {wanted} ({count} of {len} elements differ)"))
 }
-
-/// Inputs are of about 1, so results that are all far smaller are what rounding left of zero.
-const FLOOR: f64 = 1e-2;

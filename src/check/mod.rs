@@ -2,6 +2,7 @@
 
 mod cases;
 mod compare;
+mod graph;
 mod trial;
 mod truth;
 mod variants;
@@ -91,7 +92,7 @@ impl Checker<'_> {
         let prepared: Vec<Result<_>> = stated.into_par_iter().map(prepare).collect();
         let (cases, (truths, choices)): (Vec<_>, (Vec<_>, Vec<_>)) =
             prepared.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip();
-        let (variants, combinations) = variants::sample(&choices, self.settings.exhaustive);
+        let (variants, combinations) = variants::select(&cases, &choices, self.settings.exhaustive);
 
         let mut report =
             Report { cases: cases.len(), combinations, idle: self.idle(op, &variants), ..Report::default() };

@@ -1,14 +1,14 @@
 //! One variant on one case.
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::{Checker, Timing, VariantReport, cases::Case, compare, variants::Variant};
+use super::{Checker, Timing, VariantReport, cases::Case, compare, graph::apply, variants::Variant};
 use crate::{
     Module, Options, Result, Runner, Tensor,
-    build::{Args, Builder},
     compiler::Dump,
     graph::{Graph, ValueId},
     module::{ALIGNMENT, Region, Space},
@@ -36,11 +36,6 @@ pub(super) struct Trial {
 
 /// A module of one function, and each tensor's name and place.
 type Built = (Module, Vec<(Arc<str>, Region)>);
-
-/// The op itself, as the body of a case's graph.
-pub(super) fn apply(b: &mut Builder, args: Args) -> Result<Vec<ValueId>> {
-    b.apply(&args.op.name, args.inputs, args.attrs, args.outputs)
-}
 
 impl Checker<'_> {
     pub(super) fn trial(&self, op: &Arc<Op>, case: &Case, choice: Option<&Choice>) -> Result<Trial> {
@@ -115,20 +110,23 @@ impl Checker<'_> {
 
 /// Says which tensor's guard no longer holds `poison`, if any.
 fn broken_guard(call: &Call, places: &[(Arc<str>, Region)], poison: u32) -> Result<Option<String>> {
-    let (guard, poison) = ((GUARD_BLOCKS * ALIGNMENT) as usize, poison.to_le_bytes());
-    let mut buffers = std::collections::HashMap::new();
+    let guard = (GUARD_BLOCKS * ALIGNMENT) as usize;
+    let intact = poison.to_le_bytes().repeat(guard / 4 + 1);
+    let mut buffers = HashMap::new();
     for (name, region) in places {
         let Space::Scratch(index) = region.space else { continue };
-        if let std::collections::hash_map::Entry::Vacant(entry) = buffers.entry(index) {
-            entry.insert(call.read_scratch(index as usize)?);
-        }
-        let (bytes, start, end) = (&buffers[&index], region.offset as usize, (region.offset + region.len) as usize);
+        let bytes = match buffers.entry(index) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(call.read_scratch(index as usize)?),
+        };
+        let (start, end) = (region.offset as usize, (region.offset + region.len) as usize);
         // Zeroing goes by whole words.
-        let is_changed =
-            |&at: &usize| bytes[at] != poison[at % 4] && !(at / 4 == end.saturating_sub(1) / 4 && bytes[at] == 0);
-        if let Some(last) = (end..end + guard).rfind(is_changed) {
-            return Ok(Some(format!("it writes out of bounds, up to {} bytes past the end of {name}", last + 1 - end)));
-        } else if (start - guard..start).any(|at| is_changed(&at)) {
+        let zeros = bytes[end..end.next_multiple_of(4)].iter().take_while(|&&byte| byte == 0).count();
+        let (after, wanted) = (&bytes[end + zeros..end + guard], &intact[(end + zeros) % 4..][..guard - zeros]);
+        if after != wanted {
+            let reach = zeros + 1 + after.iter().zip(wanted).rposition(|(found, wanted)| found != wanted).unwrap_or(0);
+            return Ok(Some(format!("it writes out of bounds, up to {reach} bytes past the end of {name}")));
+        } else if bytes[start - guard..start] != intact[..guard] {
             return Ok(Some(format!("it writes out of bounds, before the start of {name}")));
         }
     }

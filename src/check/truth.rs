@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use toml::Spanned;
 
-use super::{Checker, cases::Case, is_refusal, trial::apply};
+use super::{Checker, cases::Case, graph::apply, is_refusal};
 use crate::{DType, ErrorKind, Result, Tensor, ops::Op};
 
 pub(super) struct Truth {

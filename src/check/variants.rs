@@ -7,7 +7,7 @@ use std::{
 
 use indexmap::IndexMap;
 
-use super::{Checker, cases::Case, trial::apply};
+use super::{Checker, cases::Case, graph::apply};
 use crate::{
     Result,
     graph::Attr,
@@ -15,8 +15,11 @@ use crate::{
     select::{Choice, Problem, Selector},
 };
 
+/// A kernel with more variants than this has only a sample of them run.
+const MAX_UNSAMPLED: usize = 8;
+
 pub(super) struct Variant {
-    /// `None` where nothing is chosen: the op has no kernels of its own, or nothing to compute.
+    /// `None` where nothing is chosen: the op has no kernels of its own.
     pub choice: Option<Choice>,
     /// The cases that it applies to.
     pub cases: Vec<usize>,
@@ -24,22 +27,12 @@ pub(super) struct Variant {
 
 impl Variant {
     pub fn name(&self, op: &Op) -> String {
-        let Some(Choice { kernel, tuning }) = &self.choice else { return op.form().to_owned() };
-        tuning.iter().fold(kernel.name.clone(), |name, (parameter, value)| format!("{name} {parameter}={value}"))
+        self.choice.as_ref().map_or_else(|| op.form().to_owned(), Choice::to_string)
     }
 
-    /// What running it covers: its kernel, each of its tuning values, and each of its cases on that kernel.
-    fn covers(&self) -> impl Iterator<Item = (usize, Option<&str>, i64)> {
-        let kernel = identity(&self.choice).0;
-        let values = self.choice.iter().flat_map(|choice| &choice.tuning);
-        let values = values.map(move |(name, &value)| (kernel, Some(name.as_str()), value));
-        values.chain(self.cases.iter().map(move |&case| (kernel, None, case as i64)))
+    fn values(&self) -> impl Iterator<Item = (usize, i64)> + '_ {
+        self.choice.iter().flat_map(|choice| choice.tuning.values().copied().enumerate())
     }
-}
-
-fn identity(choice: &Option<Choice>) -> (usize, Vec<i64>) {
-    let of = |choice: &Choice| (Arc::as_ptr(&choice.kernel).addr(), choice.tuning.values().copied().collect());
-    choice.as_ref().map(of).unwrap_or_default()
 }
 
 impl Checker<'_> {
@@ -71,26 +64,40 @@ impl Checker<'_> {
     }
 }
 
-/// The variants to run, given each case's choices, and how many there are in all. Unless `exhaustive`, they are a few
-/// in which each tuning value occurs, and each kernel meets each case that it applies to.
-pub(super) fn sample(choices: &[Vec<Option<Choice>>], exhaustive: bool) -> (Vec<Variant>, usize) {
-    let mut all: IndexMap<_, Variant> = IndexMap::new();
+/// The variants to run, given each case's choices, and how many there are in all.
+pub(super) fn select(cases: &[Case], choices: &[Vec<Option<Choice>>], exhaustive: bool) -> (Vec<Variant>, usize) {
+    let mut by_kernel: IndexMap<_, IndexMap<Vec<i64>, Variant>> = IndexMap::new();
     for (case, choices) in choices.iter().enumerate() {
         for choice in choices {
-            let variant = all.entry(identity(choice));
-            variant.or_insert_with(|| Variant { choice: choice.clone(), cases: Vec::new() }).cases.push(case);
+            let new = Variant { choice: choice.clone(), cases: Vec::new() };
+            let variants = by_kernel.entry(choice.as_ref().map(|choice| Arc::as_ptr(&choice.kernel))).or_default();
+            variants.entry(new.values().map(|(_, value)| value).collect()).or_insert(new).cases.push(case);
         }
     }
-    let all: Vec<Variant> = all.into_values().collect();
-    let (mut is_kept, mut covered) = (vec![exhaustive; all.len()], HashSet::new());
-    // The first is the one that `gen` would take for the example.
-    let mut next = (!all.is_empty()).then_some(0);
-    while let Some(kept) = next {
-        is_kept[kept] = true;
-        covered.extend(all[kept].covers());
-        let gain = |&at: &usize| all[at].covers().filter(|item| !covered.contains(item)).count();
+    let count = by_kernel.values().map(IndexMap::len).sum();
+    let all = by_kernel.into_values().map(|variants| Vec::from_iter(variants.into_values()));
+    (
+        all.flat_map(|all| if exhaustive || all.len() <= MAX_UNSAMPLED { all } else { sample(all, cases) }).collect(),
+        count,
+    )
+}
+
+/// A few of one kernel's variants, in which each tuning value occurs. They share the cases out, and each also takes the
+/// one with ragged edges.
+fn sample(mut all: Vec<Variant>, cases: &[Case]) -> Vec<Variant> {
+    let (mut kept, mut values_run, mut cases_run) = (Vec::new(), HashSet::new(), HashSet::new());
+    // The first is the one that `gen` would take.
+    let mut next = Some(0);
+    while let Some(mut variant) = next.map(|at| all.remove(at)) {
+        values_run.extend(variant.values());
+        let own = variant.cases.iter().copied().min_by_key(|&case| !cases[case].is_ragged);
+        variant.cases.retain(|&case| cases_run.insert(case) || own == Some(case));
+        kept.push(variant);
+        let gain = |&at: &usize| {
+            let new_values = all[at].values().filter(|value| !values_run.contains(value)).count();
+            new_values + all[at].cases.iter().filter(|case| !cases_run.contains(*case)).count()
+        };
         next = (0..all.len()).rev().max_by_key(gain).filter(|at| gain(at) > 0);
     }
-    let count = all.len();
-    (all.into_iter().zip(is_kept).filter_map(|(variant, is_kept)| is_kept.then_some(variant)).collect(), count)
+    kept
 }

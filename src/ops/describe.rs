@@ -89,14 +89,27 @@ impl Op {
     }
 
     /// Adds to `scope` the op's name, attributes and inputs, checks its requirements, and adds its sizes.
-    pub fn scope(&self, mut scope: Scope, graph: &Graph, attrs: &Attrs, inputs: &[Option<ValueId>]) -> Result<Scope> {
+    pub fn scope(&self, scope: Scope, graph: &Graph, attrs: &Attrs, inputs: &[Option<ValueId>]) -> Result<Scope> {
+        let mut scope = self.bare_scope(scope, graph, attrs, inputs)?;
+        scope.define(&self.file, &self.sizes)?;
+        Ok(scope)
+    }
+
+    /// The outputs' types. Where all are empty no kernel runs, so a size may then fail, as by dividing by zero.
+    pub fn output_types(&self, graph: &Graph, attrs: &Attrs, inputs: &[Option<ValueId>]) -> Result<Vec<TensorType>> {
+        let mut scope = self.bare_scope(Scope::default(), graph, attrs, inputs)?;
+        let sizes = scope.define(&self.file, &self.sizes);
+        let types: Result<Vec<_>> = self.outputs.values().map(|output| output.evaluate(&self.file, &scope)).collect();
+        if types.as_ref().is_ok_and(|types| types.iter().all(TensorType::is_empty)) { types } else { sizes.and(types) }
+    }
+
+    fn bare_scope(&self, mut scope: Scope, graph: &Graph, attrs: &Attrs, inputs: &[Option<ValueId>]) -> Result<Scope> {
         scope.set("op", &self.name);
         scope.set("attrs", &describe_attrs(attrs, self.attrs.keys())?);
         self.describe_inputs(graph, inputs)?.iter().for_each(|(name, operand)| scope.set(name, operand));
         for requirement in &self.require {
             ensure!(requirement.that.holds(&self.file, &scope)?, Unsupported, "{}", requirement.r#else);
         }
-        scope.define(&self.file, &self.sizes)?;
         Ok(scope)
     }
 }

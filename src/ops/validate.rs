@@ -8,7 +8,7 @@ use crate::{DType, Model, Result, template::suggestion};
 impl Ops {
     pub(super) fn validate(&self, op: &Op) -> Result<()> {
         let consistent = self.check_entry(op).and_then(|()| op.kernels.iter().try_for_each(|k| check_kernel(op, k)));
-        consistent.map_err(|problem| op.error(format!("{}: {problem}", op.name)))?;
+        consistent.map_err(|problem| op.file.error(line_of(op, &problem), format!("{}: {problem}", op.name)))?;
         self.check_graphs(op)?;
         let kernels = op.kernels.iter().flat_map(|kernel| kernel.expressions());
         let mut expressions = op.expressions().chain(kernels).filter(|e| e.text().parse::<DType>().is_err());
@@ -21,6 +21,11 @@ impl Ops {
             let start = graph.span().start;
             let at = |word: &str| op.file.line_at(start + op.file.text[start..].find(word).unwrap_or(0));
             let model = Model::from_value(graph.get_ref(), None).map_err(|error| op.file.error(at(""), error))?;
+            let known: Vec<&str> = input_names(op).into_iter().chain(op.attrs.keys().map(String::as_str)).collect();
+            let variadic = op.inputs.last().filter(|last| last.variadic).map(|last| last.name.as_str());
+            let names = model.graph.inputs.iter().map(|input| input.name.as_str());
+            let single = names.filter(|name| Some(name.trim_end_matches(char::is_numeric)) != variadic);
+            among("inputs", single, &known).map_err(|problem| op.file.error(at("inputs"), problem))?;
             for node in &model.graph.nodes {
                 self.find(&node.op).map_err(|error| op.file.error(at(&format!("\"{}\"", node.op)), error))?;
             }
@@ -120,6 +125,16 @@ fn check_kernel(op: &Op, kernel: &Kernel) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+/// The line that a `problem` from [`among`] is about, or else the entry's first.
+fn line_of(op: &Op, problem: &str) -> usize {
+    let after = |start: usize, word: &str| Some(start + op.file.text[start..].find(word)?);
+    let found = match problem.split('`').collect::<Vec<_>>()[..] {
+        ["", name, " in ", key, ..] => after(op.offset, key).and_then(|key| after(key, name)),
+        _ => None,
+    };
+    op.file.line_at(found.unwrap_or(op.offset))
 }
 
 fn input_names(op: &Op) -> Vec<&str> {

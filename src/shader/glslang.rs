@@ -58,6 +58,9 @@ pub(super) fn explain<'a>(
         let declared = super::link::identifiers(lines).map(str::to_owned).chain(names);
         message += &suggestion(&word, declared.filter(|name| *name != word));
     }
+    if let Some(family) = message.split_once("not requested: GL_KHR_shader_").map(|(_, family)| family.to_owned()) {
+        message += &format!("; the kernel's entry should say `needs = [\"{family}\"]`, and the target must have that");
+    }
     let Some((source, number)) = line.origin.as_ref().and_then(|(path, number)| Some((source_at(path)?, *number)))
     else {
         return error!(Template, "{message}, in: {}", line.text.trim());

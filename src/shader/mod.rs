@@ -155,7 +155,7 @@ impl Shaders {
                 let source_at =
                     |path: &str| if path == source.path { Some(source) } else { ops.source_at(path).map(Arc::as_ref) };
                 let words = glslang::compile(&glsl, target)
-                    .map_err(|log| glslang::explain(&log, &lines, offered(node), source_at))?;
+                    .map_err(|log| glslang::explain(&log, &lines, offered(node, ops), source_at))?;
                 let binary = self.finish(glsl, words, target).map_err(|error| error.within(&source.path))?;
                 cached.insert(Arc::new(binary)).clone()
             }
@@ -188,13 +188,16 @@ impl Shaders {
 }
 
 /// Names that the generator would have supplied, for suggestions.
-fn offered(node: &Node) -> Vec<String> {
+fn offered(node: &Node, ops: &Ops) -> Vec<String> {
     let loads = node.inputs.iter().flat_map(|x| ["load_", "load4_"].map(|verb| format!("{verb}{}", x.name)));
     let stores =
         node.outputs.iter().flat_map(|y| ["store_", "store4_", "finish_"].map(|verb| format!("{verb}{}", y.name)));
     let lengths = node.inputs.iter().chain(&node.outputs).map(|operand| format!("{}_LEN", operand.name));
     let indices = ["THREAD_INDEX", "GROUP_INDEX"].map(str::to_owned);
-    loads.chain(stores).chain(lengths).chain(indices).chain(node.sizes.keys().cloned()).collect()
+    let library = ops.templates.sources().filter(|source| source.path.starts_with("templates/lib/"));
+    let words = library.flat_map(|source| source.text.split(|next: char| !next.is_alphanumeric() && next != '_'));
+    let functions = words.filter(|word| word.starts_with("ks_") && !word.ends_with('_')).map(str::to_owned);
+    loads.chain(stores).chain(lengths).chain(indices).chain(functions).chain(node.sizes.keys().cloned()).collect()
 }
 
 impl Wiring {

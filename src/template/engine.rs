@@ -14,6 +14,10 @@ const MAX_LEN: usize = 1 << 16;
 /// `multiple_of` stops here, so that sizes which differ in nothing that matters render the same text.
 const MAX_MULTIPLE: i128 = 128;
 
+/// For suggestions: the filters that are added here, and those of Tera's that a kernel may want.
+pub(super) const FILTERS: &str = "ceil_div product sum min max concat onnx_type \
+    abs default first float int join last length lower replace reverse round sort str unique upper";
+
 thread_local! {
     static STEPS: Cell<usize> = const { Cell::new(0) };
     static RESULT: RefCell<Option<Value>> = const { RefCell::new(None) };

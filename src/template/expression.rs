@@ -74,7 +74,13 @@ impl Expression {
             let template = format!("{{{{ ( {} ) | result }}}}", instrument::expression(&self.text));
             tera.add_raw_template("", &template).map(|()| tera)
         });
-        compiled.as_ref().map_err(|failure| self.error(file, explain(failure, scope).message))
+        compiled.as_ref().map_err(|failure| match explain(failure, scope).message {
+            // That bracket is the one put around it above.
+            message if message.starts_with("Found `)`") && !self.text.contains(')') => {
+                self.error(file, format!("`{}` ends too soon", self.text))
+            }
+            message => self.error(file, message),
+        })
     }
 
     /// Fails if the expression is not well formed.

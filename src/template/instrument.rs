@@ -147,12 +147,12 @@ pub(super) fn expression(text: &str) -> String {
             || matches!(previous, [_, "|" | "is" | "."] | ["is", "not"])
             || next.starts_with('(')
             || next.starts_with('=') && !next.starts_with("==");
-        let may_be_missing = ["?", "[", "is defined", "is undefined", "is not defined", "is not undefined"]
+        let may_be_missing = ["?", "is defined", "is undefined", "is not defined", "is not undefined"]
             .iter()
             .any(|guard| next.starts_with(guard))
             || next.strip_prefix('|').is_some_and(|filter| filter.trim_start().starts_with("default"));
         let _ = match token.rsplit_once('.') {
-            _ if !is_name || is_not_a_variable || may_be_missing => write!(out, "{token}"),
+            _ if !is_name || is_not_a_variable || may_be_missing || has_key_after_index(next) => write!(out, "{token}"),
             Some((size, fact @ ("multiple_of" | "max"))) => {
                 write!(out, "({size} | known(name='{size}') | size_fact(name='{fact}'))")
             }
@@ -164,4 +164,14 @@ pub(super) fn expression(text: &str) -> String {
         rest = after;
     }
     out
+}
+
+/// Whether `text` starts as `[k].key` does, which Tera allows only straight after a name.
+fn has_key_after_index(text: &str) -> bool {
+    let mut depth = 0;
+    let mut outside = text.chars().filter(|&next| {
+        depth += i32::from(next == '[') - i32::from(next == ']');
+        depth <= 0 && (next != ']' || depth < 0)
+    });
+    text.starts_with('[') && matches!(outside.next(), Some('.' | '?'))
 }

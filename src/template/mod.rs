@@ -74,25 +74,25 @@ impl Templates {
 
     pub fn render(&self, name: &str, scope: &Scope) -> Result<Vec<Line>> {
         ensure!(self.sources.contains_key(name), Template, "no template is named {name:?}{}", self.nearest(name));
-        self.collect(scope, None, |output| self.tera.render_to(name, &scope.context, output))
+        self.collect(scope, &self.sources[name], |output| self.tera.render_to(name, &scope.context, output))
     }
 
     /// Renders a template that is in no folder; it can include those that are.
     pub fn render_source(&self, source: &Source, scope: &Scope) -> Result<Vec<Line>> {
         self.check_includes(source)?;
         let text = instrument::template(&source.path, &source.text);
-        self.collect(scope, Some(source), |output| self.tera.render_str_to(&text, &scope.context, false, output))
+        self.collect(scope, source, |output| self.tera.render_str_to(&text, &scope.context, false, output))
     }
 
     fn collect(
         &self,
         scope: &Scope,
-        unnamed: Option<&Source>,
+        outermost: &Source,
         render: impl FnOnce(&mut Bounded) -> tera::TeraResult<()>,
     ) -> Result<Vec<Line>> {
         let mut output = Bounded(Vec::new());
         engine::begin();
-        render(&mut output).map_err(|failure| self.report(&failure, scope, unnamed))?;
+        render(&mut output).map_err(|failure| self.report(&failure, scope, Some(outermost)))?;
         Ok(lines(&String::from_utf8_lossy(&output.0)))
     }
 
@@ -114,12 +114,13 @@ impl Templates {
         Ok(())
     }
 
-    fn report(&self, failure: &tera::Error, scope: &Scope, unnamed: Option<&Source>) -> Error {
+    fn report(&self, failure: &tera::Error, scope: &Scope, outermost: Option<&Source>) -> Error {
         let Explanation { message, place } = explain(failure, scope);
-        let source = place.as_ref().and_then(|(name, _)| self.sources.get(name)).map(Arc::as_ref).or(unnamed);
+        let source = place.as_ref().and_then(|(name, _)| self.sources.get(name)).map(Arc::as_ref).or(outermost);
         match (source, place) {
             (Some(source), Some((_, line))) => source.error(line, message),
-            _ => error!(Template, "{message}"),
+            (Some(source), None) => error!(Template, "{}: {message}", source.path),
+            (None, _) => error!(Template, "{message}"),
         }
     }
 }
@@ -158,8 +159,14 @@ fn explain(failure: &tera::Error, scope: &Scope) -> Explanation {
         }
     };
     let unknown = engine::unknown_root(&message);
-    let rewritten = unknown.map(|name| format!("`{name}` is not in the context{}", suggestion(name, &scope.names)));
-    Explanation { message: rewritten.unwrap_or(message), place }
+    let filter = message.strip_prefix("Unknown filter `").map(|rest| rest.trim_end_matches('`'));
+    let message = match (unknown, filter) {
+        (Some(name), _) => format!("`{name}` is not in the context{}", suggestion(name, &scope.names)),
+        (_, Some(name)) => format!("no filter is named `{name}`{}", suggestion(name, engine::FILTERS.split(' '))),
+        _ if message == "Unexpected end of input" => format!("{message}: a tag or a block is never closed"),
+        _ => message,
+    };
+    Explanation { message, place }
 }
 
 /// Takes the markers out of rendered text. A line comes from its last marker, or else from the one before.

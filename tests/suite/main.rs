@@ -24,6 +24,8 @@ mod tensor_files;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod tuning;
 mod usage;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod user_ops;
 
 use assert_cmd::{Command, assert::Assert};
 

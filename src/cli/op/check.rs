@@ -41,7 +41,8 @@ pub(super) struct Args {
     /// Sets an attribute, or picks one of a tuning parameter's values. Repeatable
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
     values: Vec<(String, Attr)>,
-    /// Runs every combination of tuning values [default: a few, in which every value occurs]
+    /// Runs every combination of tuning values on every case [default: for a kernel with over 8, a few in which every
+    /// value occurs]
     #[arg(long)]
     exhaustive: bool,
     /// Generates for a preset or a target file that the device can run [default: the device]

@@ -9,7 +9,7 @@ use super::product::Term;
 use crate::{
     Result, Tensor,
     build::{Args, Builder},
-    graph::{Def, Graph, Label, Operation, ValueId, View},
+    graph::{Attr, Def, Graph, Label, Operation, ValueId, View},
     ops::Ops,
     rewrite::current,
 };
@@ -60,7 +60,7 @@ impl Match {
         let mut labels: Vec<&Label> = self.covered.iter().map(|&position| &all[position].label).collect();
         labels.dedup();
         b.label = Label { name: labels.last().map(|last| last.name.clone()).unwrap_or_default(), op: op.name.clone() };
-        let settings: String = attrs.iter().map(|(name, attr)| format!(" {name}={}", attr.to_value())).collect();
+        let settings: String = attrs.iter().map(setting).collect();
         let nodes: Vec<String> = labels.iter().map(|at| format!("{:?} ({})", at.name, at.op.escape_debug())).collect();
         b.graph.matches.push(format!("{}{settings} for {}", op.name, nodes.join(", ")));
 
@@ -80,5 +80,12 @@ impl Match {
             }
         }
         Ok(())
+    }
+}
+
+fn setting((name, attr): (&String, &Attr)) -> String {
+    match *attr {
+        Attr::Float(value) => format!(" {name}={:?}", value as f32),
+        _ => format!(" {name}={}", attr.to_value()),
     }
 }

@@ -1,0 +1,65 @@
+//! A case as a graph.
+
+use std::sync::Arc;
+
+use super::cases::{Case, Input};
+use crate::{
+    Result, Tensor, TensorType,
+    build::{Args, Builder},
+    graph::{Def, Graph, Label, ValueId, attrs},
+    import::NEWEST_OPSET,
+    ops::{Op, Ops},
+};
+
+/// The op itself, as the body of a case's graph.
+pub(super) fn apply(b: &mut Builder, args: Args) -> Result<Vec<ValueId>> {
+    b.apply(&args.op.name, args.inputs, args.attrs, args.outputs)
+}
+
+impl Case {
+    /// The graph of what `body` makes of the inputs, which are all constants if `are_known`, and those that are not.
+    pub fn graph(
+        &self,
+        op: &Arc<Op>,
+        ops: &Ops,
+        are_known: bool,
+        body: impl FnOnce(&mut Builder, Args) -> Result<Vec<ValueId>>,
+    ) -> Result<(Graph, Vec<(String, Tensor)>)> {
+        let (mut b, mut fed) = (Builder::new(Graph::default(), ops), Vec::new());
+        b.label = Label { name: op.name.clone(), op: op.name.clone() };
+        let mut declare = |Input { name, tensor, is_constant }: &Input| {
+            let (mut shape, rank) = (tensor.shape().to_vec(), tensor.shape().len());
+            let is_view = self.is_fused && !is_constant && rank > 1;
+            if is_view {
+                shape.swap(rank - 2, rank - 1);
+            }
+            let tensor = Tensor::from_shared(TensorType::new(tensor.dtype(), shape)?, tensor.shared_bytes())?;
+            let id = if *is_constant || are_known {
+                b.add_constant(tensor)
+            } else {
+                let id = b.graph.add_value(name.as_str().into(), tensor.ty().clone(), Def::Input);
+                b.graph.inputs.push(id);
+                fed.push((name.clone(), tensor));
+                id
+            };
+            if is_view { b.move_axis(id, rank - 2, rank - 1) } else { Ok(id) }
+        };
+        let inputs = self.inputs.iter().map(|input| input.as_ref().map(&mut declare).transpose());
+        let inputs = inputs.collect::<Result<_>>()?;
+        let args =
+            Args { op: op.clone(), attrs: self.attrs.clone(), inputs, outputs: self.outputs, opset: NEWEST_OPSET };
+        for (k, mut id) in body(&mut b, args)?.into_iter().enumerate().take(self.outputs) {
+            if self.is_fused && b.dtype(id).is_float() {
+                let one = b.scalar(b.dtype(id), 1.0)?;
+                id = b.op("Sub", &[one, id], attrs! {})?;
+            }
+            if b.producer(id).is_some() {
+                let base = b.base(id);
+                b.graph.value_mut(base).name = op.output_name(k).into();
+            }
+            b.graph.outputs.push((op.output_name(k), id));
+        }
+        b.graph.prune();
+        Ok((b.graph, fed))
+    }
+}
