@@ -167,7 +167,7 @@ impl Op {
                 bail!(Invalid, "there are {} inputs, and the op takes at most {}", given.len(), self.inputs.len());
             };
             let types = self.types_of(name);
-            let is_followed = *variadic && types != "any" || *variadic && self.types.is_some();
+            let is_followed = *variadic && (types != "any" || self.types.is_some());
             if let Some(leader) = first_of(types).or(first_of(name).filter(|_| is_followed)).flatten() {
                 ensure!(dtype == leader, Invalid, "input {position} (`{name}`) is {dtype}, where {leader} is needed");
             }

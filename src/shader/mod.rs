@@ -103,13 +103,16 @@ impl Shader {
     }
 }
 
+/// Locked while it compiles, so that threads which want one shader compile it once.
+type Cached = Mutex<Option<Arc<Binary>>>;
+
 /// Compiles shaders for one target and one set of ops.
 pub(crate) struct Shaders {
     pub hook: Option<Box<Hook>>,
     pub strip_names: bool,
     renderer: glsl::Renderer,
     /// By GLSL, which with the fields above and the target is all that a binary depends on.
-    cache: Mutex<HashMap<blake3::Hash, Arc<Mutex<Option<Arc<Binary>>>>>>,
+    cache: Mutex<HashMap<blake3::Hash, Arc<Cached>>>,
 }
 
 impl Shaders {

@@ -31,6 +31,9 @@ impl Product {
     }
 }
 
+/// One operation's constant factor, and each of its operands with an exponent.
+type Powers = (Option<f64>, Vec<(ValueId, f64)>);
+
 /// A model or a pattern.
 #[derive(Clone, Copy)]
 pub(super) struct Side<'a> {
@@ -63,8 +66,7 @@ impl Side<'_> {
         Some(product)
     }
 
-    /// A constant factor, and each operand with its exponent.
-    fn powers(&self, operation: &Operation) -> Option<(Option<f64>, Vec<(ValueId, f64)>)> {
+    fn powers(&self, operation: &Operation) -> Option<Powers> {
         if !self.graph.dtype(*operation.outputs.first()?).is_float() {
             return None;
         }
