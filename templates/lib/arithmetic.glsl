@@ -46,7 +46,9 @@ float ks_div(float a, float b) {
     precise vec2 low = vec2(quotient, operands.y) - high;
     precise float rest = operands.x - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
     precise float corrected = quotient + rest / operands.y;
-    return ks_isfinite(corrected) && abs(operands.x) > 1e-25 && quotient != 0.0 ? corrected : quotient;
+    // The lower half of a tiny number may be flushed to zero.
+    bool is_tiny = min(min(abs(operands.x), abs(operands.y)), abs(quotient)) < 1e-25;
+    return ks_isfinite(corrected) && !is_tiny ? corrected : quotient;
 }
 {% if with.float64 %}
 double ks_div(double a, double b) { return a / b; }

@@ -1,6 +1,11 @@
 {# `ks_to_TYPE(x)` converts any value. Floats are cut toward zero, integers wrap, and narrow floats round. #}
 {% for type in [...reals, "int", "uint", "bool"] %}
+{% if type == "double" %}
+// Without the selection, Mesa cancels this against a later conversion back, and so never rounds.
+float ks_to_f32(double x) { return ks_isnan(x) ? KS_NAN : float(x); }
+{% else %}
 float ks_to_f32({{ type }} x) { return float(x); }
+{% endif %}
 bool ks_to_bool({{ type }} x) { return bool(x){{ " || ks_isnan(x)" if type in reals else "" }}; }
 uint ks_to_u32({{ type }} x) { return {{ "x < 0.0 ? uint(int(x)) : " if type in reals else "" }}uint(x); }
 {% if with.float64 %}
@@ -45,9 +50,8 @@ double ks_to_f64(ks_i64 x) { return (ks_is_negative(x) ? -1.0lf : 1.0lf) * ks_to
 {% if with.float64 %}
 // Of the floats around `x`, the one whose last bit is set. It rounds to a narrower type as `x` itself would.
 float ks_round_to_odd(double x) {
-    float nearest = float(x);
-    if (double(nearest) == x || !ks_isfinite(nearest)) return nearest;
-    return uintBitsToFloat(floatBitsToUint(nearest) - uint(abs(double(nearest)) > abs(x)) | 1u);
+    uvec2 bits = unpackDouble2x32(x);
+    return float(packDouble2x32(uvec2(bits.x & 0xe0000000u | uint(bits.x << 3 != 0u) << 29, bits.y)));
 }
 {% endif %}
 

@@ -89,15 +89,18 @@ double ks_rsqrt(double x) { return 1.0 / ks_sqrt(x); }
 
 {% endfor %}
 {% if with.int64 %}
-// Wraps. A negative power is cut toward zero, as a quotient is.
-ks_i64 ks_whole_pow(ks_i64 base, ks_i64 power) {
+ks_i64 ks_whole_pow(ks_i64 base, ks_u64 power) {
     ks_i64 product = ks_to_i64(1);
-    if (ks_is_negative(power)) base = ks_div(product, base);
-    for (uvec2 bits = ks_encode_u64(ks_magnitude(power)); bits != uvec2(0u); bits = bits >> 1 | uvec2(bits.y << 31, 0u)) {
+    for (uvec2 bits = ks_encode_u64(power); bits != uvec2(0u); bits = bits >> 1 | uvec2(bits.y << 31, 0u)) {
         if (bits.x % 2u == 1u) product = ks_mul(product, base);
         base = ks_mul(base, base);
     }
     return product;
+}
+
+// A negative power is cut toward zero, as a quotient is.
+ks_i64 ks_whole_pow(ks_i64 base, ks_i64 power) {
+    return ks_whole_pow(ks_is_negative(power) ? ks_div(ks_to_i64(1), base) : base, ks_magnitude(power));
 }
 
 // A root that is whole must not be cut to the number below it.

@@ -44,8 +44,9 @@ float ks_cos(float x) {
 dvec2 ks_sine_and_cosine(double x) {
     dvec2 turned = dvec2(0.0, 1.0);
     [[unroll]] for (uint part = 0u; part < 3u; part++) {
-        float angle = float(x);
-        x -= double(angle);
+        double top = packDouble2x32(unpackDouble2x32(x) & uvec2(0xe0000000u, ~0u));
+        float angle = float(top);
+        x -= top;
         turned = turned * double(ks_cos(angle)) + dvec2(turned.y, -turned.x) * double(ks_sin(angle));
     }
     return turned;

@@ -42,7 +42,7 @@ int word_of_a(Row row, uint m, uint k) {
     if (m >= M || k >= k_end) return 0;
     uint at, word = {{ "(uint(load_a_zero(product * M)) & 0xffu) * 0x01010101u" if op == "ks.ByteConv" else "0u" }};
 {% if op == "ks.ByteConv" and CHANNELS % 4 != 0 %}
-    [[unroll]] for (int lane = 0; lane < 4; lane++) {
+    [[dont_unroll]] for (int lane = 0; lane < 4; lane++) {
         if (k + lane >= k_end || !find_element(row, k + lane, at)) continue;
         word = bitfieldInsert(word, uint(read_a(at)), 8 * lane, 8);
     }
