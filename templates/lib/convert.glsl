@@ -59,6 +59,11 @@ float ks_round_to_odd(double x) {
 {% for type in ["i8", "u8", "i16", "u16"] %}
 #define ks_to_{{ type }}(x) ks_wrap_{{ type }}(ks_to_u32(x))
 {% endfor %}
-{% for type in ["f16", "bf16"] %}
-#define ks_to_{{ type }}(x) ks_decode_{{ type }}(ks_encode_{{ type }}(ks_to_f32(x)))
-{% endfor %}
+
+// The selection keeps the two conversions from cancelling, as for doubles above.
+float ks_round_to_f16(float x) {
+    return ks_decode_f16(ks_isnan(x) ? floatBitsToUint(x) >> 16 | 0x200u : ks_encode_f16(x));
+}
+
+#define ks_to_f16(x) ks_round_to_f16(ks_to_f32(x))
+#define ks_to_bf16(x) ks_decode_bf16(ks_encode_bf16(ks_to_f32(x)))

@@ -60,7 +60,10 @@ double ks_rsqrt(double x) { return 1.0 / ks_sqrt(x); }
 {% endif %}
 
 {% for real in reals %}
-{{ real }} ks_log1p({{ real }} x) { return abs(x) < 0.3 ? ks_log_series(x / (x + 2.0)) : ks_log(1.0 + x); }
+{{ real }} ks_log1p({{ real }} x) {
+    return abs(x) < 1e-20 ? x : abs(x) < 0.3 ? ks_log_series(x / (x + 2.0)) : ks_log(1.0 + x);
+}
+
 {{ real }} ks_expm1({{ real }} x) { return abs(x) < 0.3 ? ks_exp_series(x) : ks_exp(x) - 1.0; }
 
 // log(exp(a) + exp(b))

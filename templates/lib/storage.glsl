@@ -25,8 +25,12 @@ uvec2 ks_pack16(uvec4 lanes) { return lanes.xz | lanes.yw << 16; }
 #define ks_wrap_{{ type }}(value) bitfieldExtract({{ kind[1] }}(value), 0, {{ narrow[0] }})
 #define ks_decode_{{ type }} ks_wrap_{{ type }}
 uint ks_encode_{{ type }}({{ kind[1] }} value) { return uint(value) & {{ narrow[2] }}; }
-{{ kind[2] }} ks_decode4_{{ type }}({{ narrow[1] }} bits) { return bitfieldExtract({{ kind[2] }}(ks_unpack{{ narrow[0] }}(bits)), 0, {{ narrow[0] }}); }
-{{ narrow[1] }} ks_encode4_{{ type }}({{ kind[2] }} value) { return ks_pack{{ narrow[0] }}(uvec4(value) & {{ narrow[2] }}); }
+{{ kind[2] }} ks_decode4_{{ type }}({{ narrow[1] }} bits) {
+    return bitfieldExtract({{ kind[2] }}(ks_unpack{{ narrow[0] }}(bits)), 0, {{ narrow[0] }});
+}
+{{ narrow[1] }} ks_encode4_{{ type }}({{ kind[2] }} value) {
+    return ks_pack{{ narrow[0] }}(uvec4(value) & {{ narrow[2] }});
+}
 {% endfor %}
 {% endfor %}
 

@@ -45,7 +45,10 @@ float decode(uint j) {
     uint at = 4u + j / 32u % 4u;
     uvec2 factors = uvec2(byte_at(at), byte_at(at + 4u));
     factors = j < 128u ? factors & 63u : factors >> 6 << 4 | uvec2(byte_at(at + 8u)) >> uvec2(0u, 4u) & 15u;
-    int level = {{ "code(16u, 4u, 32u, j)" if format == "q4_k" else "code(48u, 4u, 32u, j) + 16 * code(16u, 1u, 32u, j)" }};
+    int level = code({{ 16 if format == "q4_k" else 48 }}u, 4u, 32u, j);
+{% if format == "q5_k" %}
+    level += 16 * code(16u, 1u, 32u, j);
+{% endif %}
     return half_at(0u) * factors.x * level - half_at(2u) * factors.y;
 {% elif format == "q6_k" %}
     return half_at(208u) * signed_at(192u + j / 16u) * (code(0u, 4u, 64u, j) + 16 * code(128u, 2u, 32u, j) - 32);
