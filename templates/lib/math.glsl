@@ -4,7 +4,8 @@
 // The series of log((1 + s) / (1 - s)), for |s| < 0.2.
 {{ real }} ks_log_series({{ real }} s) {
     {{ real }} sum = 0.0;
-    [[unroll]] for (int k = {{ 9 if real == "float" else 21 }}; k > 0; k -= 2) sum = sum * (s * s) + 2.0 / {{ real }}(k);
+    const int LAST = {{ 9 if real == "float" else 21 }};
+    [[unroll]] for (int k = LAST; k > 0; k -= 2) sum = sum * (s * s) + 2.0 / {{ real }}(k);
     return s * sum;
 }
 

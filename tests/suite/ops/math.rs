@@ -170,7 +170,7 @@ fn doubles_round_to_halves_once() {
 #[test]
 fn a_cast_there_and_back_rounds() {
     for (wide, back, narrow) in [(F64, 11, 1), (F32, 1, 10), (F32, 1, 16)] {
-        let cast = |from: &str, to: &str, code: i32| json!({ "op": "Cast", "inputs": [from], "outputs": [to], "attrs": { "to": code } });
+        let cast = |x, y, code| json!({ "op": "Cast", "inputs": [x], "outputs": [y], "attrs": { "to": code } });
         let nodes = [cast("x", "narrow", narrow), cast("narrow", "y", back)];
         let graph = json!({ "inputs": { "x": format!("{wide}[1]") }, "nodes": nodes, "outputs": ["y"] });
         let x = tensor(wide, &[1], [1.0 + 0.5f64.powi(if wide == F64 { 40 } else { 20 })]);

@@ -5,7 +5,6 @@ mod math;
 mod movement;
 mod norms;
 mod products;
-mod products;
 mod quantized;
 mod reductions;
 mod sampling;

@@ -71,10 +71,10 @@ proptest! {
         // Powers of two scale exactly, and so leave ties.
         let scales = tensor(F32, &[count], (0..count).map(|filter| 0.5f64.powi(6 + filter as i32 % 4)));
         let (factors, biases, one) = (scales.to_f64(), bias.to_f64(), tensor(F32, &[], [1.0]));
-        let requantized = |(at, sum): (Vec<usize>, f64)| ((sum + biases[at[1]]) * factors[at[1]]).round_ties_even() + 3.0;
+        let rounded = |(at, sum): (Vec<usize>, f64)| ((sum + biases[at[1]]) * factors[at[1]]).round_ties_even() + 3.0;
         let case = slide("QLinearConv").input(&x).input(&one).input(&x_zero).input(&w).input(&scales).input(&w_zero);
         let case = case.input(&one).input(&tensor(I8, &[], [3.0])).input(&bias);
-        case.check(&[tensor(I8, &shape, indices(&shape).zip(sums).map(requantized))]);
+        case.check(&[tensor(I8, &shape, indices(&shape).zip(sums).map(rounded))]);
     }
 
     #[test]

@@ -105,7 +105,8 @@ proptest! {
     fn arg_reduce((shape, axis) in shape_and_axis(), dtype in select(vec![F32, I8, U64]), largest: bool, last: bool) {
         let x = tied(dtype, &shape);
         let want = map_lines(&x, I64, &[axis], &[1], |line| {
-            let key = |k: &usize| if line[*k].is_nan() { i64::MIN } else { line[*k] as i64 * if largest { -1 } else { 1 } };
+            let sign = if largest { -1 } else { 1 };
+            let key = |k: &usize| if line[*k].is_nan() { i64::MIN } else { line[*k] as i64 * sign };
             let best = if last { (0..line.len()).rev().min_by_key(key) } else { (0..line.len()).min_by_key(key) };
             vec![best.unwrap() as f64]
         });
