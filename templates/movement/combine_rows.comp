@@ -4,11 +4,11 @@ layout(local_size_x = 128) in;
 void main() {
     uint i = THREAD_INDEX, width = updates_DIM1;
     if (i >= y_LEN) return;
-    uint at = load_starts(i / width), end = at + load_counts(i / width);
+    uint at = load_starts(i / width), end = min(at + load_counts(i / width), order_LEN);
     {{ y.glsl }} total = load_data(i);
     while (at < end) {
         bool is_block = at % BLOCK == 0u && end - at >= BLOCK;
-        uint from = (is_block ? at / BLOCK : load_order(at)) * width + i % width;
+        uint from = (is_block ? at / BLOCK : min(load_order(at), order_LEN - 1u)) * width + i % width;
         total = ks_{{ attrs.combine }}(total, is_block ? load_blocks(from) : load_updates(from));
         at += is_block ? BLOCK : 1u;
     }

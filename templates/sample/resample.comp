@@ -21,7 +21,7 @@
         uint at = origin, rest = number;
         {{ y.glsl }} weight = 1.0;
     {% for axis in resized | reverse %}
-        at += load_sources(table{{ axis }} + rest % TAPS{{ axis }}) * PITCH{{ axis }};
+        at += min(load_sources(table{{ axis }} + rest % TAPS{{ axis }}), x_DIM{{ axis }} - 1u) * PITCH{{ axis }};
         weight *= load_weights(table{{ axis }} + rest % TAPS{{ axis }});
         rest /= TAPS{{ axis }};
     {% endfor %}
@@ -30,7 +30,7 @@
     return sum;
 {% else %}
     {% for axis in resized %}
-    origin += load_sources(table{{ axis }}) * PITCH{{ axis }};
+    origin += min(load_sources(table{{ axis }}), x_DIM{{ axis }} - 1u) * PITCH{{ axis }};
     {% endfor %}
     return load{{ four }}_x(origin);
 {% endif %}

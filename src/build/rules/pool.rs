@@ -38,12 +38,12 @@ fn pool(b: &mut Builder, args: &Args, kind: &str) -> Result<Vec<ValueId>> {
         y = b.op("ks.Pool", &[x], slide(&window))?;
     } else {
         y = if kind == "max" { y } else { b.widen(y)? };
-        for axis in 0..image.len() {
+        for (axis, &size) in image.iter().enumerate() {
             let padding = window.before[axis] + window.after[axis];
             if padding == 0 && window.kernel[axis] == 1 && window.strides[axis] == 1 {
                 continue;
             }
-            y = match padding == 0 && window.kernel[axis] == image[axis] && window.dilations[axis] == 1 {
+            y = match padding == 0 && window.kernel[axis] == size && window.dilations[axis] == 1 {
                 true => reduce(b, y, kind, power, vec![axis + 1])?,
                 false => b.op("ks.Pool", &[y], slide(&window.along(axis, &b.shape(y)[1..last])))?,
             };
