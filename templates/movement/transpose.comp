@@ -8,16 +8,22 @@ shared {{ x.glsl4 }} tile[4][RUNS][RUNS + 1u];
 
 uint matrix;
 
-// Four elements down a column. Past an edge they repeat others, and are never stored.
-{{ x.glsl4 }} load_down(uint row, uint col) {
-    uint start = matrix + min(col, COLS - 1u);
+// A block, by its columns. Past an edge its elements repeat others, and are never stored.
+void load_block(uint row, uint col, out {{ x.glsl4 }} columns[4]) {
+    uvec4 starts = matrix + min(col + uvec4(0u, 1u, 2u, 3u), COLS - 1u);
 {% set terms = generated.inputs[0].terms %}
 {% set is_aligned = ROWS.multiple_of >= 4 and [stride for stride in x.strides if stride % 4 != 0] == [1] %}
 {% if is_aligned and terms | length == 1 and terms[0].read %}
-    if (x_OFFSET % 4u == 0u) return read4_x(ks_x_locate(start + min(row, ROWS - 4u) * COLS));
+    if (x_OFFSET % 4u == 0u) {
+        starts += min(row, ROWS - 4u) * COLS;
+        [[unroll]] for (uint k = 0u; k < 4u; k++) columns[k] = read4_x(ks_x_locate(starts[k]));
+        return;
+    }
 {% endif %}
-    uvec4 lanes = start + min(row + uvec4(0u, 1u, 2u, 3u), ROWS - 1u) * COLS;
-    return {{ x.glsl4 }}(load_x(lanes.x), load_x(lanes.y), load_x(lanes.z), load_x(lanes.w));
+    [[unroll]] for (uint k = 0u; k < 4u; k++) {
+        uvec4 lanes = starts[k] + min(row + uvec4(0u, 1u, 2u, 3u), ROWS - 1u) * COLS;
+        columns[k] = {{ x.glsl4 }}(load_x(lanes.x), load_x(lanes.y), load_x(lanes.z), load_x(lanes.w));
+    }
 }
 
 void store_across(uint row, uint col, {{ x.glsl4 }} run) {
@@ -38,7 +44,7 @@ void main() {
     uint near = gl_LocalInvocationIndex % RUNS, far = gl_LocalInvocationIndex / RUNS;
 
     {{ x.glsl4 }} columns[4];
-    [[unroll]] for (uint k = 0u; k < 4u; k++) columns[k] = load_down(top + 4u * near, left + 4u * far + k);
+    load_block(top + 4u * near, left + 4u * far, columns);
     {% for lane in ["x", "y", "z", "w"] %}
     tile[{{ loop.index0 }}][near][far] = {{ x.glsl4 }}({{ ["columns[" ~ k ~ "]." ~ lane for k in range(end=4)] | join(sep=", ") }});
     {% endfor %}
