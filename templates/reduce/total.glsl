@@ -9,7 +9,10 @@ void work_on_stretch() {
         barrier();
         if (member < span) total = combine(total, partials[thread + span * PITCH]);
     }
-{% if attrs.divisor != 1 %}
+{% if attrs.divisor == 0 and x.class == "float" %}
+    // A compiler that assumes finite numbers would make 0 / 0 a zero.
+    total = KS_NAN;
+{% elif attrs.divisor != 1 %}
     total = ks_div(total, {{ x.glsl if x.bytes < 8 else "ks_to_" ~ x.type }}(DIVISOR));
 {% endif %}
     if (member == 0u && stretch < STRETCHES) store_y(stretch, total);
