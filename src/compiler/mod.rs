@@ -197,7 +197,8 @@ impl Compiler {
         let (mut graph, work) = selector.select(graph)?;
         let fused = fuse(&mut graph, &work, &selector, &self.ops, &self.target.limits, !options.no_fusion)?;
         let lowered = lower(&graph, fused, &self.target, options.push_sizes)?;
-        let compiled: Vec<_> = lowered.into_par_iter().map(|lowered| self.task(lowered, options.dump)).collect();
+        let runs = lowered.par_chunk_by(|earlier, later| later.only_counts_on_from(earlier));
+        let compiled: Vec<_> = runs.flat_map_iter(|turns| self.tasks(turns, options.dump)).collect();
         let (tasks, shaders): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<_>>()?;
         let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
         if options.dump {
@@ -215,9 +216,18 @@ impl Compiler {
         Ok(())
     }
 
-    fn task(&self, lowered: Lowered, keep_shader: bool) -> Result<(Task, Option<Shader>)> {
-        let Lowered { node, context, step, labels, runs_once } = lowered;
-        let shader = self.compile_shader(&node, &step.template, &context)?;
+    /// The tasks of dispatches that differ only in `STEP`, whose shader is therefore rendered once.
+    fn tasks(&self, turns: &[Lowered], keep_shader: bool) -> Vec<Result<(Task, Option<Shader>)>> {
+        let Lowered { node, context, step, .. } = &turns[0];
+        let shader = match self.compile_shader(node, &step.template, context) {
+            Ok(shader) => shader,
+            Err(error) => return vec![Err(error)],
+        };
+        let task = |turn: &Lowered| Ok((self.task(turn, &shader)?, keep_shader.then(|| shader.clone())));
+        turns.iter().map(task).collect()
+    }
+
+    fn task(&self, Lowered { step, labels, runs_once, .. }: &Lowered, shader: &Shader) -> Result<Task> {
         let counts = step.grid.counts(shader.workgroup_size(), self.target.limits.workgroup_count);
         let (groups, is_folded) = counts.map_err(|error| error.within(&step.label))?;
         ensure!(
@@ -228,20 +238,19 @@ impl Compiler {
             step.label,
             self.target.limits.workgroup_count[0]
         );
-        let task = Task {
+        Ok(Task {
             kernel_name: format!("{}/{}", step.op.name, step.choice),
-            label: step.label,
-            nodes: labels,
+            label: step.label.clone(),
+            nodes: labels.clone(),
             binary: shader.binary.clone(),
-            wiring: shader.wiring.clone(),
+            wiring: if step.repeats { shader.wiring.at_turn(step.turn) } else { shader.wiring.clone() },
             subgroup_size: step.subgroup_size,
             groups,
             flops: step.flops,
             zeroed: step.writes.iter().filter(|write| write.zeroed).map(|write| write.value).collect(),
             fault: step.op.fault.clone(),
-            runs_once,
-        };
-        Ok((task, keep_shader.then_some(shader)))
+            runs_once: *runs_once,
+        })
     }
 }
 

@@ -28,6 +28,18 @@ pub(crate) struct Lowered {
     pub runs_once: bool,
 }
 
+impl Lowered {
+    /// Whether this is the turn after `earlier`, and differs from it in nothing but the pushed `STEP`.
+    pub fn only_counts_on_from(&self, earlier: &Lowered) -> bool {
+        let (step, before) = (&self.step, &earlier.step);
+        let written = |step: &Step| step.writes.first().map(|write| write.value);
+        step.turn == before.turn + 1
+            && !step.renders_turn
+            && (written(step), &step.template, &step.sizes, &step.grid)
+                == (written(before), &before.template, &before.sizes, &before.grid)
+    }
+}
+
 pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_sizes: bool) -> Result<Vec<Lowered>> {
     let mut state = HashSet::new();
     let lower_one = |fused: Fused| {

@@ -32,6 +32,8 @@ pub(crate) struct Step {
     /// Which turn of a repeated pass this is.
     pub turn: usize,
     pub repeats: bool,
+    /// Whether Tera reads `STEP`, and not only GLSL, so that turns may differ in their text.
+    pub renders_turn: bool,
     pub grid: Grid,
     pub subgroup_size: Option<u32>,
     pub flops: u64,
@@ -149,6 +151,7 @@ impl Selector<'_> {
 
             let turns = pass.repeat.as_ref().map_or(Ok(1), |repeat| repeat.evaluate(&kernel.file, &scope))?;
             ensure!(turns <= MAX_REPEAT, Limit, "a pass repeats {turns} times; the limit is {MAX_REPEAT}");
+            let renders_turn = turns > 1 && renders_turn(&sources);
             for turn in 0..turns {
                 let mut scope = scope.clone();
                 scope.set("STEP", &turn);
@@ -167,6 +170,7 @@ impl Selector<'_> {
                     tuning: tuning.clone(),
                     turn,
                     repeats: pass.repeat.is_some(),
+                    renders_turn,
                     subgroup_size,
                     flops: if steps.is_empty() { flops } else { 0 },
                     is_alone: kernel.passes.len() == 1 && pass.repeat.is_none(),
@@ -175,6 +179,13 @@ impl Selector<'_> {
         }
         Ok(steps)
     }
+}
+
+fn renders_turn(sources: &[&Source]) -> bool {
+    let in_tags = |text: &str, [open, close]: [&str; 2]| {
+        text.split(open).skip(1).any(|rest| rest.split(close).next().is_some_and(|tag| tag.contains("STEP")))
+    };
+    sources.iter().any(|source| in_tags(&source.text, ["{{", "}}"]) || in_tags(&source.text, ["{%", "%}"]))
 }
 
 /// Whether the templates put the output `name` in memory only in ways that apply a tail, and never read it; and

@@ -61,6 +61,16 @@ pub(crate) struct Wiring {
     pub is_plain: bool,
 }
 
+impl Wiring {
+    /// The same wiring for another turn of a repeated pass.
+    pub fn at_turn(&self, turn: usize) -> Wiring {
+        let mut wiring = self.clone();
+        let steps = wiring.scalars.iter_mut().filter(|scalar| scalar.name == "STEP");
+        steps.for_each(|step| step.value = Number::Whole(turn as i64));
+        wiring
+    }
+}
+
 impl Shader {
     /// The SPIR-V module, whose entry point is `main`.
     pub fn spirv(&self) -> &[u32] {
