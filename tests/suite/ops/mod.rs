@@ -1,11 +1,15 @@
 //! Each family of ops against naive references.
 
+mod attention;
+mod contractions;
+mod control;
 mod integers;
 mod math;
 mod movement;
 mod norms;
 mod products;
 mod quantized;
+mod recurrent;
 mod reductions;
 mod sampling;
 mod signal;
