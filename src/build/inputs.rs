@@ -12,15 +12,21 @@ use crate::{
     template::suggestion,
 };
 
+/// The value of each of the graph's inputs, or `None` for those that are not kept.
 pub(super) fn declare_inputs(
     builder: &mut Builder,
     graph: &Subgraph,
     bindings: &Bindings,
+    keeps: impl Fn(&Declared) -> bool,
 ) -> Result<Vec<Option<ValueId>>> {
     let dims = named_dims(graph, bindings)?;
     let mut flags = BTreeSet::new();
     let mut ids = Vec::new();
     for input in &graph.inputs {
+        if !keeps(input) {
+            ids.push(None);
+            continue;
+        }
         let name = &input.name;
         let dtype = input.dtype.ok_or_else(|| error!(Invalid, "the input {name:?} has no element type"))?;
         if let Some(tensor) = bindings.constants.get(name) {

@@ -6,6 +6,8 @@ mod budget;
 mod elementwise;
 mod fold;
 mod inputs;
+mod part;
+mod refusal;
 mod rules;
 mod views;
 mod walk;
@@ -13,8 +15,8 @@ mod walk;
 use std::{collections::HashMap, ops::Deref, sync::Arc};
 
 use budget::Budget;
+pub(crate) use part::{Bindings, build};
 pub(crate) use rules::Args;
-pub(crate) use walk::{Bindings, build};
 
 use crate::{
     DType, Result, Tensor, TensorType,
@@ -43,6 +45,8 @@ pub(crate) struct Builder<'a> {
     made: HashMap<OperationKey, Vec<ValueId>>,
     views: HashMap<(Access, Vec<usize>), ValueId>,
     constants: HashMap<Tensor, ValueId>,
+    /// Larger constants, by the address of their bytes: each turn of a loop meets its body's weights again.
+    weights: HashMap<(usize, TensorType), ValueId>,
 }
 
 type OperationKey = (Arc<str>, String, Vec<Option<ValueId>>);
@@ -62,9 +66,9 @@ impl Deref for Builder<'_> {
 
 impl<'a> Builder<'a> {
     pub fn new(graph: Graph, ops: &'a Ops) -> Builder<'a> {
-        let (made, views, constants) = Default::default();
-        let (label, budget) = (Label::default(), Budget::new(&graph));
-        Builder { graph, ops, label, names: Default::default(), depth: 0, budget, made, views, constants }
+        let budget = Budget::new(&graph);
+        let (label, names, made, views, constants, weights) = Default::default();
+        Builder { graph, ops, label, names, depth: 0, budget, made, views, constants, weights }
     }
 
     /// The first result of the op `name`, with the meaning of the newest opset.
@@ -181,15 +185,12 @@ impl<'a> Builder<'a> {
     }
 
     fn intern(&mut self, tensor: Tensor) -> ValueId {
-        let small = tensor.bytes().len() <= SMALL_CONSTANT_BYTES;
-        if let Some(&id) = small.then(|| self.constants.get(&tensor)).flatten() {
-            return id;
+        let (graph, name) = (&mut self.graph, self.label.name.clone());
+        let add = || graph.add_value(name, tensor.ty().clone(), Def::Constant(tensor.clone()));
+        match tensor.bytes() {
+            small if small.len() <= SMALL_CONSTANT_BYTES => *self.constants.entry(tensor.clone()).or_insert_with(add),
+            large => *self.weights.entry((large.as_ptr().addr(), tensor.ty().clone())).or_insert_with(add),
         }
-        let id = self.graph.add_value(self.label.name.clone(), tensor.ty().clone(), Def::Constant(tensor.clone()));
-        if small {
-            self.constants.insert(tensor, id);
-        }
-        id
     }
 
     /// A constant of no axes.

@@ -1,35 +1,20 @@
 //! Walks a model's nodes, its functions and subgraphs, and the graphs in `ops.def`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use toml::Spanned;
 
-use super::{Args, Builder, budget::inlined_nodes, inputs::declare_inputs};
+use super::{Args, Builder, refusal};
 use crate::{
-    DType, Error, ErrorKind, Model, Result, Tensor, TensorType,
+    DType, Model, Result, Tensor, TensorType,
     graph::{
-        Attr, Attrs, Graph, Label, ValueId,
+        Attr, Attrs, Graph, ValueId,
         model::{Call, Subgraph},
     },
     import::NEWEST_OPSET,
-    ops::Ops,
     template::Expression,
 };
-
-/// The most nodes that one refusal names for one cause.
-const NODES_NAMED: usize = 3;
-
-/// What makes a model's shapes concrete, and which part of it to build.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Bindings {
-    pub dims: BTreeMap<String, usize>,
-    pub shapes: BTreeMap<String, Vec<usize>>,
-    /// Inputs whose values are fixed.
-    pub constants: BTreeMap<String, Tensor>,
-    /// Tensors to compute in place of the model's outputs.
-    pub outputs: Vec<String>,
-}
 
 /// The names in reach while walking.
 #[derive(Default)]
@@ -49,82 +34,13 @@ struct Body {
     caller: Option<Args>,
 }
 
-pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Graph> {
-    let mut builder = Builder::new(Graph::default(), ops);
-    builder.budget.foresee_nodes(inlined_nodes(model))?;
-    let inputs = declare_inputs(&mut builder, &model.graph, bindings)?;
-    let body = Body { opsets: model.opsets.clone(), ..Body::default() };
-    builder.names = Names { model: Some(model), body };
-    builder.enter(&model.graph, &inputs);
-
-    let declared: Vec<String> = model.graph.outputs.iter().map(|output| output.name.clone()).collect();
-    let outputs = if bindings.outputs.is_empty() { &declared } else { &bindings.outputs };
-    ensure!(!outputs.is_empty(), Invalid, "the model has no outputs");
-    let (mut refusals, mut missing) = (BTreeMap::<String, Vec<Label>>::new(), HashSet::new());
-    for call in needed(&model.graph, outputs) {
-        let label = label_of(call);
-        builder.label = label.clone();
-        let blocked = !missing.is_empty() && call.reads().iter().any(|name| missing.contains(name));
-        match if blocked { builder.check_known(call) } else { builder.node(call) } {
-            Ok(()) if !blocked => continue,
-            Ok(()) => {}
-            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.within(label)),
-            Err(error) => refusals.entry(error.to_string()).or_default().push(label),
-        }
-        missing.extend(call.outputs.iter().map(String::as_str).filter(|name| !name.is_empty()));
+impl<'a> Builder<'a> {
+    /// Puts a model's inputs, constants and functions in reach.
+    pub(super) fn enter_model(&mut self, model: &'a Model, inputs: &[Option<ValueId>]) {
+        self.names = Names { model: Some(model), body: Body { opsets: model.opsets.clone(), ..Body::default() } };
+        self.enter(&model.graph, inputs);
     }
-    if !refusals.is_empty() {
-        return Err(refusal(refusals));
-    }
-    for name in outputs {
-        let id = builder.lookup(name)?.ok_or_else(|| error!(Invalid, "an output has no name"))?;
-        let stated = model.graph.outputs.iter().find(|output| output.name == *name).and_then(|output| output.dtype);
-        let computed = builder.dtype(id);
-        if let Some(stated) = stated.filter(|&stated| stated != computed) {
-            bail!(Invalid, "the output {name:?} is declared {stated}, and its node computes {computed}");
-        }
-        if builder.outputs.iter().all(|(known, _)| known != name) {
-            builder.graph.outputs.push((name.clone(), id));
-        }
-    }
-    builder.graph.prune();
-    Ok(builder.graph)
-}
 
-fn label_of(call: &Call) -> Label {
-    let name = [&call.name].into_iter().chain(&call.outputs).find(|name| !name.is_empty()).unwrap_or(&call.op);
-    Label { name: name.as_str().into(), op: call.op.as_str().into() }
-}
-
-fn refusal(causes: BTreeMap<String, Vec<Label>>) -> Error {
-    let line = |(cause, nodes): (&String, &Vec<Label>)| {
-        let named: Vec<String> = nodes.iter().take(NODES_NAMED).map(Label::to_string).collect();
-        let more = nodes.len().checked_sub(NODES_NAMED + 1).map(|more| format!(" and {} more", more + 1));
-        format!("\n  {}{}: {cause}", named.join(", "), more.unwrap_or_default())
-    };
-    let way_out = "`kernsmith op list` shows the ops, --ops DIR adds more, and --output TENSOR compiles a part";
-    error!(
-        Unsupported,
-        "the model has nodes that cannot run:{}\n{way_out}",
-        causes.iter().map(line).collect::<String>()
-    )
-}
-
-/// The nodes that `outputs` depend on, in order.
-fn needed<'a>(graph: &'a Subgraph, outputs: &'a [String]) -> Vec<&'a Call> {
-    let mut wanted: HashSet<&str> = outputs.iter().map(String::as_str).collect();
-    let mut calls = Vec::new();
-    for call in graph.nodes.iter().rev() {
-        if call.outputs.iter().any(|name| !name.is_empty() && wanted.contains(name.as_str())) {
-            wanted.extend(call.reads());
-            calls.push(call);
-        }
-    }
-    calls.reverse();
-    calls
-}
-
-impl Builder<'_> {
     /// Builds a subgraph on `inputs`, with the enclosing names in reach, and returns its outputs.
     pub fn inline(&mut self, graph: &Subgraph, inputs: &[Option<ValueId>]) -> Result<Vec<ValueId>> {
         ensure!(
@@ -137,8 +53,8 @@ impl Builder<'_> {
         self.budget.spend_nodes(1 + graph.nodes.len())?;
         self.enter(graph, inputs);
         let outputs = self.nested(|builder| {
-            for call in &graph.nodes {
-                builder.node(call).map_err(|error| error.within(format!("in its {}", label_of(call))))?;
+            for call in graph.needed(graph.outputs.iter().map(|output| output.name.as_str()), |_| false).0 {
+                builder.node(call).map_err(|error| error.within(format!("in its {}", call.label())))?;
             }
             let output = |name: &str| builder.lookup(name)?.ok_or_else(|| error!(Invalid, "{name:?} has no value"));
             graph.outputs.iter().map(|declared| output(&declared.name)).collect()
@@ -199,24 +115,34 @@ impl Builder<'_> {
         }
     }
 
-    fn lookup(&self, name: &str) -> Result<Option<ValueId>> {
+    pub(super) fn define(&mut self, name: &str, id: ValueId) {
+        self.names.body.frames.last_mut().map(|frame| frame.insert(name.to_owned(), Some(id)));
+    }
+
+    pub(super) fn lookup(&self, name: &str) -> Result<Option<ValueId>> {
         let found = self.names.body.frames.iter().rev().find_map(|frame| frame.get(name).copied());
         found.or(name.is_empty().then_some(None)).ok_or_else(|| error!(Invalid, "no tensor is named {name:?}"))
     }
 
-    fn check_known(&self, call: &Call) -> Result<()> {
+    /// Fails if the node could not be read, or if nothing provides its op.
+    pub(super) fn check_op(&self, call: &Call) -> Result<()> {
         let is_function = self.names.model.is_some_and(|model| model.functions.contains_key(&call.op));
-        ensure!(
-            is_function || self.ops.get(&call.op).is_some(),
-            Unsupported,
-            "no such op{}",
-            self.ops.nearest(&call.op)
-        );
-        Ok(())
+        if !is_function && self.ops.get(&call.op).is_none() {
+            let unknown = || format!("no such op{}", self.ops.nearest(&call.op));
+            bail!(Unsupported, "{}", refusal::cause(&call.op).map_or_else(unknown, str::to_owned));
+        }
+        call.obstacle.as_ref().map_or(Ok(()), |cause| bail!(Unsupported, "{cause}"))
     }
 
-    fn node(&mut self, call: &Call) -> Result<()> {
-        self.check_known(call)?;
+    /// Checks as much of a node as can be checked without its inputs.
+    pub(super) fn check_node(&self, call: &Call) -> Result<()> {
+        self.check_op(call)?;
+        let Some(op) = self.ops.get(&call.op) else { return Ok(()) };
+        self.opset_of(&call.op).and_then(|_| op.complete_attrs(self.attrs_of(call)?)).map(drop)
+    }
+
+    pub(super) fn node(&mut self, call: &Call) -> Result<()> {
+        self.check_op(call)?;
         let mut inputs = call.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
         let (attrs, first_new) = (self.attrs_of(call)?, self.value_count());
         let wanted = call.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -240,7 +166,7 @@ impl Builder<'_> {
             if self.names.body.caller.is_none() {
                 self.christen(id, name, first_new);
             }
-            self.names.body.frames.last_mut().map(|frame| frame.insert(name.clone(), Some(id)));
+            self.define(name, id);
         }
         Ok(())
     }

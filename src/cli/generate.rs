@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{compile::CompileArgs, print};
 use crate::{
-    Compiler, ErrorKind, Model, Options, Result, Target,
+    Compiler, ErrorKind, Model, Options, Result, Target, TensorType,
     build::Bindings,
     compiler::Dump,
     module::{Command, Function},
@@ -29,6 +29,9 @@ pub(super) struct Args {
     #[cfg(feature = "runtime")]
     #[command(flatten)]
     device: super::device::DeviceArgs,
+    /// Takes this tensor as an input instead of computing it; a type is as in f32[1,8]. Repeatable
+    #[arg(long = "input", value_name = "TENSOR[=TYPE]", value_parser = maybe_typed, requires = "model")]
+    inputs: Vec<(String, Option<TensorType>)>,
     /// Computes this tensor in place of the model's outputs. Repeatable
     #[arg(long = "output", value_name = "TENSOR")]
     outputs: Vec<String>,
@@ -48,6 +51,7 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut options = self.outputs.iter().fold(self.compile.options()?, Options::output);
+        options = self.inputs.iter().fold(options, |options, (name, ty)| options.input(name, ty.clone()));
         options.dump = self.dump_asm || self.dump_dir.is_some();
         print::reserve(self.out.as_deref());
         let model = self.model.as_deref().map(|path| Ok((path, Model::open(path)?))).transpose()?;
@@ -109,6 +113,14 @@ impl Args {
         return self.device.device.is_some();
         #[cfg(not(feature = "runtime"))]
         false
+    }
+}
+
+/// A tensor's own name may hold an `=`, so only what ends in a shape is taken for a type.
+fn maybe_typed(text: &str) -> Result<(String, Option<TensorType>)> {
+    match text.rsplit_once('=').filter(|_| text.ends_with(']')) {
+        Some((name, ty)) => Ok((name.to_owned(), Some(ty.parse()?))),
+        None => Ok((text.to_owned(), None)),
     }
 }
 

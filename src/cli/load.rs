@@ -11,6 +11,9 @@ use crate::{
     runtime::{Call, Outputs},
 };
 
+#[cfg(feature = "compiler")]
+use crate::{Model, Options};
+
 #[derive(clap::Args)]
 pub(super) struct LoadArgs {
     /// A module (.ksm), or a model (ONNX or a JSON graph)
@@ -29,11 +32,15 @@ pub(super) struct LoadArgs {
 }
 
 impl LoadArgs {
-    pub fn load(self) -> Result<Loaded> {
+    pub fn load(&self) -> Result<Loaded> {
+        self.load_with(|device, inputs| self.module(device, inputs))
+    }
+
+    fn load_with(&self, module: impl FnOnce(&Device, &Tensors) -> Result<Module>) -> Result<Loaded> {
         let inputs = tensors::read(&self.inputs)?;
         let device = self.device.open()?;
-        let runner = device.load(&self.module(&device, &inputs)?)?;
-        Ok(Loaded { device, runner, inputs, function: self.function })
+        let runner = device.load(&module(&device, &inputs)?)?;
+        Ok(Loaded { device, runner, inputs, function: self.function.clone() })
     }
 
     /// FILE as a module.
@@ -42,13 +49,33 @@ impl LoadArgs {
         let bytes = files::read(&self.file)?;
         #[cfg(feature = "compiler")]
         if !Module::has_magic(&bytes) {
-            let model = crate::Model::from_file_bytes(bytes, &self.file)?;
-            let options = self.compile.options()?.with_shapes_of(&model, inputs);
-            let compiled = self.compile.ops.compiler(device.target().clone())?.compile(&model, &options)?;
-            compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
-            return Ok(compiled.into_module());
+            return self.compiled(&Model::from_file_bytes(bytes, &self.file)?, &[], device, inputs);
         }
         Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))
+    }
+}
+
+#[cfg(feature = "compiler")]
+impl LoadArgs {
+    /// FILE, which must be a model.
+    pub fn model(&self) -> Result<Model> {
+        let bytes = files::read(&self.file)?;
+        let file = self.file.display();
+        ensure!(!Module::has_magic(&bytes), Invalid, "{file} is a module, which has no nodes; give its model");
+        Model::from_file_bytes(bytes, &self.file)
+    }
+
+    /// As [`LoadArgs::load`], with these tensors in place of the model's outputs.
+    pub fn load_part(&self, model: &Model, outputs: &[&str]) -> Result<Loaded> {
+        self.load_with(|device, inputs| self.compiled(model, outputs, device, inputs))
+    }
+
+    fn compiled(&self, model: &Model, outputs: &[&str], device: &Device, inputs: &Tensors) -> Result<Module> {
+        let options = self.compile.options()?.with_shapes_of(model, inputs);
+        let options = outputs.iter().copied().fold(options, Options::output);
+        let compiled = self.compile.ops.compiler(device.target().clone())?.compile(model, &options)?;
+        compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
+        Ok(compiled.into_module())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Tensor, Tuning, build::Bindings, graph::Label, plan::Layout};
+use crate::{Tensor, TensorType, Tuning, build::Bindings, graph::Label, plan::Layout};
 
 /// The type that a model's f32 tensors are stored in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -58,6 +58,13 @@ impl Options {
     /// Fixes an input's value, so that it may decide shapes. The module no longer takes it.
     pub fn constant(mut self, input: impl Into<String>, value: Tensor) -> Options {
         self.bindings.constants.insert(input.into(), value);
+        self
+    }
+
+    /// Takes this tensor as an input instead of computing it, and drops the inputs that are then not needed.
+    /// Without a type, it has the one that the model gives it.
+    pub fn input(mut self, tensor: impl Into<String>, ty: Option<TensorType>) -> Options {
+        self.bindings.inputs.push((tensor.into(), ty));
         self
     }
 

@@ -199,8 +199,7 @@ impl Graph {
         ensure!(!flags.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
         bail!(
             Unsupported,
-            "{name:?} must be known at generation, and it depends on the model's input; fix it with {}, or cut the \
-             graph before this node with --output",
+            "{name:?} must be known at generation, and it depends on the model's input; fix that with {}, or cut the graph",
             flags.join(" ")
         )
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Attr, Attrs};
+use super::{Attr, Attrs, Label};
 use crate::{DType, Tensor};
 
 /// A model read from an ONNX file or a JSON graph.
@@ -34,6 +34,23 @@ impl Subgraph {
         let all = given.map(|name| (name, None)).chain(made);
         all.map(|(name, maker)| (name.as_str(), maker)).filter(|(name, _)| !name.is_empty())
     }
+
+    /// The nodes that `outputs` depend on, in order, and every name that is read. Nothing has to make a given name.
+    pub(crate) fn needed<'a>(
+        &'a self,
+        outputs: impl IntoIterator<Item = &'a str>,
+        is_given: impl Fn(&str) -> bool,
+    ) -> (Vec<&'a Call>, HashSet<&'a str>) {
+        let (mut calls, mut read) = (Vec::new(), HashSet::from_iter(outputs));
+        for call in self.nodes.iter().rev() {
+            if call.outputs.iter().any(|name| !name.is_empty() && read.contains(name.as_str()) && !is_given(name)) {
+                read.extend(call.reads());
+                calls.push(call);
+            }
+        }
+        calls.reverse();
+        (calls, read)
+    }
 }
 
 /// A graph's input or output, with as much of its type as the file states.
@@ -42,6 +59,8 @@ pub(crate) struct Declared {
     pub name: String,
     pub dtype: Option<DType>,
     pub shape: Option<Vec<Dim>>,
+    /// Why no module can take or give it.
+    pub obstacle: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,9 +82,17 @@ pub(crate) struct Call {
     pub attrs: Attrs,
     /// In a function's body: attributes that take their value from the caller's attribute of the given name.
     pub forwarded: BTreeMap<String, String>,
+    /// Why its attributes could not be read. That matters only if the node is needed.
+    pub obstacle: Option<String>,
 }
 
 impl Call {
+    /// A node without a name goes by that of its first output.
+    pub fn label(&self) -> Label {
+        let name = [&self.name].into_iter().chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.op);
+        Label { name: name.as_str().into(), op: self.op.as_str().into() }
+    }
+
     /// Its inputs, and the names that its subgraphs take from around it.
     pub fn reads(&self) -> Vec<&str> {
         let mut names: Vec<&str> = self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();

@@ -128,9 +128,11 @@ impl Scope {
 }
 
 impl Expression {
-    /// The type that this names, or evaluates to.
+    /// The type that this names, or evaluates to by name or by ONNX's number.
     pub fn dtype(&self, file: &Source, scope: &Scope) -> Result<DType> {
-        self.text().parse().or_else(|_| self.evaluate(file, scope))
+        self.text().parse().or_else(|_| {
+            self.evaluate(file, scope).or_else(|error| self.evaluate(file, scope).map_or(Err(error), DType::from_onnx))
+        })
     }
 }
 

@@ -54,7 +54,8 @@ pub(super) fn new() -> Tera {
         Ok([items, arguments.must_get::<&[Value]>("with")?].concat())
     });
     tera.register_filter("onnx_type", |code: i64, _: Kwargs, _: &State| {
-        DType::from_onnx(code).map(DType::name).map_err(Error::message)
+        // An unsupported type stays a number, so that it is refused as the model's choice and not as our mistake.
+        DType::from_onnx(code).map_or(Value::from(code), |dtype| dtype.name().into())
     });
     tera
 }

@@ -13,6 +13,8 @@ mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod parts;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod passes;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod patterns;

@@ -6,7 +6,7 @@ use crate::{
     tensor::Scalar,
 };
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub(super) struct Tolerance {
     /// An element may be off by ATOL + RTOL * |expected| [default: 1e-3; f16 4e-3; bf16 3e-2; integers 0]
     #[arg(long, value_parser = non_negative)]
@@ -48,6 +48,13 @@ fn distance(got: Scalar, want: Scalar) -> f64 {
 }
 
 impl Tolerance {
+    /// Unless a tolerance is given, judges the whole: inside a model, elements near zero carry others' rounding.
+    #[cfg(feature = "compiler")]
+    pub fn or_by_norm(&self, dtype: DType) -> Tolerance {
+        let is_given = self.rtol.or(self.atol).or(self.norm).is_some();
+        if is_given { self.clone() } else { Tolerance { norm: Some(defaults(dtype).0), ..Tolerance::default() } }
+    }
+
     /// Takes two tensors of one type and shape.
     pub fn compare(&self, got: &Tensor, want: &Tensor) -> Comparison {
         let dtype = want.dtype();

@@ -1,45 +1,57 @@
 //! `kernsmith verify`
 
 mod compare;
+#[cfg(feature = "compiler")]
+mod trace;
 
 use self::compare::Tolerance;
 use super::{load::LoadArgs, tensors};
-use crate::Result;
+use crate::{Result, Tensor, runtime::Outputs};
 
 /// Runs a module or a model, and compares its outputs with expected ones
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kernsmith verify model.ksm -i inputs.npz --expect expected.npz
-  kernsmith verify model.onnx -i x=input_0.pb --expect y=output_0.pb --norm 1e-3")]
+  kernsmith verify model.onnx -i x=input_0.pb --expect y=output_0.pb --norm 1e-3
+  kernsmith verify model.onnx -i inputs.npz --trace references.npz")]
 pub(super) struct Args {
     #[command(flatten)]
     load: LoadArgs,
     /// The expected outputs, given as inputs are. Repeatable
-    #[arg(long, required = true, value_name = tensors::VALUE_NAME)]
+    #[arg(long, required_unless_present = "trace", value_name = tensors::VALUE_NAME)]
     expect: Vec<String>,
+    /// References for a model's inner tensors: names the first node that differs [default: those of --expect]
+    #[arg(long, value_name = "FILE.npz", hide = cfg!(not(feature = "compiler")))]
+    trace: Option<Option<String>>,
     #[command(flatten)]
     tolerance: Tolerance,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        match &self.trace {
+            None => self.verify(),
+            Some(None) => self.trace(&self.expect),
+            Some(Some(file)) if self.expect.is_empty() => self.trace(std::slice::from_ref(file)),
+            Some(Some(file)) => self.trace(std::slice::from_ref(file)).and_then(|()| self.verify()),
+        }
+    }
+
+    fn trace(&self, files: &[String]) -> Result<()> {
+        ensure!(!files.is_empty(), Invalid, "--trace needs a file of references");
+        #[cfg(feature = "compiler")]
+        return trace::trace(&self.load, &tensors::read(files)?, &self.tolerance);
+        #[cfg(not(feature = "compiler"))]
+        bail!(Unsupported, "--trace compiles the model, and this build has no compiler");
+    }
+
+    fn verify(&self) -> Result<()> {
         let expected = tensors::read(&self.expect)?;
         ensure!(!expected.is_empty(), Invalid, "--expect holds no tensor, so there is nothing to verify");
         let outputs = self.load.load()?.run()?;
         let mut problems = Vec::new();
         for (name, want) in &expected {
-            let (figures, problem) = match outputs.get(name) {
-                None => (String::new(), Some(format!("is not an output; the outputs are {:?}", outputs.keys()))),
-                Some(got) if got.ty() != want.ty() => {
-                    (String::new(), Some(format!("is {}, not {}", got.ty(), want.ty())))
-                }
-                Some(got) => {
-                    let found = self.tolerance.compare(got, want);
-                    let (ty, relative, largest) = (got.ty(), found.relative, found.largest);
-                    (format!(" {ty}, relative error {relative:.1e}, largest error {largest:.1e}:"), found.problem)
-                }
-            };
-            say!("{}:{figures} {}", name.escape_debug(), if problem.is_some() { "FAILED" } else { "ok" })?;
+            let problem = judge(&outputs, name, want, &self.tolerance)?;
             problems.extend(problem.map(|problem| format!("\n  {name:?} {problem}")));
         }
         for name in outputs.keys().filter(|name| !expected.contains_key(*name)) {
@@ -49,4 +61,19 @@ impl Args {
         ensure!(failed == 0, Data, "{failed} of {all} outputs are not as expected:{}", problems.concat());
         Ok(())
     }
+}
+
+/// Prints how the output `name` compares, and returns what is wrong with it.
+fn judge(outputs: &Outputs, name: &str, want: &Tensor, tolerance: &Tolerance) -> Result<Option<String>> {
+    let (figures, problem) = match outputs.get(name) {
+        None => (String::new(), Some(format!("is not an output; the outputs are {:?}", outputs.keys()))),
+        Some(got) if got.ty() != want.ty() => (String::new(), Some(format!("is {}, not {}", got.ty(), want.ty()))),
+        Some(got) => {
+            let found = tolerance.compare(got, want);
+            let (ty, relative, largest) = (got.ty(), found.relative, found.largest);
+            (format!(" {ty}, relative error {relative:.1e}, largest error {largest:.1e}:"), found.problem)
+        }
+    };
+    say!("{}:{figures} {}", name.escape_debug(), if problem.is_some() { "FAILED" } else { "ok" })?;
+    Ok(problem)
 }

@@ -66,7 +66,7 @@ fn explain(message: &str) -> Error {
 fn declared(ports: Entries<PortType>) -> Vec<Declared> {
     let declare = |(name, ty): (String, Option<PortType>)| {
         let (dtype, shape) = ty.map(|PortType(dtype, shape)| (dtype, shape)).unzip();
-        Declared { name, dtype, shape }
+        Declared { name, dtype, shape, obstacle: None }
     };
     ports.0.into_iter().map(declare).collect()
 }

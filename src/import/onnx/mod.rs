@@ -20,7 +20,7 @@ use super::{
     order::{Scope, sort},
 };
 use crate::{
-    DType, Result, Tensor,
+    DType, ErrorKind, Result, Tensor,
     graph::{
         Attr, Attrs,
         model::{Call, Declared, Dim, LocalFunction, Model, Subgraph},
@@ -87,7 +87,15 @@ fn opsets(imports: &[OperatorSetIdProto]) -> BTreeMap<String, i64> {
     versions
 }
 
-fn declared(role: &str, info: ValueInfoProto) -> Result<Declared> {
+/// Sets aside what is valid but unsupported. It is refused with everything else, and only if it is needed.
+fn or_obstacle<T>(result: Result<T>) -> Result<Result<T, String>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Err(error.to_string())),
+        other => other.map(Ok),
+    }
+}
+
+fn declared(info: ValueInfoProto) -> Declared {
     let (name, ty) = (info.name, info.ty.unwrap_or_default());
     let others = [
         (ty.sequence_type, "a sequence"),
@@ -96,19 +104,19 @@ fn declared(role: &str, info: ValueInfoProto) -> Result<Declared> {
         (ty.sparse_tensor_type, "a sparse tensor"),
         (ty.opaque_type, "opaque"),
     ];
-    if let Some((_, what)) = others.iter().find(|(field, _)| field.is_some()) {
-        bail!(Unsupported, "{role} {name:?} is {what}; only dense tensors are supported");
-    }
+    let other = others.iter().find(|(field, _)| field.is_some());
     let tensor = ty.tensor_type.unwrap_or_default();
     let dtype = (tensor.elem_type != 0).then(|| DType::from_onnx(tensor.elem_type.into())).transpose();
-    let dtype = dtype.map_err(|failure| failure.within(format_args!("{role} {name:?}")))?;
+    let obstacle = other.map(|(_, what)| format!("it is {what}, and only dense tensors are supported"));
+    let obstacle = obstacle.or(dtype.as_ref().err().map(ToString::to_string));
     // Some exporters write -1 or "?" for a size that they do not know.
     let dim = |dim: Dimension| match dim.dim_value.map(usize::try_from) {
         Some(Ok(size)) => Dim::Fixed(size),
         _ if matches!(dim.dim_param.as_str(), "" | "?") => Dim::Unknown,
         _ => Dim::Named(dim.dim_param),
     };
-    Ok(Declared { name, dtype, shape: tensor.shape.map(|shape| shape.dim.into_iter().map(dim).collect()) })
+    let shape = tensor.shape.map(|shape| shape.dim.into_iter().map(dim).collect());
+    Declared { name, dtype: dtype.unwrap_or_default(), shape, obstacle }
 }
 
 /// The first files stated no attribute's kind: it is that of the field that is set.
@@ -135,10 +143,15 @@ struct Reader {
 
 impl Reader {
     fn graph(&mut self, graph: GraphProto, scope: Scope) -> Result<Subgraph> {
-        let mut constants = Vec::new();
+        let (mut constants, mut unreadable) = (Vec::new(), Vec::new());
         let mut define = |name: String, tensor: Result<Tensor>| {
-            let tensor = tensor.map_err(|failure| failure.within(format_args!("initializer {name:?}")))?;
-            constants.push((name, tensor));
+            match or_obstacle(tensor).map_err(|failure| failure.within(format_args!("initializer {name:?}")))? {
+                Ok(tensor) => constants.push((name, tensor)),
+                Err(cause) => {
+                    let (op, outputs) = ("Constant".to_owned(), vec![name]);
+                    unreadable.push(Call { op, outputs, obstacle: Some(cause), ..Call::default() });
+                }
+            }
             Ok(())
         };
         for dense in graph.initializer {
@@ -147,11 +160,12 @@ impl Reader {
         for sparse in graph.sparse_initializer {
             define(sparse.values.as_ref().map(|values| values.name.clone()).unwrap_or_default(), self.sparse(sparse))?;
         }
-        let given: HashSet<&String> = constants.iter().map(|(name, _)| name).collect();
-        let inputs = graph.input.into_iter().filter(|input| !given.contains(&input.name));
-        let inputs = inputs.map(|input| declared("input", input)).collect::<Result<_>>()?;
-        let outputs = graph.output.into_iter().map(|output| declared("output", output)).collect::<Result<_>>()?;
-        sort(Subgraph { inputs, constants, nodes: self.nodes(graph.node)?, outputs }, scope)
+        let given = constants.iter().map(|(name, _)| name).chain(unreadable.iter().flat_map(|call| &call.outputs));
+        let given: HashSet<&String> = given.collect();
+        let inputs = graph.input.into_iter().filter(|input| !given.contains(&input.name)).map(declared).collect();
+        let outputs = graph.output.into_iter().map(declared).collect();
+        let nodes = unreadable.into_iter().chain(self.nodes(graph.node)?).collect();
+        sort(Subgraph { inputs, constants, nodes, outputs }, scope)
     }
 
     fn function(&mut self, function: FunctionProto) -> Result<LocalFunction> {
@@ -166,9 +180,10 @@ impl Reader {
     fn nodes(&mut self, nodes: Vec<NodeProto>) -> Result<Vec<Call>> {
         let call = |node: NodeProto| {
             let op = op_name(&node.domain, &node.op_type, &node.overload);
-            let attributes = self.attributes(node.attribute);
-            let (attrs, forwarded) = attributes.map_err(|why| why.within(node_place(&node.name, &op, &node.output)))?;
-            Ok(Call { name: node.name, op, inputs: node.input, outputs: node.output, attrs, forwarded })
+            let attributes = or_obstacle(self.attributes(node.attribute));
+            let attributes = attributes.map_err(|why| why.within(node_place(&node.name, &op, &node.output)))?;
+            let (obstacle, (attrs, forwarded)) = (attributes.as_ref().err().cloned(), attributes.unwrap_or_default());
+            Ok(Call { name: node.name, op, inputs: node.input, outputs: node.output, attrs, forwarded, obstacle })
         };
         nodes.into_iter().map(call).collect()
     }

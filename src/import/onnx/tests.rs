@@ -28,7 +28,12 @@ fn values(model: &Model, name: &str) -> Vec<f64> {
 fn inputs_and_initializers_are_read_as_onnx_wrote_them() {
     let model = Model::open(fixture("features.onnx")).unwrap();
     assert_eq!(model.opsets, [("".into(), 21), ("acme".into(), 2)].into());
-    let declared = |name: &str, dtype, shape| Declared { name: name.into(), dtype: Some(dtype), shape: Some(shape) };
+    let declared = |name: &str, dtype, shape| Declared {
+        name: name.into(),
+        dtype: Some(dtype),
+        shape: Some(shape),
+        obstacle: None,
+    };
     let x = declared("x", DType::F32, vec![Dim::Named("batch".into()), Dim::Unknown, Dim::Fixed(3)]);
     assert_eq!(model.graph.inputs, [x, declared("flag", DType::Bool, vec![])]);
     for dtype in DType::all() {
@@ -108,20 +113,21 @@ fn external_weights_stay_in_the_folder_or_among_its_blobs() {
 }
 
 #[test]
-fn what_is_not_a_tensor_of_numbers_is_refused_by_name() {
+fn what_is_not_a_tensor_of_numbers_is_kept_with_its_obstacle() {
     let of =
         |elem_type| TypeProto { tensor_type: Some(TensorTypeProto { elem_type, shape: None }), ..Default::default() };
     let types = [
-        (TypeProto { sequence_type: Some(Bytes::new()), ..TypeProto::default() }, "input \"x\" is a sequence"),
-        (TypeProto { map_type: Some(Bytes::new()), ..TypeProto::default() }, "input \"x\" is a map"),
-        (TypeProto { optional_type: Some(Bytes::new()), ..TypeProto::default() }, "input \"x\" is an optional"),
-        (of(8), "input \"x\": ONNX element type 8 (string)"),
-        (of(99), "input \"x\": ONNX element type 99"),
+        (TypeProto { sequence_type: Some(Bytes::new()), ..TypeProto::default() }, "is a sequence"),
+        (TypeProto { map_type: Some(Bytes::new()), ..TypeProto::default() }, "is a map"),
+        (TypeProto { optional_type: Some(Bytes::new()), ..TypeProto::default() }, "is an optional"),
+        (of(8), "ONNX element type 8 (string)"),
+        (of(99), "ONNX element type 99"),
     ];
     for (ty, words) in types {
         let input = vec![ValueInfoProto { name: "x".into(), ty: Some(ty.into()) }];
         let file = encoded(GraphProto { input, ..GraphProto::default() });
-        assert_refused(Model::from_bytes(file), ErrorKind::Unsupported, words);
+        let obstacle = Model::from_bytes(file).unwrap().graph.inputs.remove(0).obstacle.unwrap();
+        assert!(obstacle.contains(words), "{obstacle}");
     }
 }
 

@@ -1,0 +1,113 @@
+//! Why a model cannot run: one message for all its nodes, each with its cause.
+
+use std::{collections::HashSet, fmt::Display};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::Builder;
+use crate::{ErrorKind, Model, Result, graph::model::Call};
+
+/// The most names in one list. The rest are counted.
+const MOST_NAMED: usize = 100;
+
+/// ONNX's ops that no entry can provide, by cause.
+pub(crate) const NEVER_RUN: [(&str, &[&str]); 6] = [
+    (
+        "its result is random, and a module's results depend on its inputs alone; pass the numbers in with --input",
+        &["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"],
+    ),
+    (
+        "it works on strings, and a device holds only numbers",
+        &[
+            "RegexFullMatch",
+            "StringConcat",
+            "StringNormalizer",
+            "StringSplit",
+            "ai.onnx.ml.CategoryMapper",
+            "ai.onnx.ml.DictVectorizer",
+        ],
+    ),
+    (
+        "it works on sequences, and only dense tensors are supported",
+        &[
+            "ConcatFromSequence",
+            "SequenceAt",
+            "SequenceConstruct",
+            "SequenceEmpty",
+            "SequenceErase",
+            "SequenceInsert",
+            "SequenceLength",
+            "SequenceMap",
+            "SplitToSequence",
+        ],
+    ),
+    (
+        "it works on maps or optionals, and only dense tensors are supported",
+        &["Optional", "ai.onnx.ml.CastMap", "ai.onnx.ml.ZipMap"],
+    ),
+    (
+        "the shape of its result depends on the data, and shapes are fixed at generation",
+        &["ImageDecoder", "NonMaxSuppression", "Unique"],
+    ),
+    ("it trains a model, and a module only runs one", &["ai.onnx.preview.training.Gradient"]),
+];
+
+pub(super) fn cause(op: &str) -> Option<&'static str> {
+    NEVER_RUN.iter().find(|(_, ops)| ops.contains(&op)).map(|(cause, _)| *cause)
+}
+
+#[derive(Default)]
+pub(super) struct Refusals<'a> {
+    /// The places that each cause applies to, in the model's order.
+    causes: IndexMap<String, Vec<String>>,
+    /// The last tensors that can be computed.
+    frontier: IndexSet<&'a str>,
+    searched_functions: HashSet<&'a str>,
+}
+
+impl<'a> Refusals<'a> {
+    pub fn add(&mut self, place: impl Display, cause: impl Display) {
+        self.causes.entry(cause.to_string()).or_default().push(place.to_string());
+    }
+
+    pub fn suggest_outputs(&mut self, names: impl IntoIterator<Item = &'a str>) {
+        self.frontier.extend(names);
+    }
+
+    /// Building a function stops at its first obstacle. This adds the others that show without types.
+    pub fn add_callees(&mut self, builder: &Builder, model: &'a Model, call: &'a Call) {
+        let mut pending = vec![call.op.as_str()];
+        while let Some(name) = pending.pop() {
+            let Some(function) = model.functions.get(name).filter(|_| builder.ops.get(name).is_none()) else {
+                continue;
+            };
+            for inner in function.body.nodes.iter().filter(|_| !self.searched_functions.contains(name)) {
+                pending.push(&inner.op);
+                if let Some(error) = builder.check_op(inner).err().filter(|e| e.kind() == ErrorKind::Unsupported) {
+                    self.causes.entry(error.to_string()).or_default().push(format!("{} in {name:?}", inner.label()));
+                }
+            }
+            self.searched_functions.insert(name);
+        }
+    }
+
+    pub fn into_result(self) -> Result<()> {
+        if self.causes.is_empty() {
+            return Ok(());
+        }
+        let causes = self.causes.iter().map(|(cause, places)| format!("\n  {}: {cause}", listed(places, ", ")));
+        let mut message = format!("the model has nodes that cannot run:{}", causes.collect::<String>());
+        if !self.frontier.is_empty() {
+            let flags: Vec<String> = self.frontier.iter().map(|name| format!("--output {name:?}")).collect();
+            message += &format!("\nthe part before them compiles with {}", listed(&flags, " "));
+        }
+        bail!(Unsupported, "{message}\n`kernsmith op list` shows the ops, and --ops DIR adds more")
+    }
+}
+
+fn listed(names: &[String], separator: &str) -> String {
+    match names.split_at_checked(MOST_NAMED) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(separator), rest.len()),
+        _ => names.join(separator),
+    }
+}
