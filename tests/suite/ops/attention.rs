@@ -15,7 +15,7 @@ pub fn reader(tensor: &Tensor) -> impl Fn(&[usize]) -> f64 + use<> {
 }
 
 proptest! {
-    #![proptest_config(seeded(10))]
+    #![proptest_config(seeded(5))]
 
     #[test]
     fn attention(

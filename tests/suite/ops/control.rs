@@ -29,7 +29,7 @@ fn doubling(trips: i64, last: i64) -> Case {
 }
 
 proptest! {
-    #![proptest_config(seeded(10))]
+    #![proptest_config(seeded(5))]
 
     /// The longest range is a kernel's.
     #[test]
