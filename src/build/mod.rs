@@ -16,6 +16,7 @@ use std::{collections::HashMap, ops::Deref, sync::Arc};
 
 use budget::Budget;
 pub(crate) use part::{Bindings, build};
+pub(crate) use refusal::NEVER_RUN;
 pub(crate) use rules::Args;
 
 use crate::{

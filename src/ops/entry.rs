@@ -28,6 +28,8 @@ pub(crate) struct Op {
     #[serde(skip)]
     pub is_built_in: bool,
 
+    /// The first version of its ONNX domain that has it. Only the manual uses this.
+    pub since: Option<i64>,
     #[serde(default = "one_input")]
     pub inputs: Vec<Input>,
     pub types: Option<Types>,

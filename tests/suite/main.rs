@@ -9,6 +9,8 @@ mod harness;
 mod inspect_module;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod least_target;
+#[cfg(feature = "compiler")]
+mod manual;
 mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;

@@ -13,6 +13,9 @@ use crate::{
 pub(super) struct Args {
     /// Only ops whose names hold this text, in any case
     text: Option<String>,
+    /// Prints the tables of docs/ops.md: opsets, types, attributes and limits
+    #[arg(long)]
+    markdown: bool,
     #[command(flatten)]
     ops: OpsArgs,
 }
@@ -23,6 +26,9 @@ impl Args {
         let listed: Vec<&Arc<Op>> =
             ops.iter().filter(|op| op.name.to_lowercase().contains(&text.to_lowercase())).collect();
         ensure!(!listed.is_empty(), Invalid, "no op's name holds {text:?}{}", ops.nearest(&text));
+        if self.markdown {
+            return super::manual::print(&listed);
+        }
         let row = |op: &&Arc<Op>| {
             let place = format!("{}:{}", op.file.path, op.file.line_at(op.offset));
             let origin = if op.is_built_in { format!("built in, {place}") } else { place };
@@ -33,7 +39,7 @@ impl Args {
 }
 
 /// Neighbours of the same types share one mention of them: `a, b: number`.
-fn types(op: &Op) -> String {
+pub(super) fn types(op: &Op) -> String {
     let allowed = |name: &str| match op.types_of(name) {
         leader if op.inputs.iter().any(|input| input.name == leader) => op.types_of(leader),
         types => types,

@@ -3,6 +3,7 @@
 #[cfg(feature = "runtime")]
 mod check;
 mod list;
+mod manual;
 mod new;
 #[cfg(feature = "runtime")]
 mod report;
