@@ -94,7 +94,8 @@ fn glsl() {
 
 #[test]
 fn misuse() {
-    let plain = "#version 450\nlayout(binding = 0) buffer X { float x[]; };\nlayout(binding = 1) buffer Y { float y[]; };\n\
+    let plain = "#version 450\nlayout(binding = 0) buffer X { float x[]; };\n\
+                 layout(binding = 1) buffer Y { float y[]; };\n\
                  void main() { y[0] = x[0]++; }\n";
     let texts = mistakes(&[
         ("store_y(i, 2.0 * load_x(i));", "store_y(i, 1.0); store_x(i, 1.0);"),
@@ -120,7 +121,8 @@ fn runaways() {
         ("2.0", "{% for k in range(end=10000000000) %}{% endfor %}"),
         (
             "2.0",
-            "{% set r = range(end=9000) %}{% for a in r %}{% for b in r %}{% for c in r %}{% endfor %}{% endfor %}{% endfor %}",
+            "{% set r = range(end=9000) %}{% for a in r %}{% for b in r %}{% for c in r %}\
+             {% endfor %}{% endfor %}{% endfor %}",
         ),
         ("2.0", "{% set r = range(end=9000) %}{{ [[b for b in r] | length for a in r] | length }}"),
         ("2.0", "{% set s = 'a' %}{% for k in range(end=99) %}{% set_global s = s ~ s %}{% endfor %}"),
