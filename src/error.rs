@@ -71,8 +71,9 @@ macro_rules! bail {
 /// Returns an [`error!`] unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $($error:tt)+) => {
-        if !$condition {
-            bail!($($error)+)
+        match $condition {
+            true => {}
+            false => bail!($($error)+),
         }
     };
 }
