@@ -33,12 +33,14 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// The model's inputs whose values the compiler must know to get past this failure.
+    pub(crate) unknown_inputs: Vec<String>,
 }
 
 impl Error {
     /// Makes an error; a SPIR-V hook reports its own failures with one.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), unknown_inputs: Vec::new() }
     }
 
     /// What sort of failure this is.
@@ -52,7 +54,7 @@ impl Error {
 
     /// Says where the failure happened, before what was already said.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        Self::new(self.kind, format!("{place}: {}", self.message))
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 }
 

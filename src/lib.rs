@@ -1,5 +1,7 @@
 //! A template-based kernel generator for Vulkan: GLSL templates in, ONNX models on any GPU out.
 //!
+//! A `Session` opens a model or a module and runs it on named tensors, whatever their shapes. Beneath it:
+//!
 //! A `Compiler` turns a `Model` into a [`Module`] for a [`Target`]. A `Device` loads the module into a `Runner`, which
 //! records its commands once and submits them on each run.
 //!
@@ -44,9 +46,10 @@
 //! | feature | adds | needs |
 //! |---|---|---|
 //! | `compiler` | `Compiler`, `Model`, `compile_shader` | shaderc, and no Vulkan driver |
-//! | `runtime` | `Device`, `Runner` | a Vulkan 1.1 driver, and no shaderc |
+//! | `runtime` | `Session`, `Device`, `Runner`, `runtime::Embedding` | a Vulkan 1.1 driver, and no shaderc |
+//! | `ndarray` | `Tensor::from_array`, `Tensor::to_array` | |
 //!
-//! Both are on by default. [`Module`], [`Tensor`], [`target`] and the [`spirv`] toolkit need neither.
+//! The first two are on by default. [`Module`], [`Tensor`], [`target`] and the [`spirv`] toolkit need neither.
 //!
 //! Every failure is an [`Error`], whose message names its place, its cause and the way out.
 
@@ -85,6 +88,8 @@ mod rewrite;
 pub mod runtime;
 #[cfg(feature = "compiler")]
 mod select;
+#[cfg(feature = "runtime")]
+mod session;
 #[cfg(feature = "compiler")]
 mod shader;
 #[cfg(feature = "compiler")]
@@ -96,8 +101,6 @@ mod tune;
 
 pub use error::{Error, ErrorKind, Result};
 pub use module::{Module, Signature};
-#[cfg(feature = "runtime")]
-pub use runtime::{Device, Runner};
 pub use target::Target;
 pub use tensor::{DType, Element, Tensor, TensorType, npz};
 #[cfg(feature = "compiler")]
@@ -107,4 +110,9 @@ pub use {
     lower::Node,
     select::Tuning,
     shader::Shader,
+};
+#[cfg(feature = "runtime")]
+pub use {
+    runtime::{Device, DeviceTensor, OnDevice, Runner},
+    session::{Dim, PortInfo, Session, SessionOptions},
 };

@@ -123,7 +123,8 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
         ("copy", &[x]) if packs => graph.constant(x),
         ("concat", parts) if packs && ty.shape().len() == 2 => {
             let parts = parts.iter().map(|&part| graph.known(part)).collect::<Result<Vec<_>>>()?;
-            pack::concatenate(&parts, 1, ty).map(Some)
+            let (sources, join) = (parts.iter().map(Tensor::shared_bytes), || pack::concatenate(&parts, 1, ty));
+            graph.memo.try_get(format_args!("join as {ty}"), sources, join).map(Some)
         }
         ("gather", &[data, indices]) if ty.len() <= MAX_LEN => {
             let (&[_, size, inner], access) = (graph.shape(data), graph.access(data)) else { return Ok(None) };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Refusals};
 use crate::{
     ErrorKind, Model, Result, Tensor, TensorType,
-    graph::{Def, Graph},
+    graph::{Def, Graph, Memo},
     ops::Ops,
     template::suggestion,
 };
@@ -21,6 +21,7 @@ pub(crate) struct Bindings {
     pub inputs: Vec<(String, Option<TensorType>)>,
     /// Tensors to compute in place of the model's outputs.
     pub outputs: Vec<String>,
+    pub memo: Memo,
 }
 
 pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Graph> {
@@ -33,6 +34,8 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
     let (calls, read) = model.graph.needed(outputs.iter().map(String::as_str), is_cut);
 
     let mut builder = Builder::new(Graph::default(), ops);
+    bindings.memo.age();
+    builder.graph.memo = bindings.memo.clone();
     builder.budget.foresee_nodes(inlined_nodes(model))?;
     let mut refusals = Refusals::default();
     // Cutting off only the end leaves the inputs as they were, so that the same files feed the part and the whole.
@@ -64,7 +67,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
         let is_missing = is_blocked || built.is_err();
         match built {
             Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.within(call.label())),
-            Err(error) => refusals.add(call.label(), error),
+            Err(error) => refusals.add_error(call.label(), error),
             Ok(()) => {}
         }
         if is_missing {

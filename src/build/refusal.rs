@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt::Display};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Builder;
-use crate::{ErrorKind, Model, Result, graph::model::Call};
+use crate::{Error, ErrorKind, Model, Result, graph::model::Call};
 
 /// The most names in one list. The rest are counted.
 const MOST_NAMED: usize = 100;
@@ -63,11 +63,17 @@ pub(super) struct Refusals<'a> {
     /// The last tensors that can be computed.
     frontier: IndexSet<&'a str>,
     searched_functions: HashSet<&'a str>,
+    unknown_inputs: Vec<String>,
 }
 
 impl<'a> Refusals<'a> {
     pub fn add(&mut self, place: impl Display, cause: impl Display) {
         self.causes.entry(cause.to_string()).or_default().push(place.to_string());
+    }
+
+    pub fn add_error(&mut self, place: impl Display, error: Error) {
+        self.add(place, &error);
+        self.unknown_inputs.extend(error.unknown_inputs);
     }
 
     pub fn suggest_outputs(&mut self, names: impl IntoIterator<Item = &'a str>) {
@@ -101,7 +107,9 @@ impl<'a> Refusals<'a> {
             let flags: Vec<String> = self.frontier.iter().map(|name| format!("--output {name:?}")).collect();
             message += &format!("\nthe part before them compiles with {}", listed(&flags, " "));
         }
-        bail!(Unsupported, "{message}\n`kernsmith op list` shows the ops, and --ops DIR adds more")
+        let mut error = error!(Unsupported, "{message}\n`kernsmith op list` shows the ops, and --ops DIR adds more");
+        error.unknown_inputs = self.unknown_inputs;
+        Err(error)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Compiler, Options, Precision, Result, Target, Tensor, Tuning, files};
+use crate::{Compiler, Options, Precision, Result, Target, Tensor, Tuning, compiler::MAX_FUNCTIONS, files};
 
 #[derive(clap::Args)]
 pub(super) struct OpsArgs {
@@ -57,9 +57,9 @@ impl TuningArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiling a model")]
 pub(super) struct CompileArgs {
-    /// A named dimension's value, or several for a function each. Repeatable
-    #[arg(long = "dim", value_name = "NAME=N[,N..]", value_parser = sizes)]
-    dims: Vec<(String, Vec<usize>)>,
+    /// A named dimension's value, or several for a function each. 1..128 is a range, with both ends. Repeatable
+    #[arg(long = "dim", value_name = "NAME=N[,N..]", value_parser = dimension)]
+    dims: Vec<Dimension>,
     /// An input's whole shape. Repeatable
     #[arg(long = "shape", value_name = "INPUT=N,N..", value_parser = sizes)]
     shapes: Vec<(String, Vec<usize>)>,
@@ -85,11 +85,41 @@ impl CompileArgs {
 
     pub fn untuned_options(&self) -> Result<Options> {
         let mut options = Options::new().precision(self.precision);
-        options = self.dims.iter().fold(options, |options, (name, values)| options.dim(name, values.clone()));
+        options = self.dims.iter().fold(options, |options, dim| options.dim(&dim.name, dim.values.clone()));
+        if self.dims.iter().any(|dim| dim.has_range) {
+            options = options.pushed_sizes();
+        }
         options = self.shapes.iter().fold(options, |options, (name, shape)| options.shape(name, shape.clone()));
         options = self.keep_f32.iter().fold(options, Options::keep_f32);
         self.constants.iter().try_fold(options, |options, (name, path)| Ok(options.constant(name, Tensor::open(path)?)))
     }
+}
+
+#[derive(Clone)]
+struct Dimension {
+    name: String,
+    values: Vec<usize>,
+    /// The many functions of a range share their kernels.
+    has_range: bool,
+}
+
+fn dimension(text: &str) -> Result<Dimension, String> {
+    let (name, list) = text.rsplit_once('=').ok_or("expected a name, `=` and numbers")?;
+    let mut values = Vec::new();
+    for item in list.split(',').filter(|_| !list.is_empty()) {
+        let (first, last) = item.split_once("..").unwrap_or((item, item));
+        let parse =
+            |size: &str| size.trim().parse().map_err(|_| format!("{item:?} is not a size, nor a range like 1..128"));
+        let (first, last): (usize, usize) = (parse(first)?, parse(last)?);
+        match last.checked_sub(first) {
+            None => return Err(format!("the range {item} is empty; its least value comes first")),
+            Some(MAX_FUNCTIONS..) => {
+                return Err(format!("the range {item} is past the limit of {MAX_FUNCTIONS} functions"));
+            }
+            Some(_) => values.extend(first..=last),
+        }
+    }
+    Ok(Dimension { name: name.to_owned(), values, has_range: list.contains("..") })
 }
 
 pub(super) fn sizes(text: &str) -> Result<(String, Vec<usize>), String> {

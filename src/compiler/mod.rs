@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// The most functions in a module.
-const MAX_FUNCTIONS: usize = 4096;
+pub(crate) const MAX_FUNCTIONS: usize = 4096;
 
 /// A target, the ops, and the shaders compiled so far. It can be shared between threads.
 ///
@@ -137,6 +137,7 @@ impl Compiler {
         let count = options.function_count();
         ensure!(count > 0, Invalid, "a dimension is given no value");
         ensure!(count <= MAX_FUNCTIONS, Limit, "the dimensions make {count} functions; the limit is {MAX_FUNCTIONS}");
+        let options = &if count > 1 { options.clone().remembering_weights() } else { options.clone() };
         let (mut store, mut dump) = (Store::default(), Dump::default());
         let stale = Mutex::new(BTreeSet::new());
         let tuned =

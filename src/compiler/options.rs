@@ -126,6 +126,12 @@ impl Options {
         self
     }
 
+    /// Keeps packed weights and their hashes from one lowering to the next, in every clone of the result.
+    pub(crate) fn remembering_weights(mut self) -> Options {
+        self.bindings.memo = self.bindings.memo.or_new();
+        self
+    }
+
     pub(super) fn keeps_f32(&self, label: &Label) -> bool {
         self.keep_f32.iter().any(|pattern| matches(pattern, &label.name) || matches(pattern, &label.op))
     }

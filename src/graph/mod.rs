@@ -7,6 +7,7 @@
 
 mod attr;
 mod bindings;
+mod memo;
 pub(crate) mod model;
 pub(crate) mod pack;
 mod view;
@@ -15,6 +16,7 @@ use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
 
 pub use attr::Attr;
 pub(crate) use attr::{Attrs, attrs};
+pub(crate) use memo::Memo;
 pub(crate) use view::{Axis, View, row_major};
 
 use crate::{DType, Result, Tensor, TensorType, tensor::Scalar};
@@ -96,6 +98,7 @@ pub(crate) struct Graph {
     pub outputs: Vec<(String, ValueId)>,
     /// Each op that took the place of a pattern of nodes, in words.
     pub matches: Vec<String>,
+    pub memo: Memo,
 }
 
 impl Index<ValueId> for Graph {
@@ -179,7 +182,10 @@ impl Graph {
 
     /// The elements of `id`, if it is constant.
     pub fn constant(&self, id: ValueId) -> Result<Option<Tensor>> {
-        self.constant_base(id).map(|base| pack::pack(base, &self.access(id).view, &self[id].ty)).transpose()
+        let Some(base) = self.constant_base(id) else { return Ok(None) };
+        let (view, ty) = (self.access(id).view, &self[id].ty);
+        let pack = || pack::pack(base, &view, ty);
+        self.memo.try_get(format_args!("pack {view:?} as {ty}"), [base.shared_bytes()], pack).map(Some)
     }
 
     /// The elements of `id`, which something needs at generation. Otherwise, names the inputs that it depends on.
@@ -195,13 +201,16 @@ impl Graph {
         }
         let name = &self[id].name;
         let inputs = self.inputs.iter().filter(|input| seen.contains(input));
-        let flags: Vec<String> = inputs.map(|&input| format!("--const {:?}=FILE", self[input].name)).collect();
+        let inputs: Vec<String> = inputs.map(|&input| self[input].name.to_string()).collect();
+        let flags: Vec<String> = inputs.iter().map(|input| format!("--const {input:?}=FILE")).collect();
         ensure!(!flags.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
-        bail!(
+        let mut error = error!(
             Unsupported,
             "{name:?} must be known at generation, and it depends on the model's input; fix that with {}, or cut the graph",
             flags.join(" ")
-        )
+        );
+        error.unknown_inputs = inputs;
+        Err(error)
     }
 
     /// The one constant element that `access` sees everywhere, if so.

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Result,
+    graph::Memo,
     lower::Home,
     module::{ALIGNMENT, Binding, Region, Space},
     shader::{Memory, Number, Slot, Wiring},
@@ -113,7 +114,9 @@ impl Planner<'_> {
         if !wiring.spilled.is_empty() {
             let words = wiring.spilled.iter().map(|name| word(name)).collect::<Result<Vec<u32>>>()?;
             let len = (words.len() as u64 * 4).next_multiple_of(16);
-            let space = Space::Weight(self.store.weight(words.iter().flat_map(|word| word.to_le_bytes()).collect()));
+            let space = Space::Weight(
+                self.store.weight(words.iter().flat_map(|word| word.to_le_bytes()).collect(), &Memo::default()),
+            );
             set.push(Binding {
                 slot: wiring.slots.len() as u32,
                 uniform: true,
@@ -191,7 +194,7 @@ impl Planner<'_> {
             }
             (joined.into(), ranges)
         };
-        let space = Space::Weight(self.store.weight(bytes));
+        let space = Space::Weight(self.store.weight(bytes, &self.graph.memo));
         let parts: Vec<Region> = ranges
             .into_iter()
             .map(|bytes| Region { space, offset: bytes.start, len: bytes.end - bytes.start })

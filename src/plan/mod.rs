@@ -243,7 +243,7 @@ impl Planner<'_> {
     /// Where a value that has memory of its own lies.
     fn place_of(&mut self, value: ValueId) -> Option<Region> {
         let Some(tensor) = self.graph.constant_base(value) else { return self.places.get(&value).copied() };
-        let space = Space::Weight(self.store.weight(tensor.shared_bytes()));
+        let space = Space::Weight(self.store.weight(tensor.shared_bytes(), &self.graph.memo));
         Some(Region { space, offset: 0, len: tensor.bytes().len() as u64 })
     }
 

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use crate::{
     Module,
+    graph::Memo,
     module::{Kernel, Weight},
 };
 
@@ -26,12 +27,12 @@ impl Store {
         })
     }
 
-    pub fn weight(&mut self, bytes: Bytes) -> u32 {
+    pub fn weight(&mut self, bytes: Bytes, memo: &Memo) -> u32 {
         let key = (bytes.as_ptr() as usize, bytes.len());
         if let Some(&(_, index)) = self.seen.get(&key) {
             return index;
         }
-        let weight = Weight::new(bytes.clone());
+        let weight = memo.get(format_args!("hash"), bytes.clone(), || Weight::new(bytes.clone()));
         let index = *self.weights.entry(weight.hash).or_insert_with(|| {
             self.module.weights.push(weight);
             self.module.weights.len() as u32 - 1

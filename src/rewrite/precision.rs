@@ -75,7 +75,10 @@ impl Halver {
         *self.huge.entry(graph.base(id)).or_insert_with(|| {
             let constant = graph.constant_base(id).filter(|tensor| tensor.dtype() == F32);
             let overflows = |value: f32| value.is_finite() && value.abs() > F16_MAX;
-            constant.is_some_and(|tensor| floats(tensor.bytes()).fold(false, |any, value| any | overflows(value)))
+            constant.is_some_and(|tensor| {
+                let scan = || floats(tensor.bytes()).fold(false, |any, value| any | overflows(value));
+                graph.memo.get(format_args!("overflows f16"), tensor.shared_bytes(), scan)
+            })
         })
     }
 
@@ -83,7 +86,12 @@ impl Halver {
         let (access, shape) = (b.access(id), b.shape(id).to_vec());
         let narrowed = match (self.weights.get(&access.base), b.constant_base(id)) {
             (Some(&narrowed), _) => narrowed,
-            (None, Some(tensor)) => b.add_constant(saturated(tensor)?),
+            (None, Some(tensor)) => {
+                let halved = b
+                    .memo
+                    .try_get(format_args!("halve {}", tensor.ty()), [tensor.shared_bytes()], || saturated(tensor))?;
+                b.add_constant(halved)
+            }
             (None, None) => return b.store_as(id, F16),
         };
         self.weights.insert(access.base, narrowed);

@@ -2,15 +2,10 @@
 
 use std::fmt;
 
-use super::{
-    NamedTensor, Outputs,
-    gpu::{Batch, HostBuffers},
-    inputs::{self, Inputs},
-    prepared::{Prepared, Shared},
-};
+use super::{NamedTensor, OnDevice, Outputs, body::Shared, inputs, prepared::Prepared, resident::download};
 use crate::{
     Result, Signature, Tensor,
-    module::{Function, Port, Stages},
+    module::{Function, Port},
 };
 
 /// A function that is ready to run, borrowed from its [`Runner`](super::Runner).
@@ -31,16 +26,15 @@ impl<'a> Call<'a> {
 
     /// The bytes of an input, row-major, in memory that the device reads.
     pub fn input_mut(&mut self, name: &str) -> Result<&mut [u8]> {
-        Ok(self.prepared.resources.buffers.inputs.bytes_mut(position(&self.function.inputs, "input", name)?))
+        Ok(self.prepared.resources.inputs.bytes_mut(position(&self.function.inputs, "input", name)?))
     }
 
     /// Checks every input against the function, and copies them in.
     pub fn set_inputs(&mut self, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<()> {
         let inputs: Vec<_> = inputs.into_iter().collect();
-        let inputs = inputs::by_name(&inputs)?;
-        inputs::check(self.function, &inputs)?;
-        self.copy_in(&inputs);
-        Ok(())
+        let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
+        inputs::check(self.function, &OnDevice::new().types_with(&inputs)?)?;
+        self.copy_in(&inputs)
     }
 
     /// Runs the function, and waits for it to end.
@@ -50,37 +44,35 @@ impl<'a> Call<'a> {
 
     /// The bytes of an output, as the last run left them.
     pub fn output(&self, name: &str) -> Result<&[u8]> {
-        Ok(self.prepared.resources.buffers.results.bytes(position(&self.function.outputs, "output", name)?))
+        Ok(self.prepared.resources.outputs.bytes(position(&self.function.outputs, "output", name)?))
     }
 
     /// Copies out every output of the last run.
     pub fn outputs(&self) -> Result<Outputs> {
-        let results = &self.prepared.resources.buffers.results;
+        self.outputs_where(|_| true)
+    }
+
+    /// Copies out the outputs whose indices are wanted.
+    pub(super) fn outputs_where(&self, wanted: impl Fn(usize) -> bool) -> Result<Outputs> {
+        let results = &self.prepared.resources.outputs;
         let copy = |(index, port): (usize, &Port)| {
             Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), results.bytes(index).to_vec())?))
         };
-        self.function.outputs.iter().enumerate().map(copy).collect()
+        self.function.outputs.iter().enumerate().filter(|&(index, _)| wanted(index)).map(copy).collect()
     }
 
     /// The whole of one of the function's scratch buffers, as the runner's last run left it.
     pub(crate) fn read_scratch(&self, index: usize) -> Result<Vec<u8>> {
         let &len = self.function.scratch.get(index).ok_or_else(|| error!(Invalid, "there is no scratch {index}"))?;
-        let mut copy = HostBuffers::new(&self.shared.context, [len])?;
-        let mut batch = Batch::record(&self.shared.context, |encoder| {
-            encoder.copy((&self.shared.scratch[index], 0), (copy.buffer(0), 0), len);
-            encoder.barrier(Stages { transfer: true, ..Stages::default() }, Stages { host: true, ..Stages::default() });
-            Ok(())
-        })?;
-        batch.run()?;
-        copy.invalidate()?;
-        Ok(copy.bytes(0).to_vec())
+        download(&self.shared.context, &self.shared.scratch[index], len)
     }
 
     /// Takes inputs that are known to fit.
-    pub(super) fn copy_in(&mut self, inputs: &Inputs) {
-        for (index, port) in self.function.inputs.iter().enumerate() {
-            self.prepared.resources.buffers.inputs.bytes_mut(index).copy_from_slice(inputs[port.name.as_str()].bytes());
+    pub(super) fn copy_in(&mut self, inputs: &[(&str, &Tensor)]) -> Result<()> {
+        for (name, tensor) in inputs {
+            self.input_mut(name)?.copy_from_slice(tensor.bytes());
         }
+        Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<Outputs> {
@@ -95,7 +87,7 @@ impl fmt::Debug for Call<'_> {
     }
 }
 
-fn position(ports: &[Port], kind: &str, name: &str) -> Result<usize> {
+pub(super) fn position(ports: &[Port], kind: &str, name: &str) -> Result<usize> {
     ports.iter().position(|port| port.name == name).ok_or_else(|| {
         let names = inputs::quoted(ports.iter().map(|port| port.name.as_str()));
         error!(Invalid, "there is no {kind} {name:?}; the {kind}s are {names}")

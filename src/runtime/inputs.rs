@@ -27,21 +27,29 @@ impl<T: NamedTensor> NamedTensor for &T {
     }
 }
 
-pub(super) type Inputs<'a> = IndexMap<&'a str, &'a Tensor>;
+/// The type of each input that a caller gives.
+pub(crate) type Types<'a> = IndexMap<&'a str, &'a TensorType>;
 
-pub(super) fn by_name(inputs: &[impl NamedTensor]) -> Result<Inputs<'_>> {
-    let mut named = Inputs::with_capacity(inputs.len());
-    for (name, tensor) in inputs.iter().map(NamedTensor::parts) {
-        ensure!(named.insert(name, tensor).is_none(), Invalid, "input {name:?} is given twice");
+pub(super) fn by_name<'a>(inputs: impl Iterator<Item = (&'a str, &'a TensorType)>) -> Result<Types<'a>> {
+    let mut named = Types::new();
+    for (name, ty) in inputs {
+        ensure!(named.insert(name, ty).is_none(), Invalid, "input {name:?} is given twice");
     }
     Ok(named)
 }
 
+pub(super) fn function_named(functions: &[Function], name: &str) -> Result<usize> {
+    functions.iter().position(|found| found.name == name).ok_or_else(|| {
+        let names = quoted(functions.iter().map(|found| found.name.as_str()));
+        error!(Invalid, "there is no function {name:?}; the functions are {names}")
+    })
+}
+
 /// The index of the one function that takes `inputs`.
-pub(super) fn choose(functions: &[Function], inputs: &Inputs) -> Result<usize> {
+pub(super) fn choose(functions: &[Function], inputs: &Types) -> Result<usize> {
     let taking = |same: fn(&TensorType, &TensorType) -> bool| {
         functions.iter().enumerate().filter(move |(_, function)| {
-            let given = |port: &Port| inputs.get(port.name.as_str()).is_some_and(|given| same(given.ty(), &port.ty));
+            let given = |port: &Port| inputs.get(port.name.as_str()).is_some_and(|given| same(given, &port.ty));
             function.inputs.len() == inputs.len() && function.inputs.iter().all(given)
         })
     };
@@ -56,7 +64,7 @@ pub(super) fn choose(functions: &[Function], inputs: &Inputs) -> Result<usize> {
     if near.len() > 1 {
         let near: Vec<_> = near.into_iter().map(|(_, function)| function).collect();
         let given: Vec<_> =
-            near[0].inputs.iter().map(|port| describe(&port.name, inputs[port.name.as_str()].ty())).collect();
+            near[0].inputs.iter().map(|port| describe(&port.name, inputs[port.name.as_str()])).collect();
         let taken: Vec<_> = near[0].inputs.iter().map(|port| describe(&port.name, shapes(&near, port))).collect();
         let (given, taken) = (given.join(", "), taken.join(", "));
         bail!(
@@ -70,7 +78,7 @@ pub(super) fn choose(functions: &[Function], inputs: &Inputs) -> Result<usize> {
     unreachable!("a function that accepts the inputs is among those that fit")
 }
 
-pub(super) fn check(function: &Function, inputs: &Inputs) -> Result<()> {
+pub(super) fn check(function: &Function, inputs: &Types) -> Result<()> {
     let expected = || list(function.inputs.iter().map(|port| describe(&port.name, &port.ty)));
     let known: BTreeSet<_> = function.inputs.iter().map(|port| port.name.as_str()).collect();
     if let Some(name) = inputs.keys().find(|name| !known.contains(*name)) {
@@ -80,7 +88,7 @@ pub(super) fn check(function: &Function, inputs: &Inputs) -> Result<()> {
         let Some(given) = inputs.get(port.name.as_str()) else {
             bail!(Invalid, "input {:?} is missing; the inputs are {}", port.name, expected())
         };
-        check_type(port, given.ty())?;
+        check_type(port, given)?;
     }
     Ok(())
 }
@@ -120,7 +128,7 @@ pub(super) fn quoted<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> Strin
     list(names.map(|name| format!("{name:?}")))
 }
 
-fn list(items: impl ExactSizeIterator<Item = String>) -> String {
+pub(crate) fn list(items: impl ExactSizeIterator<Item = String>) -> String {
     const SHOWN: usize = 16;
     let count = items.len();
     let shown = items.take(SHOWN).collect::<Vec<_>>().join(", ");

@@ -2,6 +2,7 @@
 //!
 //! A [`Device`] is a physical device. It loads a [`Module`](crate::Module) into a [`Runner`], which holds the weights
 //! in device memory and turns each function, on first use, into command buffers that every later run submits again.
+//! An [`Embedding`] loads a module on a device of the caller's own instead.
 //!
 //! ```no_run
 //! use kernsmith::{Device, Module, Tensor};
@@ -12,26 +13,35 @@
 //! # Ok::<(), kernsmith::Error>(())
 //! ```
 
+mod body;
 mod call;
 mod device;
+mod embed;
 mod gpu;
 mod inputs;
 mod prepared;
 pub(crate) mod profile;
+mod resident;
 mod runner;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// The version of ash whose types [`Embedding`] takes.
+pub use ash;
 pub use call::Call;
 #[doc(hidden)]
 pub use device::ValidationLog;
 pub use device::{Device, DeviceOptions};
+pub use embed::{Embedded, Embedding};
 pub use inputs::NamedTensor;
+#[cfg(feature = "compiler")]
+pub(crate) use inputs::{Types, list};
+pub use resident::{DeviceTensor, OnDevice};
 pub use runner::{Outputs, Runner};
 
 /// Every lock here guards a cache or a handle that a panic leaves valid.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

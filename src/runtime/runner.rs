@@ -1,49 +1,39 @@
 //! A module on a device.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use ash::vk;
 use indexmap::IndexMap;
 
 use super::{
-    Call, NamedTensor,
+    Call, NamedTensor, OnDevice,
+    body::Shared,
     gpu::{Batch, Context},
     inputs,
-    prepared::{Prepared, Shared},
+    prepared::{Prepared, Residents},
 };
-use crate::{
-    Module, Result, Signature, Tensor,
-    module::{Command, Function, Program, Space},
-};
+use crate::{Module, Result, Signature, Tensor, module::Program};
 
 /// A function's outputs by name, in the function's order.
 pub type Outputs = IndexMap<String, Tensor>;
 
+/// Each ready function holds a few allocations, and drivers allow as few as 4096 of those.
+const KEPT_FUNCTIONS: usize = 256;
+
 /// A module that is loaded on a device. It stays usable after an error in its inputs or their values.
 pub struct Runner {
-    /// One for each function, made on its first use.
-    prepared: Vec<Option<Prepared>>,
+    /// The functions that are ready, by index, the least recently used first.
+    prepared: Vec<(usize, Prepared)>,
+    /// How many may be ready at once.
+    pub(crate) kept: usize,
     shared: Shared,
     program: Program,
 }
 
 impl Runner {
     pub(super) fn new(context: Arc<Context>, module: &Module, program: &Program) -> Result<Self> {
-        let used: BTreeSet<u32> = program.functions.iter().flat_map(weights_of).collect();
-        let weights: Vec<_> = used.iter().map(|&index| &module.weights[index as usize]).collect();
-        let weights = used.into_iter().zip(context.weights(&weights)?).collect();
-
-        let mut sizes = Vec::new();
-        for function in &program.functions {
-            sizes.resize(sizes.len().max(function.scratch.len()), 0);
-            sizes.iter_mut().zip(&function.scratch).for_each(|(size, &needed)| *size = needed.max(*size));
-        }
-        let scratch = context.device_buffers(sizes)?;
-        Ok(Self {
-            prepared: program.functions.iter().map(|_| None).collect(),
-            shared: Shared { context, kernels: module.kernels.clone(), weights, scratch, poison: None },
-            program: program.clone(),
-        })
+        let shared = Shared::new(context, module, program)?;
+        Ok(Self { prepared: Vec::new(), kept: KEPT_FUNCTIONS, shared, program: program.clone() })
     }
 
     /// The name of the target whose program was chosen for this device.
@@ -71,28 +61,45 @@ impl Runner {
     /// Chooses a function as [`run`](Self::run) does and copies the inputs in, but does not submit it.
     pub fn stage(&mut self, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Call<'_>> {
         let inputs: Vec<_> = inputs.into_iter().collect();
-        let inputs = inputs::by_name(&inputs)?;
-        let mut call = self.prepare_at(inputs::choose(&self.program.functions, &inputs)?)?;
-        call.copy_in(&inputs);
+        let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
+        let mut call =
+            self.prepare_on_host(inputs::choose(&self.program.functions, &OnDevice::new().types_with(&inputs)?)?)?;
+        call.copy_in(&inputs)?;
         Ok(call)
+    }
+
+    /// As [`run`](Self::run), with some inputs and outputs in device memory.
+    pub(crate) fn run_with(&mut self, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Outputs> {
+        let index = inputs::choose(&self.program.functions, &on_device.types_with(inputs)?)?;
+        let residents = on_device.arrange(&self.program.functions[index], &self.shared.context)?;
+        let mut call = self.prepare_at(index, &residents)?;
+        call.copy_in(inputs)?;
+        call.submit()?;
+        call.outputs_where(|output| residents[call.function.inputs.len() + output].is_none())
     }
 
     /// Borrows the function of this name, building its pipelines and recording its commands if this is its first use.
     pub fn prepare(&mut self, function: &str) -> Result<Call<'_>> {
-        let functions = &self.program.functions;
-        let Some(index) = functions.iter().position(|found| found.name == function) else {
-            let names = inputs::quoted(functions.iter().map(|found| found.name.as_str()));
-            bail!(Invalid, "there is no function {function:?}; the functions are {names}")
-        };
-        self.prepare_at(index)
+        self.prepare_on_host(inputs::function_named(&self.program.functions, function)?)
     }
 
-    fn prepare_at(&mut self, index: usize) -> Result<Call<'_>> {
+    fn prepare_on_host(&mut self, index: usize) -> Result<Call<'_>> {
         let function = &self.program.functions[index];
-        let prepared = match &mut self.prepared[index] {
-            Some(prepared) => prepared,
-            empty => empty.insert(Prepared::new(&mut self.shared, function)?),
-        };
+        self.prepare_at(index, &vec![None; function.inputs.len() + function.outputs.len()])
+    }
+
+    fn prepare_at(&mut self, index: usize, residents: &Residents) -> Result<Call<'_>> {
+        let function = &self.program.functions[index];
+        match self.prepared.iter().rposition(|(found, prepared)| *found == index && prepared.suits(residents)) {
+            Some(at) => self.prepared[at..].rotate_left(1),
+            None => {
+                // The new one comes first, so that it finds the pipelines of the one that goes.
+                self.prepared.push((index, Prepared::new(&mut self.shared, function, residents)?));
+                self.prepared.drain(..self.prepared.len().saturating_sub(self.kept));
+            }
+        }
+        let (_, prepared) = self.prepared.last_mut().expect("at least one function is kept");
+        prepared.aim(&self.shared, function, residents)?;
         Ok(Call { function, shared: &mut self.shared, prepared })
     }
 
@@ -111,13 +118,4 @@ impl fmt::Debug for Runner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runner").field("program", &self.program_name()).finish_non_exhaustive()
     }
-}
-
-fn weights_of(function: &Function) -> impl Iterator<Item = u32> {
-    let bound = function.sets.iter().flatten().map(|binding| binding.region.space);
-    let copied = function.setup.iter().chain(&function.commands).filter_map(|command| match command {
-        Command::Copy { from, .. } => Some(from.space),
-        _ => None,
-    });
-    bound.chain(copied).filter_map(|space| if let Space::Weight(index) = space { Some(index) } else { None })
 }

@@ -1,5 +1,7 @@
 //! Tensors on the host, and the files that hold them.
 
+#[cfg(feature = "ndarray")]
+mod array;
 mod dtype;
 mod element;
 mod file;

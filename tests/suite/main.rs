@@ -22,6 +22,8 @@ mod passes;
 mod patterns;
 #[cfg(feature = "runtime")]
 mod running;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod session;
 mod spirv;
 mod target;
 mod tensor_files;

@@ -134,7 +134,7 @@ switches! {
 }
 
 /// Those of `needs` that a logical device must enable, with what they depend on.
-pub(super) fn to_enable(needs: &BTreeSet<Feature>, device: &Target) -> BTreeSet<Feature> {
+pub(in crate::runtime) fn to_enable(needs: &BTreeSet<Feature>, device: &Target) -> BTreeSet<Feature> {
     let mut features: BTreeSet<_> = TABLE.iter().map(|row| row.feature).filter(|found| needs.contains(found)).collect();
     // Once the memory model is on, even a kernel that does not use it needs device scope for plain atomics.
     let chain = [
@@ -170,8 +170,13 @@ impl Physical {
         self.switches().statistics.pipeline_executable_info == vk::TRUE
     }
 
-    /// Makes a logical device with one queue. Robust buffer access stays off.
-    pub fn create_device(&self, features: &BTreeSet<Feature>, statistics: bool) -> Result<ash::Device> {
+    /// Lends `then` the extensions and the chain of switches that enable `features`.
+    pub fn with_switches<T>(
+        &self,
+        features: &BTreeSet<Feature>,
+        statistics: bool,
+        then: impl FnOnce(Vec<&'static CStr>, vk::PhysicalDeviceFeatures2<'_>) -> T,
+    ) -> T {
         let (mut enabled, mut extensions) = (Switches::default(), Vec::new());
         for row in TABLE.iter().filter(|row| features.contains(&row.feature)) {
             extensions.extend(row.extension);
@@ -183,16 +188,19 @@ impl Physical {
 
         let names: BTreeSet<_> =
             extensions.iter().filter(|found| found.core > self.version).map(|found| found.name).collect();
-        let names: Vec<_> = names.into_iter().map(CStr::as_ptr).collect();
+        then(names.into_iter().collect(), enabled.chain(|extension| extensions.contains(&extension)))
+    }
+
+    /// Makes a logical device with one queue. Robust buffer access stays off.
+    pub fn create_device(&self, features: &BTreeSet<Feature>, statistics: bool) -> Result<ash::Device> {
         let queues =
             [vk::DeviceQueueCreateInfo::default().queue_family_index(self.queue_family).queue_priorities(&[1.0])];
-        let mut head = enabled.chain(|extension| extensions.contains(&extension));
-        let info = vk::DeviceCreateInfo::default()
-            .queue_create_infos(&queues)
-            .enabled_extension_names(&names)
-            .push_next(&mut head);
-        // SAFETY: everything that `info` points to outlives the call.
-        unsafe { self.instance.raw.create_device(self.raw, &info, None) }
-            .map_err(|cause| driver_error("open the device", cause))
+        let created = self.with_switches(features, statistics, |names, mut head| {
+            let names: Vec<_> = names.into_iter().map(CStr::as_ptr).collect();
+            let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&names);
+            // SAFETY: everything that `info` points to outlives the call.
+            unsafe { self.instance.raw.create_device(self.raw, &info.push_next(&mut head), None) }
+        });
+        created.map_err(|cause| driver_error("open the device", cause))
     }
 }

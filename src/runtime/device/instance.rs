@@ -18,6 +18,7 @@ pub(in crate::runtime) struct Instance {
     pub raw: ash::Instance,
     /// The messenger points into the log.
     messenger: Option<(vk::DebugUtilsMessengerEXT, ValidationLog)>,
+    is_owned: bool,
 }
 
 impl Instance {
@@ -51,7 +52,7 @@ impl Instance {
             }
             _ => error!(NoDevice, "the Vulkan loader found no working driver ({cause:?}); {INSTALL_DRIVER}"),
         })?;
-        let mut instance = Self { entry, raw, messenger: None };
+        let mut instance = Self { entry, raw, messenger: None, is_owned: true };
         if let Some(log) = log {
             // SAFETY: the extension is enabled, and the log is kept until the messenger is destroyed.
             let messenger = unsafe { instance.debug_utils().create_debug_utils_messenger(&log.messenger(), None) };
@@ -60,6 +61,11 @@ impl Instance {
             instance.messenger = Some((messenger, log));
         }
         Ok(instance)
+    }
+
+    /// An instance that its owner destroys, once this is dropped.
+    pub fn borrowed(entry: &Entry, raw: &ash::Instance) -> Self {
+        Self { entry: entry.clone(), raw: raw.clone(), messenger: None, is_owned: false }
     }
 
     fn debug_utils(&self) -> ext::debug_utils::Instance {
@@ -74,7 +80,9 @@ impl Drop for Instance {
             if let Some((messenger, _)) = self.messenger {
                 self.debug_utils().destroy_debug_utils_messenger(messenger, None);
             }
-            self.raw.destroy_instance(None);
+            if self.is_owned {
+                self.raw.destroy_instance(None);
+            }
         }
     }
 }

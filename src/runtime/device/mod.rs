@@ -16,8 +16,8 @@ use std::{
 use ash::vk;
 
 use self::instance::Instance;
-pub(super) use self::physical::Physical;
 pub use self::validation::ValidationLog;
+pub(super) use self::{features::to_enable, physical::Physical};
 use super::{Runner, gpu::Context, lock};
 use crate::{Module, Result, Target, module::Program, target::Feature};
 
@@ -67,27 +67,23 @@ impl Device {
         Runner::new(self.context(&program.needs.features, false)?, module, program)
     }
 
-    /// The first program that fits.
+    /// Loads a module that has passed its check, where every session's weights and tensors lie.
+    pub(crate) fn load_for_session(&self, module: &Module) -> Result<Runner> {
+        Runner::new(self.full_context()?, module, self.choose(module)?)
+    }
+
     pub(super) fn choose<'a>(&self, module: &'a Module) -> Result<&'a Program> {
-        let mut reasons = String::new();
-        for program in &module.programs {
-            let lacks = self.target().lacks(&program.needs);
-            if lacks.is_empty() {
-                return Ok(program);
-            }
-            reasons += &format!("\n  the program for {:?} needs: {}", program.needs.name, lacks.join("; "));
-        }
-        ensure!(!reasons.is_empty(), Invalid, "the module holds no program");
-        let name = self.0.physical.name();
-        bail!(
-            Unsupported,
-            "{name:?} cannot run this module; generate it with `--target device` or `--target vulkan1.1`{reasons}"
-        )
+        first_that_fits(module, self.target())
+    }
+
+    /// The logical device with every feature, which serves any module.
+    pub(super) fn full_context(&self) -> Result<Arc<Context>> {
+        self.context(&self.target().features, false)
     }
 
     /// A logical device with just `features` enabled, and pipeline statistics if asked.
     pub(super) fn context(&self, features: &BTreeSet<Feature>, statistics: bool) -> Result<Arc<Context>> {
-        let features = features::to_enable(features, self.target());
+        let features = to_enable(features, self.target());
         let mut contexts = lock(&self.0.contexts);
         contexts.retain(|context| !context.is_lost());
         if let Some(found) = contexts.iter().find(|context| context.enables(&features, statistics)) {
@@ -118,6 +114,24 @@ impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Device").field(&self.0.physical.name()).finish()
     }
+}
+
+/// The module's first program that a device with this target can run.
+pub(super) fn first_that_fits<'a>(module: &'a Module, device: &Target) -> Result<&'a Program> {
+    let mut reasons = String::new();
+    for program in &module.programs {
+        let lacks = device.lacks(&program.needs);
+        if lacks.is_empty() {
+            return Ok(program);
+        }
+        reasons += &format!("\n  the program for {:?} needs: {}", program.needs.name, lacks.join("; "));
+    }
+    ensure!(!reasons.is_empty(), Invalid, "the module holds no program");
+    let name = device.device.as_deref().unwrap_or_default();
+    bail!(
+        Unsupported,
+        "{name:?} cannot run this module; generate it with `--target device` or `--target vulkan1.1`{reasons}"
+    )
 }
 
 /// Which loader and which device to open.

@@ -13,6 +13,7 @@ use crate::{
     target::{Feature, Limits, Subgroup, Version},
 };
 
+#[derive(Clone)]
 pub(in crate::runtime) struct Physical {
     pub instance: Arc<Instance>,
     pub raw: vk::PhysicalDevice,
@@ -31,12 +32,34 @@ impl Physical {
     pub(super) fn all(instance: &Arc<Instance>) -> Result<Vec<Self>> {
         // SAFETY: the instance is alive.
         let listed = unsafe { instance.raw.enumerate_physical_devices() }.unwrap_or_default();
-        let usable: Vec<_> = listed.into_iter().filter_map(|raw| Self::new(instance, raw)).collect();
+        let usable: Vec<_> = listed.into_iter().filter_map(|raw| Self::new(instance, raw, API_VERSION)).collect();
         ensure!(!usable.is_empty(), NoDevice, "there is no device with Vulkan 1.1 or later; {INSTALL_DRIVER}");
         Ok(usable)
     }
 
-    fn new(instance: &Arc<Instance>, raw: vk::PhysicalDevice) -> Option<Self> {
+    /// One of the devices of another's instance, which was made for `api_version`.
+    pub fn borrowed(
+        entry: &ash::Entry,
+        instance: &ash::Instance,
+        api_version: u32,
+        raw: vk::PhysicalDevice,
+    ) -> Result<Self> {
+        ensure!(api_version >= vk::API_VERSION_1_1, Unsupported, "create the instance for Vulkan 1.1 or later");
+        let found = Self::new(&Arc::new(Instance::borrowed(entry, instance)), raw, api_version.min(API_VERSION));
+        found.ok_or_else(|| error!(NoDevice, "this device lacks Vulkan 1.1, or cannot compute"))
+    }
+
+    /// The same device, with its commands recorded for another family of queues.
+    pub fn with_queue_family(&self, queue_family: u32) -> Result<Self> {
+        // SAFETY: `raw` is one of this instance's devices.
+        let families = unsafe { self.instance.raw.get_physical_device_queue_family_properties(self.raw) };
+        let family = families.get(queue_family as usize).filter(|it| it.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let family =
+            family.ok_or_else(|| error!(Invalid, "queue family {queue_family} is not one that can compute"))?;
+        Ok(Self { queue_family, timestamp_bits: family.timestamp_valid_bits, ..self.clone() })
+    }
+
+    fn new(instance: &Arc<Instance>, raw: vk::PhysicalDevice, api_version: u32) -> Option<Self> {
         // SAFETY: `raw` is one of this instance's devices.
         let (properties, memory, families, extensions) = unsafe {
             (
@@ -48,7 +71,7 @@ impl Physical {
         };
         let (queue_family, family) =
             (0..).zip(families).find(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE))?;
-        let (version, timestamp_bits) = (properties.api_version.min(API_VERSION), family.timestamp_valid_bits);
+        let (version, timestamp_bits) = (properties.api_version.min(api_version), family.timestamp_valid_bits);
         let instance = instance.clone();
         (version >= vk::API_VERSION_1_1).then_some(Self {
             instance,
@@ -83,7 +106,7 @@ impl Physical {
         self.offers(extension).then(|| self.query())
     }
 
-    pub(super) fn probe(&self) -> Result<Target> {
+    pub fn probe(&self) -> Result<Target> {
         let features = self.features();
         let has = |feature| features.contains(&feature);
         let size = self.query::<vk::PhysicalDeviceSubgroupProperties>().subgroup_size;

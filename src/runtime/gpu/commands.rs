@@ -25,15 +25,7 @@ impl Batch {
         // SAFETY: a fence takes no other object.
         let fence =
             context.create("create a fence", |device| unsafe { device.create_fence(&Default::default(), None) })?;
-        let current = begin(context, *pool)?;
-        let mut encoder = Encoder {
-            context,
-            pool: *pool,
-            current,
-            ended: Vec::new(),
-            bound: Bound::default(),
-            reads_uniforms: false,
-        };
+        let mut encoder = Encoder { pool: Some(*pool), ..Encoder::borrowed(context, begin(context, *pool)?) };
         fill(&mut encoder)?;
         encoder.end()?;
         Ok(Self { buffers: encoder.ended, pool, fence, waiter: Waiter::default() })
@@ -81,7 +73,8 @@ fn begin(context: &Context, pool: vk::CommandPool) -> Result<vk::CommandBuffer> 
 /// Records commands. Ranges, sets and push constants must be ones that the module's checker accepts.
 pub(in crate::runtime) struct Encoder<'a> {
     context: &'a Context,
-    pool: vk::CommandPool,
+    /// `None` where the command buffer is another's.
+    pool: Option<vk::CommandPool>,
     current: vk::CommandBuffer,
     ended: Vec<vk::CommandBuffer>,
     bound: Bound,
@@ -97,7 +90,12 @@ struct Bound {
     push: Vec<u32>,
 }
 
-impl Encoder<'_> {
+impl<'a> Encoder<'a> {
+    /// Adds to a command buffer that is recording, and that its owner ends and submits.
+    pub fn borrowed(context: &'a Context, current: vk::CommandBuffer) -> Self {
+        Self { context, pool: None, current, ended: Vec::new(), bound: Bound::default(), reads_uniforms: false }
+    }
+
     pub fn dispatch(&mut self, pipeline: &Pipeline, set: vk::DescriptorSet, push: &[u32], [x, y, z]: [u32; 3]) {
         const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
         let (device, buffer, bound, layout) = (&self.context.device, self.current, &mut self.bound, *pipeline.layout);
@@ -119,19 +117,27 @@ impl Encoder<'_> {
     }
 
     /// Copies between buffers, each given with its offset.
-    pub fn copy(&mut self, (from, src_offset): (&Buffer, u64), (to, dst_offset): (&Buffer, u64), size: u64) {
+    pub fn copy(&mut self, from: (&Buffer, u64), to: (&Buffer, u64), size: u64) {
+        self.copy_raw((from.0.raw(), from.1), (to.0.raw(), to.1), size);
+    }
+
+    pub fn copy_raw(&mut self, (from, src_offset): (vk::Buffer, u64), (to, dst_offset): (vk::Buffer, u64), size: u64) {
         if size > 0 {
             let region = vk::BufferCopy { src_offset, dst_offset, size };
             // SAFETY: the buffer is recording, and both ranges are in bounds and apart.
-            unsafe { self.context.device.cmd_copy_buffer(self.current, from.raw(), to.raw(), &[region]) };
+            unsafe { self.context.device.cmd_copy_buffer(self.current, from, to, &[region]) };
         }
     }
 
     /// Fills whole words, or with `vk::WHOLE_SIZE` the rest of the buffer.
     pub fn fill(&mut self, buffer: &Buffer, offset: u64, size: u64, word: u32) {
+        self.fill_raw((buffer.raw(), offset), size, word);
+    }
+
+    pub fn fill_raw(&mut self, (buffer, offset): (vk::Buffer, u64), size: u64, word: u32) {
         if size > 0 {
             // SAFETY: the buffer is recording, and the range is in bounds and aligned.
-            unsafe { self.context.device.cmd_fill_buffer(self.current, buffer.raw(), offset, size, word) };
+            unsafe { self.context.device.cmd_fill_buffer(self.current, buffer, offset, size, word) };
         }
     }
 
@@ -146,6 +152,12 @@ impl Encoder<'_> {
         unsafe {
             self.context.device.cmd_pipeline_barrier(self.current, source, destination, flags, &memory, &[], &[])
         };
+    }
+
+    /// Puts all later kernels and transfers after those that came earlier on the queue.
+    pub fn follow_earlier_work(&mut self) {
+        let work = Stages { compute: true, transfer: true, host: false };
+        self.barrier(work, work);
     }
 
     /// Makes every later command wait for every earlier one, with no effect on memory.
@@ -166,10 +178,11 @@ impl Encoder<'_> {
         unsafe { self.context.device.cmd_write_timestamp(self.current, Stage::BOTTOM_OF_PIPE, pool, query) };
     }
 
-    /// Starts the next submit.
+    /// Starts the next submit, where the submits are ours to make.
     pub fn cut(&mut self) -> Result<()> {
+        let Some(pool) = self.pool else { return Ok(()) };
         self.end()?;
-        (self.current, self.bound) = (begin(self.context, self.pool)?, Bound::default());
+        (self.current, self.bound) = (begin(self.context, pool)?, Bound::default());
         Ok(())
     }
 

@@ -23,6 +23,7 @@ pub(in crate::runtime) struct Context {
     pub(super) pipelines: Mutex<HashMap<blake3::Hash, Weak<Pipeline>>>,
     features: BTreeSet<Feature>,
     pub(super) statistics: bool,
+    is_owned: bool,
     lost: AtomicBool,
     /// Lets this many calls through, and fails the next with this result.
     #[cfg(test)]
@@ -34,19 +35,27 @@ impl Context {
         let device = physical.create_device(&features, statistics)?;
         // SAFETY: the device was made with one queue of this family.
         let queue = unsafe { device.get_device_queue(physical.queue_family, 0) };
-        Ok(Self {
+        let mut context = Self::borrowed(physical, device, queue);
+        (context.features, context.statistics, context.is_owned) = (features, statistics, true);
+        Ok(context)
+    }
+
+    /// On a device that its owner destroys, once this is dropped.
+    pub fn borrowed(physical: Arc<Physical>, device: ash::Device, queue: vk::Queue) -> Self {
+        Self {
             allocation_bytes: physical.allocation_bytes(),
             physical,
             device,
             queue: Mutex::new(queue),
             weights: Mutex::default(),
             pipelines: Mutex::default(),
-            features,
-            statistics,
+            features: BTreeSet::new(),
+            statistics: false,
+            is_owned: false,
             lost: AtomicBool::new(false),
             #[cfg(test)]
             planned_failure: Mutex::default(),
-        })
+        }
     }
 
     pub fn enables(&self, features: &BTreeSet<Feature>, statistics: bool) -> bool {
@@ -80,8 +89,10 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: every object on the device keeps its context alive, and no submit returns before its work ends.
-        unsafe { self.device.destroy_device(None) };
+        if self.is_owned {
+            // SAFETY: every object on the device keeps its context alive, and no submit returns before its work ends.
+            unsafe { self.device.destroy_device(None) };
+        }
     }
 }
 

@@ -73,3 +73,21 @@ fn a_module_needs_only_what_its_kernels_use() {
     assert!(!stdout(&folder.run("inspect m.ksm --json").success()).contains("cooperative_matrix"));
     assert_eq!(DEVICE.load(&Module::open(folder.path("m.ksm")).unwrap()).unwrap().program_name(), "nvidia");
 }
+
+#[test]
+fn a_range_is_a_function_for_each_value_over_shared_kernels() {
+    let folder = with_model();
+    folder.run("gen m.json --dim batch=1 --dim seq=33..48,3 --target vulkan1.1").success();
+    let module = Module::open(folder.path("m.ksm")).unwrap();
+    let names: Vec<String> = [3].into_iter().chain(33..=48).map(|seq| format!("seq={seq}")).collect();
+    assert_eq!(Vec::from_iter(module.functions().map(|function| function.name())), names);
+    let kernels = folder.read("m.ksm").windows(4).filter(|word| **word == 0x0723_0203u32.to_le_bytes()).count();
+    assert!((1..=4).contains(&kernels), "{kernels} kernels");
+
+    npz::write(folder.path("x.npz"), [("x", &random(F32, &[1, 49, 1, 1], 1))]).unwrap();
+    assert_fails(folder.run("run m.ksm -i x.npz"), "f32[1,3|33..48,1,1]");
+    for (range, words) in [("9..3", "is empty"), ("1..", "nor a range"), ("0..99999999999", "past the limit")] {
+        let refused = folder.run(&format!("gen m.json --dim batch=1 --dim seq={range}")).code(2);
+        assert!(super::stderr(&refused).contains(words), "{range}");
+    }
+}

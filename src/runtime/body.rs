@@ -1,0 +1,220 @@
+//! All that a function's commands refer to, but for its inputs and outputs: pipelines, descriptor sets and state.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use ash::vk;
+use indexmap::IndexSet;
+
+use super::gpu::{Batch, Buffer, Context, DescriptorSets, Encoder, HostBuffers, Layout, Pipeline};
+use crate::{
+    Module, Result,
+    module::{ALIGNMENT, Command, Dispatch, Function, Kernel, Program, Region, Space, Stages},
+};
+
+/// What the functions of one program share.
+pub(super) struct Shared {
+    pub context: Arc<Context>,
+    pub kernels: Vec<Kernel>,
+    /// By index in the module; only those that the program uses.
+    pub weights: HashMap<u32, Arc<Buffer>>,
+    /// Each is as large as any function needs it, since only one function runs at a time.
+    pub scratch: Vec<Buffer>,
+    /// Fills scratch with a word, before each run.
+    pub poison: Option<Batch>,
+}
+
+impl Shared {
+    pub fn new(context: Arc<Context>, module: &Module, program: &Program) -> Result<Self> {
+        let used: BTreeSet<u32> = program.functions.iter().flat_map(weights_of).collect();
+        let weights: Vec<_> = used.iter().map(|&index| &module.weights[index as usize]).collect();
+        let weights = used.into_iter().zip(context.weights(&weights)?).collect();
+
+        let mut sizes = Vec::new();
+        for function in &program.functions {
+            sizes.resize(sizes.len().max(function.scratch.len()), 0);
+            sizes.iter_mut().zip(&function.scratch).for_each(|(size, &needed)| *size = needed.max(*size));
+        }
+        let scratch = context.device_buffers(sizes)?;
+        Ok(Self { context, kernels: module.kernels.clone(), weights, scratch, poison: None })
+    }
+}
+
+/// Where a function's inputs and outputs lie: a buffer and an offset for each, in the function's order.
+#[derive(Default)]
+pub(super) struct Places {
+    pub inputs: Vec<(vk::Buffer, u64)>,
+    pub outputs: Vec<(vk::Buffer, u64)>,
+}
+
+impl Places {
+    fn may_alias(&self) -> bool {
+        self.outputs.iter().any(|output| self.inputs.iter().any(|input| input.0 == output.0))
+    }
+}
+
+pub(super) struct Body {
+    sets: DescriptorSets,
+    pipelines: Pipelines,
+    state: Vec<Buffer>,
+    status: HostBuffers,
+}
+
+struct Pipelines {
+    /// Each kernel's index and a layout that it is dispatched with, in the order of `built`.
+    keys: IndexSet<(u32, Layout)>,
+    built: Vec<Arc<Pipeline>>,
+}
+
+impl Body {
+    /// Builds the function's pipelines, and runs its setup.
+    pub fn new(shared: &mut Shared, function: &Function) -> Result<Self> {
+        let context = &shared.context;
+        let state = context.device_buffers(function.state.iter().copied())?;
+        let keys: IndexSet<_> = function.dispatches().map(|each| (each.kernel, Layout::of(function, each))).collect();
+        let wanted: Vec<_> = keys.iter().map(|(kernel, layout)| (&shared.kernels[*kernel as usize], layout)).collect();
+        let pipelines = Pipelines { built: context.pipelines(&wanted)?, keys };
+
+        let uses = function.dispatches().map(|dispatch| (dispatch.set, pipelines.get(function, dispatch)));
+        let sets =
+            DescriptorSets::new(context, function.pool, &function.sets, uses, |space| bound(shared, &state, space))?;
+        let mut body = Self { sets, pipelines, state, status: HostBuffers::new(context, [function.status_len()])? };
+
+        if !body.state.is_empty() {
+            let mut zero = Batch::record(context, |encoder| {
+                body.state.iter().for_each(|buffer| encoder.fill(buffer, 0, vk::WHOLE_SIZE, 0));
+                Ok(())
+            })?;
+            zero.run()?;
+        }
+        if !function.setup.is_empty() {
+            let mut setup = Batch::record(context, |encoder| {
+                body.encode_all(encoder, shared, function, &Places::default(), &function.setup)
+            })?;
+            body.run(shared, function, &mut setup)?;
+        }
+        Ok(body)
+    }
+
+    pub fn encode_all(
+        &self,
+        encoder: &mut Encoder,
+        shared: &Shared,
+        function: &Function,
+        places: &Places,
+        commands: &[Command],
+    ) -> Result<()> {
+        encoder.reads_uniforms = function.writes_uniforms();
+        let first_output = if places.may_alias() { first_output(commands)? } else { None };
+        for (index, command) in commands.iter().enumerate() {
+            if Some(index) == first_output {
+                // The plan takes inputs and outputs to lie apart, so it lacks this barrier.
+                let transfer = Stages { transfer: true, ..Stages::default() };
+                encoder.barrier(transfer, transfer);
+            }
+            self.encode(encoder, shared, function, places, command)?;
+        }
+        Ok(())
+    }
+
+    pub fn encode(
+        &self,
+        encoder: &mut Encoder,
+        shared: &Shared,
+        function: &Function,
+        places: &Places,
+        command: &Command,
+    ) -> Result<()> {
+        let locate = |region: Region| {
+            let (buffer, start) = match region.space {
+                Space::Input(index) => places.inputs[index as usize],
+                Space::Output(index) => places.outputs[index as usize],
+                Space::Status => (self.status.buffer(0).raw(), 0),
+                space => (bound(shared, &self.state, space).raw(), 0),
+            };
+            (buffer, start + region.offset)
+        };
+        match *command {
+            Command::Dispatch(ref dispatch) => {
+                let pipeline = self.pipelines.get(function, dispatch);
+                encoder.dispatch(pipeline, self.sets.get(dispatch.set), &dispatch.push, dispatch.groups);
+            }
+            Command::Copy { from, to } => encoder.copy_raw(locate(from), locate(to), from.len),
+            Command::Zero(region) => encoder.fill_raw(locate(region), region.len, 0),
+            Command::Barrier { after, before, .. } => encoder.barrier(after, before),
+            Command::Submit => encoder.cut()?,
+        }
+        Ok(())
+    }
+
+    /// Runs a batch that was recorded over this body, and reports any fault.
+    pub fn run(&mut self, shared: &mut Shared, function: &Function, batch: &mut Batch) -> Result<()> {
+        shared.poison.as_mut().map_or(Ok(()), Batch::run)?;
+        batch.run()?;
+        self.faults(function)
+    }
+
+    /// Fails with what the kernels reported in the last run, which must have ended.
+    pub fn faults(&mut self, function: &Function) -> Result<()> {
+        self.status.invalidate()?;
+        let words = self.status.bytes(0).chunks(ALIGNMENT as usize);
+        let raised = function.faults.iter().zip(words).filter(|(_, word)| word[..4] != [0; 4]);
+        let faults: Vec<String> = raised.map(|(fault, _)| printable(fault)).collect();
+        ensure!(faults.is_empty(), Data, "{}", faults.join("; "));
+        Ok(())
+    }
+}
+
+/// The buffer of a space that kernels can bind.
+fn bound<'a>(shared: &'a Shared, state: &'a [Buffer], space: Space) -> &'a Buffer {
+    match space {
+        Space::Weight(index) => &shared.weights[&index],
+        Space::Scratch(index) => &shared.scratch[index as usize],
+        Space::State(index) => &state[index as usize],
+        Space::Input(_) | Space::Output(_) | Space::Status => unreachable!("the checker lets only copies use these"),
+    }
+}
+
+/// The first command that writes an output, provided that every input has been read by then.
+fn first_output(commands: &[Command]) -> Result<Option<usize>> {
+    let first = commands.iter().position(|command| {
+        matches!(command, Command::Copy { to, .. } | Command::Zero(to) if matches!(to.space, Space::Output(_)))
+    });
+    let reads_input = |command| matches!(command, &Command::Copy { from: Region { space: Space::Input(_), .. }, .. });
+    ensure!(
+        !commands[first.unwrap_or(commands.len())..].iter().any(reads_input),
+        Unsupported,
+        "this function reads an input after it writes an output, so the two cannot share a buffer"
+    );
+    Ok(first)
+}
+
+impl Pipelines {
+    fn get(&self, function: &Function, dispatch: &Dispatch) -> &Pipeline {
+        let index = self.keys.get_index_of(&(dispatch.kernel, Layout::of(function, dispatch)));
+        &self.built[index.expect("every dispatch of the function has a pipeline")]
+    }
+}
+
+impl Function {
+    /// Whether a uniform buffer lies in memory that commands can write.
+    pub(super) fn writes_uniforms(&self) -> bool {
+        self.sets.iter().flatten().any(|binding| binding.uniform && !matches!(binding.region.space, Space::Weight(_)))
+    }
+}
+
+fn weights_of(function: &Function) -> impl Iterator<Item = u32> {
+    let bound = function.sets.iter().flatten().map(|binding| binding.region.space);
+    let copied = function.setup.iter().chain(&function.commands).filter_map(|command| match command {
+        Command::Copy { from, .. } => Some(from.space),
+        _ => None,
+    });
+    bound.chain(copied).filter_map(|space| if let Space::Weight(index) = space { Some(index) } else { None })
+}
+
+/// A fault's text comes from a file, so it must not reach a terminal with control characters in it.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}

@@ -1,0 +1,199 @@
+//! Running a module on a program's own Vulkan device, in its own command buffers.
+
+use std::{collections::BTreeSet, ffi::CStr, fmt, sync::Arc};
+
+use ash::vk;
+
+use super::{
+    body::{Body, Places, Shared},
+    call,
+    device::{Physical, first_that_fits, to_enable},
+    gpu::{Context, Encoder},
+    inputs,
+};
+use crate::{
+    Module, Result, Signature, Target,
+    module::{Port, Program},
+    target::Feature,
+};
+
+/// What some modules need of a logical device that the caller is about to create. See `examples/embed`.
+pub struct Embedding {
+    physical: Physical,
+    target: Target,
+    features: BTreeSet<Feature>,
+}
+
+impl Embedding {
+    /// Describes `physical_device`. `api_version` is the one that `instance` was created with: 1.1 or later.
+    ///
+    /// # Safety
+    /// The device is one of the instance's, and the instance outlives this and every module that it loads.
+    pub unsafe fn new(
+        entry: &ash::Entry,
+        instance: &ash::Instance,
+        api_version: u32,
+        physical_device: vk::PhysicalDevice,
+    ) -> Result<Self> {
+        let physical = Physical::borrowed(entry, instance, api_version, physical_device)?;
+        Ok(Self { target: physical.probe()?, physical, features: BTreeSet::new() })
+    }
+
+    /// All that the device offers, for a program that compiles its modules as it runs.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Adds the needs of the module's first program that the device can run.
+    pub fn require(&mut self, module: &Module) -> Result<()> {
+        self.features.extend(self.program(module)?.1);
+        Ok(())
+    }
+
+    /// The device extensions to enable.
+    pub fn extensions(&self) -> Vec<&'static CStr> {
+        self.physical.with_switches(&self.features, false, |extensions, _| extensions)
+    }
+
+    /// The features to enable, for a program that sets Vulkan's switches itself.
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        self.features.iter().copied()
+    }
+
+    /// Lends `create` a chain with just those features on, to add to and to push onto a `vk::DeviceCreateInfo`.
+    pub fn with_features<T>(&self, create: impl FnOnce(vk::PhysicalDeviceFeatures2<'_>) -> T) -> T {
+        self.physical.with_switches(&self.features, false, |_, features| create(features))
+    }
+
+    /// Uploads the weights of a module that was [required](Self::require), through `queue`.
+    ///
+    /// # Safety
+    /// - `device` was made from the physical device, with these extensions and features, and outlives the result.
+    /// - `queue` is one of its queues, of `queue_family`. No other thread uses it during this call, nor during a
+    ///   function's first [`Embedded::record`].
+    pub unsafe fn load(
+        &self,
+        module: &Module,
+        device: &ash::Device,
+        queue_family: u32,
+        queue: vk::Queue,
+    ) -> Result<Embedded> {
+        module.check()?;
+        let (program, features) = self.program(module)?;
+        let missing: Vec<_> = features.difference(&self.features).map(|feature| feature.name()).collect();
+        ensure!(
+            missing.is_empty(),
+            Invalid,
+            "the module needs {}; `require` it before creating the device",
+            missing.join(", ")
+        );
+        let physical = Arc::new(self.physical.with_queue_family(queue_family)?);
+        let context = Arc::new(Context::borrowed(physical, device.clone(), queue));
+        let bodies = program.functions.iter().map(|_| None).collect();
+        Ok(Embedded { bodies, shared: Shared::new(context, module, program)?, program: program.clone() })
+    }
+
+    fn program<'a>(&self, module: &'a Module) -> Result<(&'a Program, BTreeSet<Feature>)> {
+        let program = first_that_fits(module, &self.target)?;
+        Ok((program, to_enable(&program.needs.features, &self.target)))
+    }
+}
+
+impl fmt::Debug for Embedding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embedding").field("device", &self.physical.name()).field("features", &self.features).finish()
+    }
+}
+
+/// A module on the caller's device. It owns its weights, scratch memory and pipelines, and none of the caller's objects.
+pub struct Embedded {
+    /// One for each function, made on its first use.
+    bodies: Vec<Option<Body>>,
+    shared: Shared,
+    program: Program,
+}
+
+impl Embedded {
+    /// The stage in which inputs are read and outputs written: the second half of the barrier that the caller owes
+    /// before a function, and the first half of the one after it.
+    pub const STAGE: vk::PipelineStageFlags = vk::PipelineStageFlags::TRANSFER;
+    /// How inputs are read.
+    pub const INPUT_ACCESS: vk::AccessFlags = vk::AccessFlags::TRANSFER_READ;
+    /// How outputs are written.
+    pub const OUTPUT_ACCESS: vk::AccessFlags = vk::AccessFlags::TRANSFER_WRITE;
+    /// The usage that an input's buffer must have.
+    pub const INPUT_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::TRANSFER_SRC;
+    /// The usage that an output's buffer must have.
+    pub const OUTPUT_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::TRANSFER_DST;
+
+    /// The functions that can be recorded.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Signature<'_>> {
+        self.program.functions.iter().map(Signature)
+    }
+
+    /// Records one run of `function`, over a range of the caller's buffers for each input and output. An output may
+    /// overlap an input in the same buffer.
+    ///
+    /// A function's first use builds its pipelines, and submits and waits for any work on its constants. Recording
+    /// changes the bound compute pipeline, descriptor set 0 and the push constants.
+    ///
+    /// # Safety
+    /// - `commands` is recording, outside a render pass. All runs of this module go to one queue of the family that it
+    ///   was loaded with, since they share scratch memory, and end before it is dropped.
+    /// - Each range lies in a live buffer with [`INPUT_USAGE`](Self::INPUT_USAGE) or
+    ///   [`OUTPUT_USAGE`](Self::OUTPUT_USAGE), and no two outputs overlap. Each boolean is the byte 0 or 1.
+    /// - The caller's barriers order its own use of those ranges against [`STAGE`](Self::STAGE).
+    pub unsafe fn record(
+        &mut self,
+        commands: vk::CommandBuffer,
+        function: &str,
+        inputs: &[(&str, vk::DescriptorBufferInfo)],
+        outputs: &[(&str, vk::DescriptorBufferInfo)],
+    ) -> Result<()> {
+        let index = inputs::function_named(&self.program.functions, function)?;
+        let function = &self.program.functions[index];
+        let places = Places {
+            inputs: arrange(&function.inputs, "input", inputs)?,
+            outputs: arrange(&function.outputs, "output", outputs)?,
+        };
+        let body = match &mut self.bodies[index] {
+            Some(body) => body,
+            empty => empty.insert(Body::new(&mut self.shared, function)?),
+        };
+        let mut encoder = Encoder::borrowed(&self.shared.context, commands);
+        encoder.follow_earlier_work();
+        body.encode_all(&mut encoder, &self.shared, function, &places, &function.commands)
+    }
+
+    /// Fails if a kernel reported a fault, such as an index out of range, in the last run of `function`.
+    ///
+    /// # Safety
+    /// The caller has waited for every submitted run of that function to end.
+    pub unsafe fn check(&mut self, function: &str) -> Result<()> {
+        let index = inputs::function_named(&self.program.functions, function)?;
+        self.bodies[index].as_mut().map_or(Ok(()), |body| body.faults(&self.program.functions[index]))
+    }
+}
+
+impl fmt::Debug for Embedded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embedded").field("program", &self.program.needs.name).finish_non_exhaustive()
+    }
+}
+
+/// The given ranges, in the order of `ports`.
+fn arrange(ports: &[Port], kind: &str, given: &[(&str, vk::DescriptorBufferInfo)]) -> Result<Vec<(vk::Buffer, u64)>> {
+    let mut places = vec![None; ports.len()];
+    for &(name, vk::DescriptorBufferInfo { buffer, offset, range }) in given {
+        let index = call::position(ports, kind, name)?;
+        let (ty, bytes) = (&ports[index].ty, ports[index].ty.byte_len() as u64);
+        ensure!(
+            range >= bytes,
+            Invalid,
+            "{kind} {name:?} is {ty}, which takes {bytes} bytes, but its range has {range}"
+        );
+        ensure!(places[index].replace((buffer, offset)).is_none(), Invalid, "{kind} {name:?} is given twice");
+    }
+    let missing = |port: &Port| error!(Invalid, "{kind} {:?}, of type {}, has no buffer", port.name, port.ty);
+    ports.iter().zip(places).map(|(port, place)| place.ok_or_else(|| missing(port))).collect()
+}

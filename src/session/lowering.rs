@@ -1,0 +1,121 @@
+//! A model, lowered for each shape that it meets, with the most recent shapes kept ready.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex},
+};
+
+use crate::{
+    Compiler, Device, Model, Options, Result, Runner, Tensor, TensorType,
+    runtime::{OnDevice, Outputs, Types, lock},
+};
+
+/// The most scratch, state, input and output memory that the shapes before the latest may hold.
+const CACHED_BYTES: u64 = 1 << 30;
+/// The most elements of an input whose values may decide shapes. Anything larger is data, and would never repeat.
+const MAX_DECIDING_LEN: usize = 64;
+
+pub(super) struct Lowering {
+    device: Device,
+    compiler: Compiler,
+    model: Model,
+    options: Options,
+    cached_shapes: usize,
+    /// The inputs whose values have turned out to decide shapes, as the second input of Reshape does.
+    deciding: Mutex<BTreeSet<String>>,
+    /// The least recently used first.
+    cache: Mutex<Vec<Arc<Lowered>>>,
+}
+
+/// All that one lowering depends on.
+#[derive(PartialEq)]
+struct Key {
+    types: BTreeMap<String, TensorType>,
+    values: BTreeMap<String, Tensor>,
+}
+
+struct Lowered {
+    key: Key,
+    bytes: u64,
+    runner: Mutex<Runner>,
+}
+
+impl Lowering {
+    pub fn new(device: Device, compiler: Compiler, model: Model, options: Options, cached_shapes: usize) -> Self {
+        let (deciding, cache) = Default::default();
+        Self { device, compiler, model, options: options.remembering_weights(), cached_shapes, deciding, cache }
+    }
+
+    /// Lowers for these types ahead of a run, unless that takes the inputs' values too.
+    pub fn warm(&self, types: &Types) -> Result<()> {
+        match self.lowered(self.key(types, &[])) {
+            Err(error) if error.unknown_inputs.is_empty() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn run(&self, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Outputs> {
+        let types = on_device.types_with(inputs)?;
+        let may_decide =
+            |name: &String| inputs.iter().any(|(given, tensor)| given == name && tensor.ty().len() <= MAX_DECIDING_LEN);
+        // Each failure names inputs that were not fixed, and that are fixed in the next turn.
+        let lowered = loop {
+            match self.lowered(self.key(&types, inputs)) {
+                Err(error) if !error.unknown_inputs.is_empty() && error.unknown_inputs.iter().all(may_decide) => {
+                    lock(&self.deciding).extend(error.unknown_inputs);
+                }
+                done => break done?,
+            }
+        };
+        let taken: Vec<_> =
+            inputs.iter().copied().filter(|(name, _)| !lowered.key.values.contains_key(*name)).collect();
+        lock(&lowered.runner).run_with(&taken, on_device)
+    }
+
+    fn key(&self, types: &Types, inputs: &[(&str, &Tensor)]) -> Key {
+        let deciding = lock(&self.deciding);
+        let values = inputs.iter().filter(|(name, _)| deciding.contains(*name));
+        Key {
+            types: types.iter().map(|(&name, &ty)| (name.to_owned(), ty.clone())).collect(),
+            values: values.map(|&(name, tensor)| (name.to_owned(), tensor.clone())).collect(),
+        }
+    }
+
+    fn lowered(&self, key: Key) -> Result<Arc<Lowered>> {
+        if let Some(found) = touch(&mut lock(&self.cache), &key) {
+            return Ok(found);
+        }
+        // No lock is held meanwhile. A thread of rayon's that waits for the compiler takes up other work, which might
+        // be a run of this session. So two threads may lower one shape, and the second's is dropped.
+        let made = Arc::new(self.lower(key)?);
+        let mut cache = lock(&self.cache);
+        if let Some(found) = touch(&mut cache, &made.key) {
+            return Ok(found);
+        }
+        while cache.len() >= self.cached_shapes || cache.iter().map(|each| each.bytes).sum::<u64>() > CACHED_BYTES {
+            cache.remove(0);
+        }
+        cache.push(made.clone());
+        Ok(made)
+    }
+
+    fn lower(&self, key: Key) -> Result<Lowered> {
+        let options = key.types.iter().fold(self.options.clone(), |options, (name, ty)| match key.values.get(name) {
+            Some(value) => options.constant(name, value.clone()),
+            None => options.shape(name, ty.shape()),
+        });
+        let module = self.compiler.compile(&self.model, &options)?.into_module();
+        let bytes = module.functions().map(|signature| signature.0).map(|function| {
+            let ports = function.inputs.iter().chain(&function.outputs).map(|port| port.ty.byte_len() as u64);
+            function.scratch.iter().chain(&function.state).copied().chain(ports).sum::<u64>()
+        });
+        Ok(Lowered { key, bytes: bytes.sum(), runner: Mutex::new(self.device.load_for_session(&module)?) })
+    }
+}
+
+/// Finds an entry, and makes it the most recent.
+fn touch(cache: &mut [Arc<Lowered>], key: &Key) -> Option<Arc<Lowered>> {
+    let at = cache.iter().position(|each| each.key == *key)?;
+    cache[at..].rotate_left(1);
+    cache.last().cloned()
+}

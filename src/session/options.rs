@@ -1,0 +1,127 @@
+//! Opening a session.
+
+#[cfg(feature = "compiler")]
+use std::path::PathBuf;
+use std::{path::Path, sync::Mutex};
+
+use bytes::Bytes;
+
+use super::{Session, Source, ports};
+#[cfg(feature = "compiler")]
+use crate::{Compiler, Model, Options};
+use crate::{Device, Module, Result, files};
+
+/// How to open a [`Session`].
+///
+/// ```no_run
+/// # #[cfg(feature = "compiler")] {
+/// use kernsmith::{Device, Options, Precision, Session};
+///
+/// let session = Session::options()
+///     .device(Device::select("nvidia")?)
+///     .compile(Options::new().precision(Precision::F16))
+///     .open("model.onnx")?;
+/// # }
+/// # Ok::<(), kernsmith::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SessionOptions {
+    device: Option<Device>,
+    cached_shapes: usize,
+    #[cfg(feature = "compiler")]
+    compile: Option<Options>,
+    #[cfg(feature = "compiler")]
+    ops: Vec<PathBuf>,
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self {
+            device: None,
+            cached_shapes: 64,
+            #[cfg(feature = "compiler")]
+            compile: None,
+            #[cfg(feature = "compiler")]
+            ops: Vec::new(),
+        }
+    }
+}
+
+impl SessionOptions {
+    /// Runs on this device. Sessions on clones of one [`Device`] share weights, pipelines and device tensors.
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// Keeps at most this many shapes ready, in place of 64. The latest is always kept.
+    pub fn cached_shapes(self, count: usize) -> Self {
+        Self { cached_shapes: count.max(1), ..self }
+    }
+
+    /// Compiles a model with these options. A dimension may be given one value, which fixes it.
+    #[cfg(feature = "compiler")]
+    pub fn compile(self, options: Options) -> Self {
+        Self { compile: Some(options), ..self }
+    }
+
+    /// Compiles a model with the ops in this folder too, as [`Compiler::with_ops`] does.
+    #[cfg(feature = "compiler")]
+    pub fn ops(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.ops.push(folder.into());
+        self
+    }
+
+    /// As [`Session::open`].
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Session> {
+        let path = path.as_ref();
+        let bytes = files::read(path)?;
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(&bytes) {
+            return self.with_model(Model::from_file_bytes(bytes, path)?);
+        }
+        self.with_module(&Module::from_bytes(bytes).map_err(|error| error.within(path.display()))?)
+    }
+
+    /// As [`Session::from_bytes`].
+    pub fn open_bytes(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Session> {
+        let bytes = Bytes::from_owner(bytes);
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(&bytes) {
+            return self.with_model(Model::from_bytes(bytes)?);
+        }
+        self.with_module(&Module::from_bytes(bytes)?)
+    }
+
+    fn with_module(&self, module: &Module) -> Result<Session> {
+        #[cfg(feature = "compiler")]
+        ensure!(
+            self.compile.is_none() && self.ops.is_empty(),
+            Invalid,
+            "a module is already compiled, so it takes no precision, ops or other options for compiling"
+        );
+        let device = self.opened_device()?;
+        let mut runner = device.load_for_session(module)?;
+        runner.kept = self.cached_shapes;
+        let (inputs, outputs) = ports::of_module(module);
+        Ok(Session { device, inputs, outputs, source: Source::Module(Box::new(Mutex::new(runner))) })
+    }
+
+    #[cfg(feature = "compiler")]
+    fn with_model(&self, model: Model) -> Result<Session> {
+        let (device, options) = (self.opened_device()?, self.compile.clone().unwrap_or_default());
+        let compiler = self.ops.iter().try_fold(Compiler::new(device.target().clone())?, Compiler::with_ops)?;
+        let (inputs, outputs) = ports::of_model(&model, &options)?;
+        let fixed: Option<Vec<_>> = inputs.iter().map(ports::PortInfo::fixed_type).collect();
+        let options = if fixed.is_some() { options } else { options.pushed_sizes() };
+        let lowering = super::lowering::Lowering::new(device.clone(), compiler, model, options, self.cached_shapes);
+        if let Some(types) = &fixed {
+            lowering.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
+        }
+        Ok(Session { device, inputs, outputs, source: Source::Model(Box::new(lowering)) })
+    }
+
+    fn opened_device(&self) -> Result<Device> {
+        self.device.clone().map_or_else(Device::open, Ok)
+    }
+}
