@@ -62,6 +62,7 @@ impl<'a> Call<'a> {
     }
 
     /// The whole of one of the function's scratch buffers, as the runner's last run left it.
+    #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "it serves `op check`"))]
     pub(crate) fn read_scratch(&self, index: usize) -> Result<Vec<u8>> {
         let &len = self.function.scratch.get(index).ok_or_else(|| error!(Invalid, "there is no scratch {index}"))?;
         download(&self.shared.context, &self.shared.scratch[index], len)

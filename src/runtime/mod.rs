@@ -20,6 +20,7 @@ mod embed;
 mod gpu;
 mod inputs;
 mod prepared;
+#[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "`op check` and `tune` use part of it"))]
 pub(crate) mod profile;
 mod resident;
 mod runner;

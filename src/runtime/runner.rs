@@ -104,6 +104,7 @@ impl Runner {
     }
 
     /// From now on fills all scratch memory with `word` before each run, so that a read of stale bytes shows.
+    #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "it serves `op check`"))]
     pub(crate) fn poison_scratch(&mut self, word: u32) -> Result<()> {
         let Shared { context, scratch, poison, .. } = &mut self.shared;
         *poison = Some(Batch::record(context, |encoder| {
