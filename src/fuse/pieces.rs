@@ -28,7 +28,11 @@ pub(super) fn cut(
     limits: &Limits,
 ) -> Result<Option<Vec<Fused>>> {
     let (Some(mut pending), [store]) = (as_copies(graph, fused), &fused.stores[..]) else { return Ok(None) };
-    let (result, dtype) = (store.value, graph.dtype(store.value));
+    let (result, dtype) = (graph.access(store.value), graph.dtype(store.value));
+    for piece in &mut pending {
+        let Some(to) = piece.to.through(&result.view) else { return Ok(None) };
+        piece.to = to;
+    }
     let mut pieces = Vec::new();
     while let Some(piece) = pending.pop() {
         let reads = piece.load.reads().map(|read| (&read.view, graph.dtype(read.base)));
@@ -44,9 +48,10 @@ pub(super) fn cut(
         }
     }
     let dispatch = |Piece { load, to }: Piece| {
-        let (name, len) = (graph[result].name.clone(), to.len());
+        let (name, len) = (graph[result.base].name.clone(), to.len());
         let from = graph.add_value(name.clone(), TensorType::new(load.dtype(), [len])?, Def::Scratch);
-        let to = graph.add_value(name, TensorType::new(dtype, [len])?, Def::View(Access { base: result, view: to }));
+        let to =
+            graph.add_value(name, TensorType::new(dtype, [len])?, Def::View(Access { base: result.base, view: to }));
         let mut piece = copy(graph, selector, &fused.step.label, load, [from, to])?;
         piece.step.is_alone = false;
         Ok(piece)
