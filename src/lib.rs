@@ -53,6 +53,11 @@
 //!
 //! Every failure is an [`Error`], whose message names its place, its cause and the way out.
 
+#![cfg_attr(
+    not(all(feature = "compiler", feature = "runtime")),
+    allow(dead_code, reason = "some items serve only the two together, and that build finds what is dead")
+)]
+
 #[macro_use]
 mod error;
 #[doc(hidden)]
