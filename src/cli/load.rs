@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[cfg(feature = "compiler")]
-use crate::{Model, Options};
+use crate::{Compiler, Model, Options};
 
 #[derive(clap::Args)]
 pub(super) struct LoadArgs {
@@ -68,6 +68,13 @@ impl LoadArgs {
     /// As [`LoadArgs::load`], with these tensors in place of the model's outputs.
     pub fn load_part(&self, model: &Model, outputs: &[&str]) -> Result<Loaded> {
         self.load_with(|device, inputs| self.compiled(model, outputs, device, inputs))
+    }
+
+    /// What a command needs to compile and run the model in a way of its own.
+    pub fn parts(&self) -> Result<(Device, Compiler, Options, Tensors)> {
+        let (inputs, device) = (tensors::read(&self.inputs)?, self.device.open()?);
+        let compiler = self.compile.ops.compiler(device.target().clone())?;
+        Ok((device, compiler, self.compile.options()?, inputs))
     }
 
     fn compiled(&self, model: &Model, outputs: &[&str], device: &Device, inputs: &Tensors) -> Result<Module> {

@@ -21,7 +21,7 @@ use bind::Bound;
 pub(crate) use store::Store;
 
 use crate::{
-    Result, Target,
+    Result, Target, TensorType,
     graph::{Graph, Label, ValueId},
     module::{ALIGNMENT, Binding, Command, Dispatch, Function, Kernel, Port, Region, Space},
     shader::{Binary, Wiring},
@@ -74,6 +74,16 @@ pub(crate) struct Plan {
     pub places: BTreeMap<ValueId, Region>,
     /// The most bytes that are live in any barrier interval of a run: no placing could take less scratch.
     pub most_live: u64,
+    /// What each dispatch writes, in the order of the commands.
+    pub written: Vec<Written>,
+}
+
+pub(crate) struct Written {
+    pub name: Arc<str>,
+    pub ty: TensorType,
+    pub region: Region,
+    /// The model's nodes that the dispatch computes.
+    pub nodes: Vec<Label>,
 }
 
 struct Planner<'a> {
@@ -122,7 +132,14 @@ pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layou
         |uniform: bool| function.sets.iter().flatten().filter(|binding| binding.uniform == uniform).count() as u32;
     (function.pool.storage_buffers, function.pool.uniform_buffers) = (bindings(false), bindings(true));
     function.pool.sets = function.sets.len() as u32;
-    Ok(Plan { function, order, places, most_live })
+    let mut written = Vec::new();
+    for task in order.iter().map(|&number| &tasks[number]) {
+        for (value, _) in task.values().filter(|(_, is_written)| *is_written) {
+            let (name, ty) = (graph[value].name.clone(), graph[value].ty.clone());
+            written.push(Written { name, ty, region: places[&value], nodes: task.nodes.clone() });
+        }
+    }
+    Ok(Plan { function, order, places, most_live, written })
 }
 
 impl Planner<'_> {

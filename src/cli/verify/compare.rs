@@ -51,8 +51,13 @@ impl Tolerance {
     /// Unless a tolerance is given, judges the whole: inside a model, elements near zero carry others' rounding.
     #[cfg(feature = "compiler")]
     pub fn or_by_norm(&self, dtype: DType) -> Tolerance {
+        self.or_norm(defaults(dtype).0)
+    }
+
+    #[cfg(feature = "compiler")]
+    pub fn or_norm(&self, norm: f64) -> Tolerance {
         let is_given = self.rtol.or(self.atol).or(self.norm).is_some();
-        if is_given { self.clone() } else { Tolerance { norm: Some(defaults(dtype).0), ..Tolerance::default() } }
+        if is_given { self.clone() } else { Tolerance { norm: Some(norm), ..Tolerance::default() } }
     }
 
     /// Takes two tensors of one type and shape.

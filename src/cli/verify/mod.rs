@@ -2,6 +2,8 @@
 
 mod compare;
 #[cfg(feature = "compiler")]
+mod halves;
+#[cfg(feature = "compiler")]
 mod trace;
 
 use self::compare::Tolerance;
@@ -13,16 +15,20 @@ use crate::{Result, Tensor, runtime::Outputs};
 #[command(after_help = "Examples:
   kernsmith verify model.ksm -i inputs.npz --expect expected.npz
   kernsmith verify model.onnx -i x=input_0.pb --expect y=output_0.pb --norm 1e-3
-  kernsmith verify model.onnx -i inputs.npz --trace references.npz")]
+  kernsmith verify model.onnx -i inputs.npz --trace references.npz
+  kernsmith verify model.onnx -i inputs.npz --against-f32")]
 pub(super) struct Args {
     #[command(flatten)]
     load: LoadArgs,
     /// The expected outputs, given as inputs are. Repeatable
-    #[arg(long, required_unless_present = "trace", value_name = tensors::VALUE_NAME)]
+    #[arg(long, required_unless_present_any = ["trace", "against_f32"], value_name = tensors::VALUE_NAME)]
     expect: Vec<String>,
     /// References for a model's inner tensors: names the first node that differs [default: those of --expect]
     #[arg(long, value_name = "FILE.npz", hide = cfg!(not(feature = "compiler")))]
     trace: Option<Option<String>>,
+    /// Compares a model in f16 with itself in f32, and names the first tensor that overflows
+    #[arg(long, conflicts_with_all = ["expect", "trace", "function"], hide = cfg!(not(feature = "compiler")))]
+    against_f32: bool,
     #[command(flatten)]
     tolerance: Tolerance,
 }
@@ -30,6 +36,7 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         match &self.trace {
+            None if self.against_f32 => self.against_f32(),
             None => self.verify(),
             Some(None) => self.trace(&self.expect),
             Some(Some(file)) if self.expect.is_empty() => self.trace(std::slice::from_ref(file)),
@@ -43,6 +50,13 @@ impl Args {
         return trace::trace(&self.load, &tensors::read(files)?, &self.tolerance);
         #[cfg(not(feature = "compiler"))]
         bail!(Unsupported, "--trace compiles the model, and this build has no compiler");
+    }
+
+    fn against_f32(&self) -> Result<()> {
+        #[cfg(feature = "compiler")]
+        return halves::against_f32(&self.load, &self.tolerance);
+        #[cfg(not(feature = "compiler"))]
+        bail!(Unsupported, "--against-f32 compiles the model, and this build has no compiler");
     }
 
     fn verify(&self) -> Result<()> {

@@ -6,6 +6,7 @@ mod dumps;
 mod faults;
 #[cfg(target_os = "linux")]
 mod limits;
+mod overflow;
 mod several;
 
 use std::{fs, path::PathBuf};
