@@ -26,11 +26,6 @@ pub(crate) struct DispatchTime {
 }
 
 impl Call<'_> {
-    /// The device's time for each of `runs` whole runs on the present inputs, with copies and barriers as recorded.
-    pub(crate) fn gpu_times(&mut self, runs: usize) -> Result<Vec<Duration>> {
-        Ok(self.timestamps(runs, &self.function.commands, false, None)?.iter().map(|run| run[run.len() - 1]).collect())
-    }
-
     /// The device's time for the dispatches alone, on what the last run left in memory, with its caches emptied
     /// first: in a model, a layer's weights are seldom still there from the run before.
     #[cfg(feature = "compiler")]
@@ -63,7 +58,7 @@ impl Call<'_> {
     /// Times each dispatch on the present inputs, as the median of `runs` runs.
     ///
     /// Every dispatch runs alone, and its time leaves out the barriers around it. Dispatches that share a barrier
-    /// interval overlap in a real run, so these times can sum to more than [`gpu_times`](Self::gpu_times) gives.
+    /// interval overlap in a real run, so these times can sum to more than it takes.
     pub(crate) fn profile(&mut self, runs: usize) -> Result<Vec<DispatchTime>> {
         let runs = self.timestamps(runs.max(1), &self.function.commands, true, None)?;
         let median = |time: &dyn Fn(&Vec<Duration>) -> Duration| {

@@ -194,7 +194,6 @@ fn a_profile_finds_the_long_dispatch_even_beside_a_short_one() {
             times.iter().map(|time| format!("{} {}", time.dispatch.nodes[0], time.kernel_name)).collect();
         assert_eq!(names, ["node0 add", "node1 add", "node2 add"]);
         assert!(times[0].duration > times[1].duration && times[0].start < times[1].start, "{times:?}");
-        assert_eq!(call.gpu_times(3).unwrap().iter().filter(|&&time| time > Duration::ZERO).count(), 3);
         assert_eq!(call.outputs().unwrap()["y"], integers((0..64).map(|i| 21 * i)));
 
         let statistics = device.statistics(&module, ADD).unwrap();
