@@ -166,6 +166,10 @@ impl Physical {
                 features.insert(feature);
             }
         }
+        // Mesa 26.2's lavapipe crashes while it compiles kernels that use these, once it has over 8 lanes.
+        if self.driver().starts_with("llvmpipe") && subgroups.subgroup_size > 8 {
+            features.retain(|it| !matches!(it, Feature::Int64 | Feature::Int64Atomics | Feature::CooperativeMatrix));
+        }
         // Part of Vulkan 1.1.
         features.insert(Feature::DedicatedAllocation);
         features
