@@ -8,21 +8,24 @@ shared {{ x.glsl4 }} tile[4][RUNS][RUNS + 1u];
 
 uint matrix;
 
-// A block, by its columns. Past an edge its elements repeat others, and are never stored.
-void load_block(uint row, uint col, out {{ x.glsl4 }} columns[4]) {
+// A block in each of DEEP tiles down, by its columns. Past an edge its elements repeat others, and are never stored.
+{{ x.glsl4 }} columns[DEEP][4];
+
+void load_blocks(uint row, uint col) {
     uvec4 starts = matrix + min(col + uvec4(0u, 1u, 2u, 3u), COLS - 1u);
 {% set terms = generated.inputs[0].terms %}
 {% set is_aligned = ROWS.multiple_of >= 4 and [stride for stride in x.strides if stride % 4 != 0] == [1] %}
 {% if is_aligned and terms | length == 1 and terms[0].read %}
     if (x_OFFSET % 4u == 0u) {
-        starts += min(row, ROWS - 4u) * COLS;
-        [[unroll]] for (uint k = 0u; k < 4u; k++) columns[k] = read4_x(ks_x_locate(starts[k]));
+        [[unroll]] for (uint k = 0u; k < 4u * DEEP; k++) {
+            columns[k / 4u][k % 4u] = read4_x(ks_x_locate(starts[k % 4u]) + min(row + k / 4u * TILE, ROWS - 4u));
+        }
         return;
     }
 {% endif %}
-    [[unroll]] for (uint k = 0u; k < 4u; k++) {
-        uvec4 lanes = starts[k] + min(row + uvec4(0u, 1u, 2u, 3u), ROWS - 1u) * COLS;
-        columns[k] = {{ x.glsl4 }}(load_x(lanes.x), load_x(lanes.y), load_x(lanes.z), load_x(lanes.w));
+    [[unroll]] for (uint k = 0u; k < 4u * DEEP; k++) {
+        uvec4 lanes = starts[k % 4u] + min(row + k / 4u * TILE + uvec4(0u, 1u, 2u, 3u), ROWS - 1u) * COLS;
+        columns[k / 4u][k % 4u] = {{ x.glsl4 }}(load_x(lanes.x), load_x(lanes.y), load_x(lanes.z), load_x(lanes.w));
     }
 }
 
@@ -38,16 +41,25 @@ void store_across(uint row, uint col, {{ x.glsl4 }} run) {
 }
 
 void main() {
-    uvec2 tiles = ks_ceil_div(uvec2(COLS, ROWS), TILE);
-    matrix = GROUP_INDEX / (tiles.x * tiles.y) * ROWS * COLS;
-    uint top = GROUP_INDEX / tiles.x % tiles.y * TILE, left = GROUP_INDEX % tiles.x * TILE;
+    // Tiles that run together form a block rather than a line, so that both sides use the rows of memory that are open.
+    const uint BAND = 16u / DEEP;
+    uvec2 tiles = ks_ceil_div(uvec2(COLS, ROWS), uvec2(TILE, DEEP * TILE));
+    uint place = GROUP_INDEX % (tiles.x * tiles.y), band = place / (BAND * tiles.x) * BAND;
+    uint height = min(BAND, tiles.y - band), in_band = place % (BAND * tiles.x);
+    uint top = (band + in_band % height) * DEEP * TILE, left = in_band / height * TILE;
     uint near = gl_LocalInvocationIndex % RUNS, far = gl_LocalInvocationIndex / RUNS;
+    matrix = GROUP_INDEX / (tiles.x * tiles.y) * ROWS * COLS;
 
-    {{ x.glsl4 }} columns[4];
-    load_block(top + 4u * near, left + 4u * far, columns);
-    {% for lane in ["x", "y", "z", "w"] %}
-    tile[{{ loop.index0 }}][near][far] = {{ x.glsl4 }}({{ ["columns[" ~ k ~ "]." ~ lane for k in range(end=4)] | join(sep=", ") }});
-    {% endfor %}
-    barrier();
-    [[unroll]] for (uint k = 0u; k < 4u; k++) store_across(top + 4u * far + k, left + 4u * near, tile[k][far][near]);
+    load_blocks(top + 4u * near, left + 4u * far);
+    [[unroll]] for (uint deep = 0u; deep < DEEP; deep++) {
+        if (deep > 0u) barrier();
+        {% for lane in ["x", "y", "z", "w"] %}
+        {% set row = ["columns[deep][" ~ k ~ "]." ~ lane for k in range(end=4)] | join(sep=", ") %}
+        tile[{{ loop.index0 }}][near][far] = {{ x.glsl4 }}({{ row }});
+        {% endfor %}
+        barrier();
+        [[unroll]] for (uint k = 0u; k < 4u; k++) {
+            store_across(top + deep * TILE + 4u * far + k, left + 4u * near, tile[k][far][near]);
+        }
+    }
 }

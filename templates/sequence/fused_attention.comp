@@ -1,7 +1,9 @@
-// Attention with an online softmax, on VK_KHR_cooperative_matrix. Scores never reach memory.
+// Attention with an online softmax, on cooperative matrices. Scores never reach memory.
 // A subgroup takes FM queries through the keys, BLOCK at a time; the workgroup stages each block for all of them.
-// Which thread holds which element of a fragment is hidden, so scores pass through the subgroup's own rows of shared
-// memory, where SHARERS threads take each row.
+// Each subgroup has FM rows of shared memory of its own, and SHARERS of its threads take each row.
+{% if HELD %}
+#extension GL_NV_cooperative_matrix2 : require
+{% endif %}
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 layout(local_size_x = THREADS) in;
@@ -13,13 +15,12 @@ layout(local_size_x = THREADS) in;
 
 // Shared memory is counted in chunks of 16 bytes, and a spare one in each row spreads a column over the banks.
 const uint K_CHUNKS = PADDED_DEPTH / 8u, V_CHUNKS = PADDED_WIDTH / 8u;
-const uint SHARERS = LANES / FM, SHARE = BLOCK / SHARERS;
+const uint SHARERS = LANES / FM;
 shared uvec4 k_block[BLOCK * (K_CHUNKS + 1u)], v_block[BLOCK * (V_CHUNKS + 1u)], own[GROUPS * FM * OWN_ROW];
 
-uint batch, head, query, own_start, own_row, sharer;
+uint batch, head, first_query, query, own_start, own_row, sharer;
 Left queries[PADDED_DEPTH / FK];
 Sums results[PADDED_WIDTH / FN];
-float peak, total;
 
 {% for x in [["k", "K_CHUNKS", "DEPTH"], ["v", "V_CHUNKS", "WIDTH"]] %}
 {% set name = x[0] %}
@@ -55,66 +56,29 @@ void load_queries() {
     }
 }
 
-// What to add to the scores of four keys: the mask, or minus infinity past the last key.
-vec4 bias(uint key) {
-    vec4 added = vec4(0.0);
-{% if mask %}
-    uint row = ((batch * HEADS + head) * QUERIES + min(query, QUERIES - 1u)) * KEYS;
-    {% if KEYS.multiple_of >= 4 %}
-    added = load4_mask(row + min(key, KEYS - 4u));
-    {% else %}
-    [[unroll]] for (uint lane = 0u; lane < 4u; lane++) added[lane] = load_mask(row + min(key + lane, KEYS - 1u));
-    {% endif %}
+// The products of the queries with FN keys of the block.
+Sums score(uint first) {
+    Sums scores = Sums(0.0);
+    [[unroll]] for (uint i = 0u; i < PADDED_DEPTH / FK; i++) {
+        Right keys;
+        uint at = first * (K_CHUNKS + 1u) + i * FK / 8u;
+        coopMatLoad(keys, k_block, at, K_CHUNKS + 1u, gl_CooperativeMatrixLayoutColumnMajor);
+        scores = coopMatMulAdd(queries[i], keys, scores);
+    }
+    return scores;
+}
+
+// A block's weights, and the factors by which they make earlier ones shrink.
+Left weights[BLOCK / FK];
+Sums shrinks;
+
+{% if HELD %}
+{% include "sequence/held_softmax.glsl" %}
+{% else %}
+{% include "sequence/shared_softmax.glsl" %}
 {% endif %}
-    if (KEYS % BLOCK == 0u) return added;
-    return mix(vec4(-KS_INFINITY), added, lessThan(key + uvec4(0u, 1u, 2u, 3u), uvec4(KEYS)));
-}
 
-void score_block() {
-    [[unroll]] for (uint j = 0u; j < BLOCK; j += FN) {
-        Sums scores = Sums(0.0);
-        [[unroll]] for (uint i = 0u; i < PADDED_DEPTH / FK; i++) {
-            Right keys;
-            uint at = j * (K_CHUNKS + 1u) + i * FK / 8u;
-            coopMatLoad(keys, k_block, at, K_CHUNKS + 1u, gl_CooperativeMatrixLayoutColumnMajor);
-            scores = coopMatMulAdd(queries[i], keys, scores);
-        }
-        coopMatStore(scores, own, own_start + j / 4u, OWN_ROW, BY_ROWS);
-    }
-}
-
-// Turns the block's scores into f16 weights, in place, and returns the factor by which earlier weights shrink.
-float weigh_block(vec4 scores[SHARE / 4u]) {
-    float highest = peak;
-    [[unroll]] for (uint run = 0u; run < SHARE / 4u; run++) {
-        scores[run] += SCALE * uintBitsToFloat(own[own_row + sharer * SHARE / 4u + run]);
-        highest = max(max(highest, max(scores[run].x, scores[run].y)), max(scores[run].z, scores[run].w));
-    }
-    [[unroll]] for (uint other = 1u; other < SHARERS; other *= 2u) {
-        highest = max(highest, subgroupShuffleXor(highest, other));
-    }
-    float origin = highest == -KS_INFINITY ? 0.0 : highest, shrink = exp(peak - origin);
-    peak = highest;
-    vec4 sum = vec4(0.0);
-    subgroupBarrier();
-    [[unroll]] for (uint chunk = 0u; chunk < SHARE / 8u; chunk++) {
-        vec4 low = exp(scores[2u * chunk] - origin), high = exp(scores[2u * chunk + 1u] - origin);
-        sum += low + high;
-        own[own_row + sharer * SHARE / 8u + chunk] = uvec4(ks_encode4_f16(low), ks_encode4_f16(high));
-    }
-    total = total * shrink + (sum.x + sum.y + sum.z + sum.w);
-    return shrink;
-}
-
-void add_block(float shrink) {
-    subgroupBarrier();
-    Left weights[BLOCK / FK];
-    [[unroll]] for (uint i = 0u; i < BLOCK / FK; i++) coopMatLoad(weights[i], own, own_start + i * FK / 8u, OWN_ROW, BY_ROWS);
-    subgroupBarrier();
-    [[unroll]] for (uint run = 0u; run < FN / 4u; run += SHARERS) own[own_row + run + sharer] = uvec4(floatBitsToUint(shrink));
-    subgroupBarrier();
-    Sums shrinks;
-    coopMatLoad(shrinks, own, own_start, OWN_ROW, BY_ROWS);
+void add_block() {
     [[unroll]] for (uint j = 0u; j < PADDED_WIDTH / FN; j++) {
         results[j] = results[j] * shrinks;
         [[unroll]] for (uint i = 0u; i < BLOCK / FK; i++) {
@@ -126,10 +90,11 @@ void add_block(float shrink) {
 }
 
 void store_results() {
+    float total = row_total();
     [[unroll]] for (uint other = 1u; other < SHARERS; other *= 2u) total += subgroupShuffleXor(total, other);
+    subgroupBarrier();
     uint start = ((batch * QUERIES + query) * HEADS + head) * WIDTH;
     [[unroll]] for (uint j = 0u; j < PADDED_WIDTH / FN; j++) {
-        subgroupBarrier();
         coopMatStore(results[j], own, own_start, OWN_ROW, BY_ROWS);
         subgroupBarrier();
         [[unroll]] for (uint first = 0u; first < FN / 4u; first += SHARERS) {
@@ -140,27 +105,27 @@ void store_results() {
 {% endif %}
             if (query < QUERIES && channel < WIDTH) store4_y(start + channel, result);
         }
+        subgroupBarrier();
     }
 }
 
 void main() {
-    uint tiles = ks_ceil_div(QUERIES, GROUPS * FM), row = gl_SubgroupID * FM + gl_SubgroupInvocationID / SHARERS;
+    uint tiles = ks_ceil_div(QUERIES, GROUPS * FM), row = gl_SubgroupInvocationID / SHARERS;
     batch = GROUP_INDEX / tiles / HEADS;
     head = GROUP_INDEX / tiles % HEADS;
-    query = GROUP_INDEX % tiles * GROUPS * FM + row;
+    first_query = (GROUP_INDEX % tiles * GROUPS + gl_SubgroupID) * FM;
+    query = first_query + row;
     sharer = gl_SubgroupInvocationID % SHARERS;
     own_start = gl_SubgroupID * FM * OWN_ROW;
-    own_row = row * OWN_ROW;
-    peak = -KS_INFINITY;
-    total = 0.0;
+    own_row = own_start + row * OWN_ROW;
     [[unroll]] for (uint j = 0u; j < PADDED_WIDTH / FN; j++) results[j] = Sums(0.0);
 
     fetch_k(0u);
     fetch_v(0u);
     load_queries();
+    start_softmax();
     for (uint first_key = 0u; first_key < KEYS; first_key += BLOCK) {
-        vec4 biases[SHARE / 4u];
-        [[unroll]] for (uint run = 0u; run < SHARE / 4u; run++) biases[run] = bias(first_key + sharer * SHARE + 4u * run);
+        fetch_biases(first_key);
         barrier();
         stage_k();
         stage_v();
@@ -169,9 +134,8 @@ void main() {
             fetch_k(first_key + BLOCK);
             fetch_v(first_key + BLOCK);
         }
-        score_block();
-        subgroupBarrier();
-        add_block(weigh_block(biases));
+        weigh_block();
+        add_block();
     }
     store_results();
 }
