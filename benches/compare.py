@@ -21,7 +21,7 @@ NAMES = ["resnet50_b1", "mobilenetv2_b1", "bert_b1", "vit_b1", "resnet50_b32", "
 PEERS = ["torch", "ort-webgpu", "ncnn"]
 COLUMNS = {
     "f16": ["kernsmith f16 tuned", "kernsmith f16", "torch f16 CUDA graph", "ort-webgpu f16", "ncnn vulkan f16"],
-    "f32": ["kernsmith f32", "ort-webgpu f32"],
+    "f32": ["kernsmith f32 tuned", "ort-webgpu f32"],
 }
 
 # Milliseconds and the error, by model and then by who ran it.
@@ -39,8 +39,9 @@ def build_models(folder: pathlib.Path, names: list[str]) -> None:
 
 def time_kernsmith(folder: pathlib.Path, name: str, budget: float) -> dict[str, tuple[float, float]]:
     tuning, module, times = folder / "kernels.tuning", folder / "model.ksm", {}
-    kernsmith("tune", folder / f"{name}.f16.onnx", "--tuning", tuning, "--budget", budget)
-    for precision, is_tuned in [("f16", True), ("f16", False), ("f32", False)]:
+    for precision, is_tuned in [("f16", True), ("f16", False), ("f32", True)]:
+        if is_tuned:
+            kernsmith("tune", folder / f"{name}.{precision}.onnx", "--tuning", tuning, "--budget", budget)
         flags = ["--tuning", tuning] if is_tuned else ["--no-tuning"]
         kernsmith("gen", folder / f"{name}.{precision}.onnx", "-o", module, *flags)
         report, output = bench(module, folder / f"{name}.{precision}.npz", "--seconds", 0.5)
@@ -64,7 +65,7 @@ def main() -> None:
     parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("--models", nargs="+", default=NAMES, choices=NAMES)
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
-    parser.add_argument("--budget", type=float, default=120, help="seconds of tuning for each model")
+    parser.add_argument("--budget", type=float, default=120, help="seconds of tuning for each model and precision")
     options = parser.parse_args()
     folder = options.folder.resolve()
     build_models(folder, options.models)

@@ -51,10 +51,12 @@ void multiply(uint base) {
 
 void main() {
     find_tile();
-    // Threads go in blocks of eight across, so that a subgroup reads few distinct chunks of either factor.
-    const uint BLOCK = min(ACROSS, 8u);
-    first_row = gl_LocalInvocationIndex / BLOCK % DOWN;
-    first_run = gl_LocalInvocationIndex / (BLOCK * DOWN) * BLOCK + gl_LocalInvocationIndex % BLOCK;
+    // Threads go in blocks of up to eight across, so that a subgroup reads few distinct chunks of either factor; and
+    // with ZIGZAG in pairs down, since NVIDIA's shared memory serves twice as many threads if neighbours read alike.
+    const uint BLOCK = min(ACROSS, 8u), PAIR = ZIGZAG + 1u;
+    uint thread = gl_LocalInvocationIndex;
+    first_row = (thread / (BLOCK * PAIR) * PAIR + thread % PAIR) % DOWN;
+    first_run = thread / (BLOCK * DOWN) * BLOCK + thread / PAIR % BLOCK;
     [[unroll]] for (uint i = 0u; i < TM; i++) {
         [[unroll]] for (uint j = 0u; j < RUNS; j++) sums[i][j] = vec4(0.0);
     }

@@ -1,5 +1,6 @@
 // The frame of a kernel that works on rows of COLS elements, with a team of TEAM threads on each.
 // A thread holds HELD runs of its row in registers; with HELD of 0, it loads them again on each visit.
+{% set is_cluster = TEAM > 1 and TEAM < THREADS %}
 {% set four = "4" if COLS.multiple_of >= 4 else "" %}
 #define Real {{ x.glsl }}
 #define Run {{ x.glsl4 if four else x.glsl }}
@@ -18,11 +19,13 @@ Run held[HELD];
 #define STORE(value) store{{ four }}_y(row_start + col, value)
 
 Real row_sum(Run partial) {
-    return {{ "group_sum" if TEAM > 1 else "" }}({{ "partial.x + partial.y + partial.z + partial.w" if four else "partial" }});
+    Real sum = {{ "partial.x + partial.y + partial.z + partial.w" if four else "partial" }};
+    return {{ "subgroupClusteredAdd(sum, TEAM)" if is_cluster else "group_sum(sum)" if TEAM > 1 else "sum" }};
 }
 
 Real row_max(Run partial) {
-    return {{ "group_max" if TEAM > 1 else "" }}({{ "max(max(partial.x, partial.y), max(partial.z, partial.w))" if four else "partial" }});
+    Real most = {{ "max(max(partial.x, partial.y), max(partial.z, partial.w))" if four else "partial" }};
+    return {{ "subgroupClusteredMax(most, TEAM)" if is_cluster else "group_max(most)" if TEAM > 1 else "most" }};
 }
 
 {% if op == "ks.Softmax" %}
@@ -32,11 +35,13 @@ Real row_max(Run partial) {
 {% endif %}
 
 void main() {
-{% if TEAM == 1 %}
-    if (THREAD_INDEX >= x_DIM0) return;
+    uint thread = {{ "gl_SubgroupID * LANES + gl_SubgroupInvocationID" if is_cluster else "gl_LocalInvocationIndex" }};
+    uint row = GROUP_INDEX * (THREADS / TEAM) + thread / TEAM;
+{% if TEAM < THREADS %}
+    if (row >= x_DIM0) return;
 {% endif %}
-    row_start = {{ "THREAD_INDEX" if TEAM == 1 else "GROUP_INDEX" }} * COLS;
-    member = gl_LocalInvocationIndex % TEAM;
+    row_start = row * COLS;
+    member = thread % TEAM;
 {% if HELD > 0 %}
     EACH_RUN X = load{{ four }}_x(row_start + col);
 {% endif %}

@@ -1,5 +1,5 @@
 // Attention with an online softmax, on cooperative matrices. Scores never reach memory.
-// A subgroup takes FM queries through the keys, BLOCK at a time; the workgroup stages each block for all of them.
+// A subgroup takes FM queries through the keys, BLOCK at a time; the workgroup stages SPAN keys for all of them.
 // Each subgroup has FM rows of shared memory of its own, and SHARERS of its threads take each row.
 {% if HELD %}
 #extension GL_NV_cooperative_matrix2 : require
@@ -16,7 +16,7 @@ layout(local_size_x = THREADS) in;
 // Shared memory is counted in chunks of 16 bytes, and a spare one in each row spreads a column over the banks.
 const uint K_CHUNKS = PADDED_DEPTH / 8u, V_CHUNKS = PADDED_WIDTH / 8u;
 const uint SHARERS = LANES / FM;
-shared uvec4 k_block[BLOCK * (K_CHUNKS + 1u)], v_block[BLOCK * (V_CHUNKS + 1u)], own[GROUPS * FM * OWN_ROW];
+shared uvec4 k_span[SPAN * (K_CHUNKS + 1u)], v_span[SPAN * (V_CHUNKS + 1u)], own[GROUPS * FM * OWN_ROW];
 
 uint batch, head, first_query, query, own_start, own_row, sharer;
 Left queries[PADDED_DEPTH / FK];
@@ -24,11 +24,11 @@ Sums results[PADDED_WIDTH / FN];
 
 {% for x in [["k", "K_CHUNKS", "DEPTH"], ["v", "V_CHUNKS", "WIDTH"]] %}
 {% set name = x[0] %}
-uvec4 {{ name }}_fetched[ks_ceil_div(BLOCK * {{ x[1] }}, THREADS)];
+uvec4 {{ name }}_fetched[ks_ceil_div(SPAN * {{ x[1] }}, THREADS)];
 
 void fetch_{{ name }}(uint first_key) {
     uint start = {{ name }}_OFFSET + batch * {{ name }}_STRIDE0 + head * {{ name }}_STRIDE1;
-    [[unroll]] for (uint load = 0u; load * THREADS < BLOCK * {{ x[1] }}; load++) {
+    [[unroll]] for (uint load = 0u; load * THREADS < SPAN * {{ x[1] }}; load++) {
         uint place = load * THREADS + gl_LocalInvocationIndex;
         uint key = first_key + place / {{ x[1] }}, channel = place % {{ x[1] }} * 8u;
         bool exists = key < KEYS && channel < {{ x[2] }};
@@ -37,32 +37,38 @@ void fetch_{{ name }}(uint first_key) {
 }
 
 void stage_{{ name }}() {
-    [[unroll]] for (uint load = 0u; load * THREADS < BLOCK * {{ x[1] }}; load++) {
+    [[unroll]] for (uint load = 0u; load * THREADS < SPAN * {{ x[1] }}; load++) {
         uint place = load * THREADS + gl_LocalInvocationIndex;
-        if (place < BLOCK * {{ x[1] }}) {{ name }}_block[place + place / {{ x[1] }}] = {{ name }}_fetched[load];
+        if (place < SPAN * {{ x[1] }}) {{ name }}_span[place + place / {{ x[1] }}] = {{ name }}_fetched[load];
     }
 }
 
 {% endfor %}
 void load_queries() {
+    const uint SLICES = PADDED_DEPTH / FK, SLICE_CHUNKS = FK / 8u, TURNS = ks_ceil_div(SLICE_CHUNKS, SHARERS);
     uint start = q_OFFSET + batch * q_STRIDE0 + head * q_STRIDE1 + min(query, QUERIES - 1u) * q_STRIDE2;
-    [[unroll]] for (uint first = 0u; first < K_CHUNKS; first += SHARERS) {
-        uint chunk = first + sharer;
-        if (chunk < K_CHUNKS) own[own_row + chunk] = 8u * chunk < DEPTH ? read_bits_q(start + 8u * chunk) : uvec4(0u);
+    uvec4 fetched[SLICES * TURNS];
+    [[unroll]] for (uint load = 0u; load < SLICES * TURNS; load++) {
+        uint channel = load / TURNS * FK + 8u * (load % TURNS * SHARERS + sharer);
+        fetched[load] = channel < DEPTH ? read_bits_q(start + channel) : uvec4(0u);
     }
-    subgroupBarrier();
-    [[unroll]] for (uint i = 0u; i < PADDED_DEPTH / FK; i++) {
-        coopMatLoad(queries[i], own, own_start + i * FK / 8u, OWN_ROW, BY_ROWS);
+    [[unroll]] for (uint i = 0u; i < SLICES; i++) {
+        [[unroll]] for (uint turn = 0u; turn < TURNS; turn++) {
+            own[own_row + turn * SHARERS + sharer] = fetched[i * TURNS + turn];
+        }
+        subgroupBarrier();
+        coopMatLoad(queries[i], own, own_start, OWN_ROW, BY_ROWS);
+        subgroupBarrier();
     }
 }
 
-// The products of the queries with FN keys of the block.
+// The products of the queries with FN keys of the span.
 Sums score(uint first) {
     Sums scores = Sums(0.0);
     [[unroll]] for (uint i = 0u; i < PADDED_DEPTH / FK; i++) {
         Right keys;
         uint at = first * (K_CHUNKS + 1u) + i * FK / 8u;
-        coopMatLoad(keys, k_block, at, K_CHUNKS + 1u, gl_CooperativeMatrixLayoutColumnMajor);
+        coopMatLoad(keys, k_span, at, K_CHUNKS + 1u, gl_CooperativeMatrixLayoutColumnMajor);
         scores = coopMatMulAdd(queries[i], keys, scores);
     }
     return scores;
@@ -78,12 +84,12 @@ Sums shrinks;
 {% include "sequence/shared_softmax.glsl" %}
 {% endif %}
 
-void add_block() {
+void add_block(uint first) {
     [[unroll]] for (uint j = 0u; j < PADDED_WIDTH / FN; j++) {
         results[j] = results[j] * shrinks;
         [[unroll]] for (uint i = 0u; i < BLOCK / FK; i++) {
             Right values;
-            coopMatLoad(values, v_block, i * FK * (V_CHUNKS + 1u) + j * FN / 8u, V_CHUNKS + 1u, BY_ROWS);
+            coopMatLoad(values, v_span, (first + i * FK) * (V_CHUNKS + 1u) + j * FN / 8u, V_CHUNKS + 1u, BY_ROWS);
             results[j] = coopMatMulAdd(weights[i], values, results[j]);
         }
     }
@@ -124,18 +130,20 @@ void main() {
     fetch_v(0u);
     load_queries();
     start_softmax();
-    for (uint first_key = 0u; first_key < KEYS; first_key += BLOCK) {
-        fetch_biases(first_key);
+    for (uint first_key = 0u; first_key < KEYS; first_key += SPAN) {
         barrier();
         stage_k();
         stage_v();
         barrier();
-        if (first_key + BLOCK < KEYS) {
-            fetch_k(first_key + BLOCK);
-            fetch_v(first_key + BLOCK);
+        if (first_key + SPAN < KEYS) {
+            fetch_k(first_key + SPAN);
+            fetch_v(first_key + SPAN);
         }
-        weigh_block();
-        add_block();
+        [[dont_unroll]] for (uint first = 0u; first < SPAN && first_key + first < KEYS; first += BLOCK) {
+            fetch_biases(first_key + first);
+            weigh_block(first);
+            add_block(first);
+        }
     }
     store_results();
 }

@@ -23,10 +23,10 @@ void fetch_biases(uint first_key) {
     [[unroll]] for (uint j = 0u; j < BLOCK / FN; j++) coopMatPerElementNV(scores[j], totals, bias, first_key + j * FN);
 }
 
-void weigh_block() {
+void weigh_block(uint first) {
     Sums highest = peaks;
     [[unroll]] for (uint j = 0u; j < BLOCK / FN; j++) {
-        scores[j] = scores[j] + score(j * FN) * SCALE;
+        scores[j] = scores[j] + score(first + j * FN) * SCALE;
         coopMatPerElementNV(highest, highest, at_least, scores[j]);
     }
     coopMatReduceNV(highest, highest, gl_CooperativeMatrixReduceRowNV, larger);

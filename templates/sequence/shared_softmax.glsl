@@ -51,8 +51,10 @@ float weigh_row() {
     return shrink;
 }
 
-void weigh_block() {
-    [[unroll]] for (uint j = 0u; j < BLOCK; j += FN) coopMatStore(score(j), own, own_start + j / 4u, OWN_ROW, BY_ROWS);
+void weigh_block(uint first) {
+    [[unroll]] for (uint j = 0u; j < BLOCK; j += FN) {
+        coopMatStore(score(first + j), own, own_start + j / 4u, OWN_ROW, BY_ROWS);
+    }
     subgroupBarrier();
     uint shrink = floatBitsToUint(weigh_row());
     subgroupBarrier();
@@ -63,10 +65,10 @@ void weigh_block() {
     [[unroll]] for (uint run = 0u; run < FN / 4u; run += SHARERS) own[own_row + run + sharer] = uvec4(shrink);
     subgroupBarrier();
     coopMatLoad(shrinks, own, own_start, OWN_ROW, BY_ROWS);
+    subgroupBarrier();
 }
 
 // This thread's part of the sum of its row's weights.
 float row_total() {
-    subgroupBarrier();
     return total;
 }

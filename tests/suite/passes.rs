@@ -139,3 +139,17 @@ fn parts_are_stored_where_concat_would_put_them() {
         }
     }
 }
+
+#[test]
+fn many_short_rows_share_a_subgroup() {
+    for columns in [17, 40] {
+        let inputs = [("x", random(F32, &[601, columns], 1))];
+        let softmax =
+            |row: &[f64]| Vec::from_iter(row.iter().map(|x| x.exp() / row.iter().map(|x| x.exp()).sum::<f64>()));
+        let want = tensor(F32, &[601, columns], inputs[0].1.to_f64().chunks(columns).flat_map(softmax));
+        let compiled =
+            FULL.compile(&model(&graph(&inputs, json!({}), &["Softmax x y"])), &Options::new().keep_sources()).unwrap();
+        assert!(compiled.plan().contains("cluster_per_row"));
+        assert_close(&run(compiled.module(), &inputs).unwrap()["y"], &want);
+    }
+}
