@@ -67,10 +67,15 @@ fn multiply(b: &mut Builder, left: ValueId, right: ValueId) -> Result<ValueId> {
 }
 
 fn gemm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let mut factor = |position: usize, flag: &str| {
-        b.transpose(args.input(position)?, if args.flag(flag)? { &[1, 0] } else { &[0, 1] })
+    let (left, right) = (args.input(0)?, args.input(1)?);
+    // Opset 29 lets the left factor have any number of axes.
+    let fits = b.shape(right).len() == 2 && (args.opset >= 29 || b.shape(left).len() == 2);
+    ensure!(fits, Invalid, "{} and {} are not both matrices", b[left].ty, b[right].ty);
+    let mut factor = |x: ValueId, flag: &str| match b.shape(x).len() {
+        rank @ 2.. if args.flag(flag)? => b.move_axis(x, rank - 1, rank - 2),
+        _ => Ok(x),
     };
-    let factors = [factor(0, "transA")?, factor(1, "transB")?];
+    let factors = [factor(left, "transA")?, factor(right, "transB")?];
     let product = b.op("MatMul", &factors, attrs! {})?;
     let product = b.scaled(product, args.float("alpha")?)?;
     let Some(bias) = args.optional(2).filter(|_| args.float("beta").is_ok_and(|beta| beta != 0.0)) else {

@@ -82,3 +82,17 @@ fn long_sums_are_split_and_added() {
         )]);
     }
 }
+
+#[test]
+fn gemm_takes_a_left_factor_of_any_rank_since_opset_29() {
+    let (a, b) = (tensor(F32, &[2, 2, 1], [1.0, 2.0, 3.0, 4.0]), tensor(F32, &[2, 1], [10.0, 1.0]));
+    let case = Case::new("Gemm").input(&a).input(&b).attr("transA", 1);
+    case.check(&[tensor(F32, &[2, 1, 1], [12.0, 34.0])]);
+    let refusal = case.opset(13).run(&crate::harness::LEAST, Default::default(), 1).unwrap_err();
+    assert!(refusal.to_string().contains("not both matrices"), "{refusal}");
+    Case::new("Gemm").input(&tensor(F32, &[2], [1.0, 2.0])).input(&b).attr("transA", 1).check(&[tensor(
+        F32,
+        &[1],
+        [12.0],
+    )]);
+}
