@@ -71,6 +71,7 @@ impl TensorType {
         self.len() * self.dtype.size()
     }
 
+    #[cfg(feature = "compiler")]
     pub(crate) fn with_dtype(&self, dtype: DType) -> Self {
         Self { dtype, shape: self.shape.clone() }
     }
@@ -178,6 +179,7 @@ impl Tensor {
         self.scalars().map(Scalar::float).collect()
     }
 
+    #[cfg(feature = "compiler")]
     pub(crate) fn shared_bytes(&self) -> Bytes {
         self.bytes.clone()
     }
