@@ -23,7 +23,7 @@ pub fn main() -> Result<()> {
 
     let range = |offset| vk::DescriptorBufferInfo { buffer: gpu.buffer, offset, range: BYTES };
     let (x, y) = (range(0), range(BYTES));
-    // SAFETY: the commands are recording, the buffer has both usages, barriers surround the function, and `finish` waits.
+    // SAFETY: the buffer has both usages, barriers surround the function, and `finish` waits for it.
     unsafe {
         gpu.device.begin_command_buffer(gpu.commands, &Default::default())?;
         // The program's own work makes the input, and it owes a barrier between that and the function.

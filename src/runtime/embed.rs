@@ -105,7 +105,7 @@ impl fmt::Debug for Embedding {
     }
 }
 
-/// A module on the caller's device. It owns its weights, scratch memory and pipelines, and none of the caller's objects.
+/// A module on the caller's device. It owns its weights, scratch memory and pipelines, and nothing of the caller's.
 pub struct Embedded {
     /// One for each function, made on its first use.
     bodies: Vec<Option<Body>>,
