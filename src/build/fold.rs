@@ -141,13 +141,14 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
             }
             Tensor::from_bytes(ty.clone(), bytes).map(Some)
         }
-        ("reduce", &[x]) if args.int("parts")? == 1 && (1..=MAX_LEN).contains(&graph.len(x)) => {
+        ("reduce", &[x]) if args.int("parts")? == 1 && graph.len(x).max(ty.len()) <= MAX_LEN => {
             let (&[_, size, inner], values) = (graph.shape(x), &scalars(graph, args)?[0]) else { return Ok(None) };
             let (function, divisor) = (args.text("combine")?, args.int("divisor")?);
             let reduce = |index: usize| {
                 let mut line = (0..size).map(|k| values[(index / inner * size + k) * inner + index % inner]);
-                let total =
-                    line.next().and_then(|first| line.try_fold(first, |a, b| evaluate(function, args, &[a, b])))?;
+                let identity = ["add", "mul"].iter().position(|known| *known == function).map(|one| Int(one as i128));
+                let first = line.next().or(identity.filter(|_| !ty.dtype().is_float()))?;
+                let total = line.try_fold(first, |a, b| evaluate(function, args, &[a, b]))?;
                 let divisor = if let Int(_) = total { Int(divisor.into()) } else { Float(divisor as f64) };
                 evaluate("div", args, &[total, divisor])
             };

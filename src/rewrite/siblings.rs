@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::rewrite;
 use crate::{
-    DType, Result,
+    Result,
     build::Builder,
-    graph::{Access, Attr, Graph, Operation, ValueId, attrs},
+    graph::{Attr, Graph, Operation, ValueId, attrs},
     ops::Ops,
 };
 
@@ -23,7 +23,7 @@ struct Layer {
 
 pub(crate) fn merge_siblings(graph: Graph, ops: &Ops) -> Result<Graph> {
     let (readers, uses) = (graph.readers(), graph.use_counts());
-    let mut families: HashMap<(Access, usize, [DType; 2], Option<DType>), Vec<Layer>> = HashMap::new();
+    let mut families: HashMap<_, Vec<Layer>> = HashMap::new();
     for layer in graph.operations.iter().filter_map(|product| layer(&graph, product, &readers, &uses)) {
         // A layer with a tail of its own would lose it.
         let has_tail =

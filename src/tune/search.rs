@@ -120,8 +120,11 @@ impl Search {
 fn keeping_warm<T>(running: &mut Running, device: &Device, work: impl FnOnce() -> T) -> T {
     let done = AtomicBool::new(device.is_software());
     thread::scope(|scope| {
-        scope.spawn(|| {
-            while !done.load(Ordering::Relaxed) && running.call().and_then(|mut call| call.keep_busy()).is_ok() {}
+        scope.spawn(|| -> Result<()> {
+            while !done.load(Ordering::Relaxed) {
+                running.call()?.keep_busy()?;
+            }
+            Ok(())
         });
         let result = work();
         done.store(true, Ordering::Relaxed);

@@ -29,7 +29,7 @@ fn attention_becomes_one_kernel() {
     let (queries, keys, depth) = (11, 21, 8);
     let shapes = [[2, 2, queries, depth], [2, 2, keys, depth], [2, 1, queries, keys]];
     // The first query of each batch sees no key, and the second none in the first block.
-    let is_hidden = |at: &[usize]| at[2] == 0 || at[2] == 1 && at[3] < 17 || (at[0] + at[2] + at[3]) % 5 == 0;
+    let is_hidden = |at: &[usize]| at[2] == 0 || at[2] == 1 && at[3] < 17 || (at[0] + at[2] + at[3]).is_multiple_of(5);
     let mask = indices(&shapes[2]).map(|at| if is_hidden(&at) { f64::NEG_INFINITY } else { at[3] as f64 / 16.0 });
     let inputs = [
         ("q", random(F16, &shapes[0], 1)),

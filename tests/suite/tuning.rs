@@ -29,8 +29,9 @@ impl Folder {
     fn new() -> Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
         fs::create_dir(folder.0.path().join("ops")).unwrap();
-        [("ops/ops.def", ENTRY), ("ops/twice.comp", TEMPLATE), ("g.json", GRAPH)]
-            .map(|(name, text)| folder.write(name, text));
+        for (name, text) in [("ops/ops.def", ENTRY), ("ops/twice.comp", TEMPLATE), ("g.json", GRAPH)] {
+            folder.write(name, text);
+        }
         folder
     }
 
