@@ -14,7 +14,7 @@ type Step = fn(&mut Draft, &mut Dice, Known) -> Option<Known>;
 /// Some are listed twice or more, to come up more often.
 pub const STEPS: &[Step] = &[
     unary, unary, binary, binary, binary, binary, choose, cast, transpose, transpose, reshape, reshape, slice, slice,
-    expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax,
+    mirror, mirror, expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax,
 ];
 
 /// The error that the device's `exp` and `tanh` may have.
@@ -110,6 +110,20 @@ fn slice(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (size, step) = (a.shape[axis] as i64, dice.pick(&[1, 1, 1, 2, 3, -1, -2]));
     let skipped = dice.below(a.shape[axis].div_ceil(2)) as i64;
     let (start, end) = if step > 0 { (skipped, size - dice.below(2) as i64) } else { (size - 1 - skipped, -size - 1) };
+    sliced(draft, x, axis, [start, end, step])
+}
+
+/// Elementwise ops on each side of a view that keeps every element and moves most, which fusion must not see through.
+fn mirror(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+    let x = binary(draft, dice, x)?;
+    let axis = some_axis(dice, &x.array).filter(|&axis| x.array.shape[axis] > 1)?;
+    let size = x.array.shape[axis] as i64;
+    let mirrored = sliced(draft, x, axis, [size - 1, -size - 1, -1])?;
+    binary(draft, dice, mirrored)
+}
+
+fn sliced(draft: &mut Draft, x: Known, axis: usize, [start, end, step]: [i64; 3]) -> Option<Known> {
+    let (a, size) = (&x.array, x.array.shape[axis] as i64);
     let places: Vec<i64> =
         (0..size).map(|k| start + k * step).filter(|&at| at >= 0 && (step < 0 || at < end)).collect();
     let [start, end, axes, step] = [start, end, axis as i64, step].map(|value| draft.list([value]));
