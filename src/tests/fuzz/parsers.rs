@@ -16,7 +16,11 @@ use crate::{
     target::Description,
 };
 
-static LEAST: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Target::minimum()).unwrap());
+const DEMO: &[u8] = include_bytes!("../../../examples/classifier.json");
+const EXAMPLE_OPS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ops");
+
+static LEAST: LazyLock<Compiler> =
+    LazyLock::new(|| Compiler::new(Target::minimum()).unwrap().with_ops(EXAMPLE_OPS).unwrap());
 
 fn seeds(folder: &str, extensions: &[&str]) -> Vec<Vec<u8>> {
     files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), extensions)
@@ -54,26 +58,19 @@ fn example(op: &Op) -> Option<Vec<u8>> {
 #[test]
 fn json_graphs() {
     let examples = LEAST.ops.iter().filter(|op| op.expr.is_none() || op.attrs.len() > 1).filter_map(|op| example(op));
-    fuzz("json", &["json"], seeds("examples", &["json"]).into_iter().chain(examples).collect(), compile);
+    fuzz("json", &["json"], [DEMO.to_vec()].into_iter().chain(examples).collect(), compile);
 }
 
 #[test]
 fn onnx_models() {
-    let corpus = [seeds("examples", &["onnx"]), seeds("tests/fixtures/files", &["onnx"])].concat();
-    let first = corpus[0].clone();
-    // The first seed is a good file, but of ops that are not built in.
-    fuzz(
-        "onnx",
-        &["onnx"],
-        corpus,
-        |bytes| if bytes == first { Model::from_bytes(bytes).map(drop) } else { compile(bytes) },
-    );
+    let first = include_bytes!("../../../examples/custom_ops.onnx").to_vec();
+    fuzz("onnx", &["onnx"], [vec![first], seeds("tests/fixtures/files", &["onnx"])].concat(), compile);
 }
 
 #[test]
 fn op_entries() {
     let folder = tempfile::tempdir().unwrap();
-    for entry in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ops")).into_iter().flatten() {
+    for entry in walkdir::WalkDir::new(EXAMPLE_OPS).into_iter().flatten() {
         if entry.path().extension().is_some_and(|extension| extension == "comp") {
             fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
         }
@@ -133,7 +130,7 @@ fn tensor_files() {
 
 #[test]
 fn target_files() {
-    let model = Model::from_bytes(&seeds("examples", &["json"])[0][..]).unwrap();
+    let model = Model::from_bytes(DEMO).unwrap();
     fuzz("target", &[], seeds("src/target/presets", &["json"]), |bytes| {
         let target = Description::from_json(&String::from_utf8_lossy(bytes))?.target;
         if blake3::hash(bytes).as_bytes()[0] < 16 {
