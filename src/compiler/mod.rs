@@ -179,7 +179,8 @@ impl Compiler {
             return Ok(graph);
         }
         let selector = Selector::new(&self.ops, &self.target, None);
-        let graph = rewrite::fuse_attention(graph, &self.ops, |graph, fused| selector.choose(graph, fused).is_ok())?;
+        let is_fast = |graph: &Graph, fused: &_| selector.choose(graph, fused).is_ok_and(|choice| !choice.kernel.needs.is_empty());
+        let graph = rewrite::fuse_attention(graph, &self.ops, is_fast)?;
         rewrite::merge_siblings(graph, &self.ops)
     }
 

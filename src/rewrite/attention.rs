@@ -14,18 +14,18 @@ use crate::{
 const FEW_QUERIES: usize = 8;
 const MANY_KEYS: usize = 256;
 
-/// `has_kernel` says whether the target can run an operation.
+/// `is_fast` says whether the target has more than a general kernel for an operation.
 pub(crate) fn fuse_attention(
     graph: Graph,
     ops: &Ops,
-    has_kernel: impl Fn(&Graph, &Operation) -> bool,
+    is_fast: impl Fn(&Graph, &Operation) -> bool,
 ) -> Result<Graph> {
     let uses = graph.use_counts();
     rewrite(graph, ops, |b, operation| {
         let Some(found) = (Finder { graph: b, uses: &uses }).attention(operation) else { return Ok(None) };
         let y = found.build(b, operation)?;
         match b.producer(y) {
-            Some(fused) if has_kernel(b, fused) && b.dtype(y) == b.dtype(operation.outputs[0]) => Ok(Some(vec![y])),
+            Some(fused) if is_fast(b, fused) && b.dtype(y) == b.dtype(operation.outputs[0]) => Ok(Some(vec![y])),
             _ => Ok(None),
         }
     })

@@ -25,6 +25,8 @@ float ks_log(float x) {
     return x < 0.0 ? KS_NAN : x == 0.0 ? -KS_INFINITY : ks_isfinite(x) ? log(x) : x;
 }
 
+float ks_round(float x) { return roundEven(x); }
+
 // The root of a square is exact.
 float ks_sqrt(float x) {
     float root = sqrt(x), whole = roundEven(root);
@@ -34,6 +36,12 @@ float ks_sqrt(float x) {
 float ks_rsqrt(float x) { return x < 0.0 ? KS_NAN : x == 0.0 ? ks_copysign(KS_INFINITY, x) : inversesqrt(x); }
 
 {% if with.float64 %}
+// Mesa's roundEven cuts a double toward zero.
+double ks_round(double x) {
+    double whole = trunc(x), rest = abs(x - whole);
+    return rest > 0.5 || rest == 0.5 && trunc(0.5 * whole) != 0.5 * whole ? whole + sign(x) : whole;
+}
+
 #define KS_LOG_2 0.6931471805599453lf
 // 2^power, from -1022 to 1023.
 double ks_power_of_two(int power) { return packDouble2x32(uvec2(0u, power + 1023 << 20)); }
