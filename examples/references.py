@@ -5,6 +5,7 @@
 
 It needs numpy, onnx and onnxruntime.
 """
+
 import argparse
 import pathlib
 import tempfile

@@ -45,7 +45,7 @@ uint pixel_at(int place, uint size) {
 {% for axis in range(end=axes) | reverse %}
         held = ks_max(ks_min(position[{{ axis }}], {{ real }}(1e9)), {{ real }}(-1e9));
     {% if mode == "nearest" %}
-        pixel = pixel_at(int(roundEven(held)), IMAGE{{ axis }});
+        pixel = pixel_at(int(ks_round(held)), IMAGE{{ axis }});
     {% else %}
         pixel = pixel_at(int(floor(held)) + int(rest % {{ reach }}u) - {{ reach // 2 - 1 }}, IMAGE{{ axis }});
         weight *= neighbour_weight(held - floor(held), rest % {{ reach }}u);
