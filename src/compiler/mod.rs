@@ -179,7 +179,9 @@ impl Compiler {
             return Ok(graph);
         }
         let selector = Selector::new(&self.ops, &self.target, None);
-        let is_fast = |graph: &Graph, fused: &_| selector.choose(graph, fused).is_ok_and(|choice| !choice.kernel.needs.is_empty());
+        let is_fast = |graph: &Graph, fused: &_| {
+            selector.choose(graph, fused).is_ok_and(|choice| !choice.kernel.needs.is_empty())
+        };
         let graph = rewrite::fuse_attention(graph, &self.ops, is_fast)?;
         rewrite::merge_siblings(graph, &self.ops)
     }

@@ -15,11 +15,7 @@ const FEW_QUERIES: usize = 8;
 const MANY_KEYS: usize = 256;
 
 /// `is_fast` says whether the target has more than a general kernel for an operation.
-pub(crate) fn fuse_attention(
-    graph: Graph,
-    ops: &Ops,
-    is_fast: impl Fn(&Graph, &Operation) -> bool,
-) -> Result<Graph> {
+pub(crate) fn fuse_attention(graph: Graph, ops: &Ops, is_fast: impl Fn(&Graph, &Operation) -> bool) -> Result<Graph> {
     let uses = graph.use_counts();
     rewrite(graph, ops, |b, operation| {
         let Some(found) = (Finder { graph: b, uses: &uses }).attention(operation) else { return Ok(None) };

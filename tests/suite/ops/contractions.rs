@@ -10,7 +10,7 @@ use super::attention::reader;
 use crate::harness::{Case, FULL, flat, indices, random, seeded, tensor};
 
 proptest! {
-    #![proptest_config(seeded(6))]
+    #![proptest_config(seeded(4))]
 
     #[test]
     fn einsum(

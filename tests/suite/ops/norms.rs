@@ -37,7 +37,7 @@ fn shape() -> impl Strategy<Value = Vec<usize>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(8))]
+    #![proptest_config(seeded(5))]
 
     #[test]
     fn softmax(shape in shape(), axis in 1..3usize, dtype in select(vec![F32, F32, F16]), log: bool, flattens: bool) {

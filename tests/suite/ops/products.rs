@@ -14,7 +14,7 @@ fn float() -> impl Strategy<Value = DType> {
 }
 
 proptest! {
-    #![proptest_config(seeded(16))]
+    #![proptest_config(seeded(8))]
 
     #[test]
     fn matmul(

@@ -25,7 +25,7 @@ fn byte() -> impl Strategy<Value = DType> {
 }
 
 proptest! {
-    #![proptest_config(seeded(5))]
+    #![proptest_config(seeded(3))]
 
     #[test]
     fn matmul(

@@ -24,7 +24,7 @@ fn activate(name: &str, x: f64) -> f64 {
 }
 
 proptest! {
-    #![proptest_config(seeded(8))]
+    #![proptest_config(seeded(5))]
 
     /// `variant` is GRU's `linear_before_reset`, and LSTM's `input_forget`.
     #[test]

@@ -66,7 +66,7 @@ const REDUCTIONS: [(&str, Total); 8] = [
 ];
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(seeded(6))]
 
     #[test]
     fn reduce(

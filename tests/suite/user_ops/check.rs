@@ -132,9 +132,9 @@ fn watching_gives_a_verdict_for_each_save_and_outlives_a_mistake() {
 }
 
 #[test]
-fn every_built_in_op_passes() {
-    let checked = said(".", "op check", 0);
-    for op in ["Gelu", "ks.MatMul", "ks.Normalize", "ks.Softmax"] {
-        assert_holds(&checked, &format!("\n{op}: ok: "));
+fn built_in_ops_pass() {
+    // All of them take minutes; docs/testing.md says when to run that.
+    for op in ["Gelu", "ks.Normalize"] {
+        assert_holds(&said(".", &format!("op check {op}"), 0), &format!("{op}: ok: "));
     }
 }
