@@ -22,7 +22,8 @@ void atomic_{{ verb }}_{{ m }}(uint i, {{ memory.glsl }} value) {
     int shift = int(at % {{ 4 // memory.bytes }}u) * width;
     do {
         expected = found;
-        uint bits = ks_encode_{{ type }}(ks_{{ verb }}(ks_decode_{{ type }}(bitfieldExtract(expected, shift, width)), value));
+        uint bits = ks_encode_{{ type }}(
+            ks_{{ verb }}(ks_decode_{{ type }}(bitfieldExtract(expected, shift, width)), value));
         found = ks_{{ m }}_compswap_word(word, expected, bitfieldInsert(expected, bits, shift, width));
     } while (found != expected);
 }

@@ -50,7 +50,8 @@ void ks_{{ m }}_put_narrow(uint j, uint bits) {
 
 {% endif %}
 {% endif %}
-{% set stored = {"f16": "float16_t", "f32": "float", "f64": "double", "i8": "int8_t", "u8": "uint8_t", "i32": "int", "u32": "uint"} %}
+{% set stored = {"f16": "float16_t", "f32": "float", "f64": "double", "i8": "int8_t", "u8": "uint8_t",
+    "i32": "int", "u32": "uint"} %}
 {% if memory.windows == 1 and memory.type in stored %}
 layout(binding = ks_{{ m }}_SLOT0) {{ access }}buffer ks_{{ m }}_Data { {{ stored[memory.type] }} {{ m }}_data[]; };
 {% endif %}

@@ -4,7 +4,8 @@
 {{ memory.glsl }} read_{{ m }}(uint at) {
 {% if memory.bytes < 4 %}
     uint word = ks_{{ m }}_get_word(at / {{ 4 // memory.bytes }}u);
-    return ks_decode_{{ type }}(bitfieldExtract(word, int(at % {{ 4 // memory.bytes }}u) * {{ memory.bytes * 8 }}, {{ memory.bytes * 8 }}));
+    return ks_decode_{{ type }}(
+        bitfieldExtract(word, int(at % {{ 4 // memory.bytes }}u) * {{ memory.bytes * 8 }}, {{ memory.bytes * 8 }}));
 {% else %}
     return ks_decode_{{ type }}(ks_{{ m }}_get_{{ "word" if four else "pair" }}(at));
 {% endif %}

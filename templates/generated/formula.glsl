@@ -3,7 +3,8 @@
 {% for term in operand.terms %}
 {% set glsl = term.glsl4 if four else term.glsl %}
 {% if term.read %}
-{% set value = "ks_" ~ term.read ~ "_load4(i, " ~ x ~ "_LEN)" if four else "read_" ~ term.read ~ "(ks_" ~ term.read ~ "_locate(i))" %}
+{% set value = "ks_" ~ term.read ~ "_load4(i, " ~ x ~ "_LEN)" if four
+    else "read_" ~ term.read ~ "(ks_" ~ term.read ~ "_locate(i))" %}
 {% else %}
 {% set_global parts = [] %}
 {% for lane in lanes %}

@@ -19,7 +19,8 @@ shared {{ real }} ks_partial_{{ real }}s[THREADS];
     {{ partials }}[thread] = value;
     barrier();
     for (uint span = THREADS / 2u; span > 0u; span /= 2u) {
-        if (thread < span) {{ partials }}[thread] = {{ kind[2] }}({{ partials }}[thread], {{ partials }}[thread + span]);
+        if (thread < span)
+            {{ partials }}[thread] = {{ kind[2] }}({{ partials }}[thread], {{ partials }}[thread + span]);
         barrier();
     }
     value = {{ partials }}[0];

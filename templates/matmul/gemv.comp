@@ -11,7 +11,8 @@ float sums[BM][BN];
 
 void multiply(uint k) {
     vec4 lefts[BM];
-    [[unroll]] for (uint i = 0u; i < BM; i++) lefts[i] = keep(read4_a(find_row(a_start, min(top + i, M - 1u)) + k), K - k);
+    [[unroll]] for (uint i = 0u; i < BM; i++)
+        lefts[i] = keep(read4_a(find_row(a_start, min(top + i, M - 1u)) + k), K - k);
     [[unroll]] for (uint j = 0u; j < BN; j++) {
         vec4 right = keep(read4_b(b_start + min(left + j, N - 1u) * B_PITCH + k), K - k);
         [[unroll]] for (uint i = 0u; i < BM; i++) sums[i][j] += dot(lefts[i], right);

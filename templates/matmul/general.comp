@@ -11,7 +11,8 @@ void main() {
     {{ y.glsl }} sum = ks_to_{{ y.type }}(0);
     for (uint k = k_start; k < k_end; k++) {
         if (!find_element(row, k, at)) continue;
-        sum = ks_add(sum, ks_mul(read_a(at), read_b(b_start + {{ "n * B_PITCH + k" if attrs.b_transposed else "k * B_PITCH + n" }})));
+        sum = ks_add(sum, ks_mul(read_a(at),
+            read_b(b_start + {{ "n * B_PITCH + k" if attrs.b_transposed else "k * B_PITCH + n" }})));
     }
     store_y(y_start + m * N + n, sum);
 }

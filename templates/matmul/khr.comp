@@ -23,7 +23,8 @@ void load_slice(uint base, uint slice) {
         coopMatLoad(lefts[slice % 2u][i], staged, base + (part_top + i * FM) * A_ROW + k / CHUNK, A_ROW, BY_ROWS);
     }
     [[unroll]] for (uint j = 0u; j < COLS; j++) {
-        uint n = part_left + j * FN, at = {{ "n * B_ROW + k / CHUNK" if attrs.b_transposed else "k * B_ROW + n / CHUNK" }};
+        uint n = part_left + j * FN,
+            at = {{ "n * B_ROW + k / CHUNK" if attrs.b_transposed else "k * B_ROW + n / CHUNK" }};
         coopMatLoad(rights[slice % 2u][j], staged, base + A_SIZE + at, B_ROW, B_LAYOUT);
     }
 }

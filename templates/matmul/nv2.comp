@@ -1,5 +1,5 @@
-// A product of f16 matrices with VK_NV_cooperative_matrix2, summed in f32. The driver spreads a tile over the workgroup.
-// It also loads a plain product's factors; a convolution's pass through shared memory.
+// A product of f16 matrices with VK_NV_cooperative_matrix2, summed in f32. The driver spreads a tile over the
+// workgroup. It also loads a plain product's factors; a convolution's pass through shared memory.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_NV_cooperative_matrix2 : require
@@ -31,12 +31,14 @@ void multiply(uint base) {
 void multiply_{{ edge[0] }}(uint k) {
     tensorLayoutNV<2, {{ mode }}> a_layout = createTensorLayoutNV(2, {{ mode }}), b_layout = a_layout;
     a_layout = setTensorLayoutStrideNV(setTensorLayoutDimensionNV(a_layout, M, K), A_PITCH & ~7u, 1u);
-    b_layout = setTensorLayoutStrideNV(setTensorLayoutDimensionNV(b_layout, {{ "N, K" if attrs.b_transposed else "K, N" }}), B_PITCH & ~7u, 1u);
+    b_layout = setTensorLayoutStrideNV(
+        setTensorLayoutDimensionNV(b_layout, {{ "N, K" if attrs.b_transposed else "K, N" }}), B_PITCH & ~7u, 1u);
     Left lefts;
     Right rights;
     coopMatLoadTensorNV(lefts, a_data, a_start & ~7u, sliceTensorLayoutNV(a_layout, top, BM, k, BK));
 {% if attrs.b_transposed %}
-    coopMatLoadTensorNV(rights, b_data, b_start & ~7u, sliceTensorLayoutNV(b_layout, left, BN, k, BK), createTensorViewNV(2, false, 1, 0));
+    coopMatLoadTensorNV(rights, b_data, b_start & ~7u, sliceTensorLayoutNV(b_layout, left, BN, k, BK),
+        createTensorViewNV(2, false, 1, 0));
 {% else %}
     coopMatLoadTensorNV(rights, b_data, b_start & ~7u, sliceTensorLayoutNV(b_layout, k, BK, left, BN));
 {% endif %}
@@ -69,10 +71,12 @@ float finish(const in uint row, const in uint col, const in float sum) {
 
 void store_sums() {
     coopMatPerElementNV(sums, sums, finish);
-    {% set mode = "gl_CooperativeMatrixClampMode" ~ ("Undefined" if M % BM == 0 and N % BN == 0 else "Constant") ~ "NV" %}
+    {% set mode = "gl_CooperativeMatrixClampMode"
+        ~ ("Undefined" if M % BM == 0 and N % BN == 0 else "Constant") ~ "NV" %}
     tensorLayoutNV<2, {{ mode }}> y_layout = setTensorLayoutDimensionNV(createTensorLayoutNV(2, {{ mode }}), M, N);
     y_layout = sliceTensorLayoutNV(setTensorLayoutStrideNV(y_layout, N & ~7u, 1u), top, BM, left, BN);
-    coopMatStoreTensorNV(Sums({{ "float16_t" if stored.type == "f16" else "float" }})(sums), y_data, (y_OFFSET + y_start) & ~7u, y_layout);
+    coopMatStoreTensorNV(Sums({{ "float16_t" if stored.type == "f16" else "float" }})(sums),
+        y_data, (y_OFFSET + y_start) & ~7u, y_layout);
 }
 {% else %}
 float store(const in uint row, const in uint col, const in float sum) {

@@ -25,7 +25,8 @@ void fetch_a(uint slot, uint step_start) {
     uint k = step_start + LOAD_COLUMN(ROW_CHUNKS) * CHUNK, at;
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
         bool exists = find_element(a_rows[load], k, at){{ " && k < K" if is_ragged else "" }};
-        a_chunks[slot][load] = exists ? {{ "keep(READ_A(at), K - k)" if K.multiple_of < 8 else "READ_A(at)" }} : Chunk(0);
+        a_chunks[slot][load] =
+            exists ? {{ "keep(READ_A(at), K - k)" if K.multiple_of < 8 else "READ_A(at)" }} : Chunk(0);
     }
 }
 

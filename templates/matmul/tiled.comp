@@ -32,7 +32,8 @@ void multiply(uint base) {
         [[unroll]] for (uint j = 0u; j < RUNS; j++) {
             uint run = first_run + j * ACROSS;
             [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
-                rights[j][lane] = staged[base + A_SIZE + {{ "(lane * (BN / 4u) + run) * B_ROW + chunk" if attrs.b_transposed else "(4u * chunk + lane) * B_ROW + run" }}];
+                rights[j][lane] = staged[base + A_SIZE + {{ "(lane * (BN / 4u) + run) * B_ROW + chunk"
+                    if attrs.b_transposed else "(4u * chunk + lane) * B_ROW + run" }}];
             }
 {% if attrs.b_transposed %}
             rights[j] = transpose(rights[j]);

@@ -10,7 +10,8 @@ layout(local_size_x = THREADS) in;
 uint row_start, member;
 {% if HELD > 0 %}
 Run held[HELD];
-#define EACH_RUN [[unroll]] for (uint turn = 0u, col = member * RUN; turn < HELD; turn++, col += TEAM * RUN) if (col < COLS)
+#define EACH_RUN [[unroll]] \
+    for (uint turn = 0u, col = member * RUN; turn < HELD; turn++, col += TEAM * RUN) if (col < COLS)
 #define X held[turn]
 {% else %}
 #define EACH_RUN for (uint col = member * RUN; col < COLS; col += TEAM * RUN)

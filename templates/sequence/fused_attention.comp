@@ -32,7 +32,8 @@ void fetch_{{ name }}(uint first_key) {
         uint place = load * THREADS + gl_LocalInvocationIndex;
         uint key = first_key + place / {{ x[1] }}, channel = place % {{ x[1] }} * 8u;
         bool exists = key < KEYS && channel < {{ x[2] }};
-        {{ name }}_fetched[load] = exists ? read_bits_{{ name }}(start + key * {{ name }}_STRIDE2 + channel) : uvec4(0u);
+        {{ name }}_fetched[load] =
+            exists ? read_bits_{{ name }}(start + key * {{ name }}_STRIDE2 + channel) : uvec4(0u);
     }
 }
 

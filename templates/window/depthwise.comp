@@ -25,7 +25,8 @@ void main() {
             // A load that no branch guards can be in flight with the others.
             bool counts = is_inside(corner, tap);
             Run value = load{{ four }}_x(counts ? corner.at + tap.at : 0u);
-            if (counts) sums[next] = {{ "sums[next] + value * weight" if four else "ks_add(sums[next], ks_mul(value, weight))" }};
+            if (counts) sums[next] = {{ "sums[next] + value * weight"
+                if four else "ks_add(sums[next], ks_mul(value, weight))" }};
             tap.place[{{ last }}] += STRIDE{{ last }};
             tap.at += STRIDE{{ last }} * PITCH{{ last + 1 }};
         }

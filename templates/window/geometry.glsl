@@ -36,5 +36,6 @@ Spot window_tap(uint tap) {
 }
 
 bool is_inside(Spot corner, Spot tap) {
-    return true{% for axis in range(end=rank) %} && corner.place[{{ axis }}] + tap.place[{{ axis }}] < IMAGE{{ axis }}{% endfor %};
+    return true{% for axis in range(end=rank) %}
+        && corner.place[{{ axis }}] + tap.place[{{ axis }}] < IMAGE{{ axis }}{% endfor %};
 }
