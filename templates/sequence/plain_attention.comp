@@ -23,6 +23,6 @@ void main() {
         }
     }
     uint start = ((matrix / HEADS * QUERIES + query) * HEADS + matrix % HEADS) * WIDTH;
-    bool is_zero = {{ "total == 0.0 || ks_isnan(total)" if attrs.zero_masked else "false" }};
+    bool is_zero = KEYS == 0u{{ " || total == 0.0 || ks_isnan(total)" if attrs.zero_masked else "" }};
     for (uint channel = 0u; channel < WIDTH; channel++) store_y(start + channel, is_zero ? 0.0 : sums[channel] / total);
 }
