@@ -1,6 +1,6 @@
 //! The compiler's own speed: `cargo bench --bench compiler`. It needs no device.
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use kernsmith::{Compiler, DType::F32, Model, Node, Options, Precision, Target};
 use serde_json::json;
 
@@ -30,5 +30,9 @@ fn models(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, shaders, models);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    shaders(&mut criterion);
+    models(&mut criterion);
+    criterion.final_summary();
+}
