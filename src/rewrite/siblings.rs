@@ -55,6 +55,8 @@ fn layer(graph: &Graph, product: &Operation, readers: &[Vec<Arc<Operation>>], us
     let (&[Some(x), Some(weight)], &[result]) = (&product.inputs[..], &product.outputs[..]) else { return None };
     let &[rows, columns] = graph.shape(result) else { return None };
     let is_layer = &*product.op == "ks.MatMul" && product.attrs["b_transposed"] != Attr::Int(0);
+    // A node that half precision keeps in f32 may still be given f16, and such a product cannot be built anew.
+    let is_layer = is_layer && graph.dtype(x) == graph.dtype(weight);
     if !is_layer || !graph.is_constant(weight) || graph.is_constant(x) || !columns.is_multiple_of(COLUMN_STEP) {
         return None;
     }

@@ -153,3 +153,15 @@ fn many_short_rows_share_a_subgroup() {
         assert_close(&run(compiled.module(), &inputs).unwrap()["y"], &want);
     }
 }
+
+#[test]
+fn products_kept_in_f32_are_not_merged_over_an_input_in_f16() {
+    let inputs = [("x", tensor(F32, &[1, 2], [1.0, 2.0]))];
+    let filled = |ty: &str, value: f64| json!({ "type": ty, "values": value });
+    let constants = json!({ "s": filled("f32[2,2]", 1.0), "u": filled("f32[2,8]", 2.0), "v": filled("f32[2,8]", 3.0) });
+    let mut both = graph(&inputs, constants, &["MatMul x s h", "MatMul h u y", "MatMul h v z"]);
+    both["outputs"] = json!(["y", "z"]);
+    let options = Options::new().precision(kernsmith::Precision::F16).keep_f32("y").keep_f32("z");
+    let outputs = run(LEAST.compile(&model(&both), &options).unwrap().module(), &inputs).unwrap();
+    assert_eq!([outputs["y"].to_f64(), outputs["z"].to_f64()], [[12.0; 8], [18.0; 8]]);
+}
