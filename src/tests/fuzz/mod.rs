@@ -1,6 +1,7 @@
-//! Feeds each parser mutations of good files, and fails if one panics. A mutant that is refused in new words is kept,
-//! and mutated further.
+//! Feeds each parser mutations of good files, and fails if one panics. A mutant that reaches a new branch, or is
+//! refused in new words, is kept and mutated further.
 
+mod coverage;
 mod mutate;
 mod parsers;
 
@@ -12,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use self::coverage::Coverage;
 use super::Dice;
 use crate::Result;
 
@@ -34,9 +36,10 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
 
     let (dice, start, seeds) = (&mut Dice(seed), Instant::now(), corpus.len());
     let (mut outcomes, mut findings, mut rounds, mut accepted) = (HashSet::new(), BTreeMap::new(), 0, 0);
+    let mut coverage = Coverage::default();
     while time.map_or(rounds < FEW, |time| start.elapsed() < time) {
         // Most mutants are refused, and so are most of theirs.
-        let parents = if dice.one_in(4) { &corpus[..] } else { &corpus[..seeds] };
+        let parents = if dice.one_in(2) { &corpus[..] } else { &corpus[..seeds] };
         let input = mutate::mutant(dice, parents);
         // An input that ends the process, or never returns, is then found here.
         fs::write(kept.join(format!("{name}.last")), &input).unwrap();
@@ -50,7 +53,7 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
             Ok(result) => {
                 accepted += usize::from(result.is_ok());
                 let is_new = outcomes.insert(result.err().map(|error| gist(&error.to_string())));
-                corpus.extend(is_new.then(|| input.clone()));
+                corpus.extend((coverage.has_grown() || is_new).then(|| input.clone()));
                 None
             }
         };
@@ -61,7 +64,8 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
         }
         rounds += 1;
     }
-    println!("{name}: {rounds} inputs from the seed {seed}, {accepted} accepted, {} kinds of outcome", outcomes.len());
+    let reach = format!("{} kinds of outcome, {} branches", outcomes.len(), coverage.branches());
+    println!("{name}: {rounds} inputs from the seed {seed}, {accepted} accepted, {reach}");
     assert!(findings.is_empty(), "{findings:#?}");
     assert!(outcomes.len() > 3, "the mutants do not get far");
 }

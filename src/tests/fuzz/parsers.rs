@@ -1,17 +1,24 @@
 //! Each parser with its seeds, and what is done with whatever it accepts.
 
-use std::{fs, path::Path, sync::LazyLock};
+use std::{
+    fs,
+    path::Path,
+    sync::{LazyLock, Mutex},
+};
 
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
 use super::{files_in, fuzz};
 use crate::{
-    Compiler, Model, Module, Options, Precision, Result, Target, Tensor,
+    Compiler, Model, Module, Options, Precision, Result, Target, Tensor, Tuning,
     build::Bindings,
+    compiler::Dump,
     module::with_index,
     npz,
     ops::{Op, Operand},
+    plan::Store,
+    select::Problem,
     spirv,
     target::Description,
 };
@@ -137,5 +144,26 @@ fn target_files() {
             Compiler::new(target)?.compile(&model, &Options::new().precision(Precision::F16))?;
         }
         Ok(())
+    });
+}
+
+#[test]
+fn tuning_files() {
+    let (model, folder) = (Model::from_bytes(DEMO).unwrap(), tempfile::tempdir().unwrap());
+    let (path, options, tuning) = (folder.path().join("tuning"), Options::new(), Mutex::new(Tuning::default()));
+    let note = |problem: &Problem| {
+        tuning.lock().unwrap().insert(problem.entry(&problem.default_choice()?));
+        Ok(None)
+    };
+    let graph = LEAST.graph(&model, &Bindings::default(), &options).unwrap();
+    LEAST.function(graph, "main".into(), &options, Some(&note), &mut Store::default(), &mut Dump::default()).unwrap();
+    tuning.into_inner().unwrap().save(&path).unwrap();
+    fuzz("tuning", &["tuning"], vec![fs::read(&path).unwrap()], |bytes| {
+        fs::write(&path, bytes).unwrap();
+        let tuning = Tuning::open(&path)?;
+        let damage = tuning.warnings().first().cloned();
+        let compiled = LEAST.compile(&model, &Options::new().tuning(tuning))?;
+        // A warning is an outcome to tell apart, as a refusal is.
+        compiled.warnings().first().or(damage.as_ref()).map_or(Ok(()), |warning| Err(error!(Invalid, "{warning}")))
     });
 }
