@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use serde_json::{Map, Value};
 
 use crate::{
@@ -14,6 +15,8 @@ use crate::{
 
 /// The most combinations that a kernel's tuning parameters may have.
 const MAX_COMBINATIONS: usize = 20_000;
+/// Fewer do not repay waking another thread.
+const COMBINATIONS_PER_JOB: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Choice {
@@ -72,15 +75,17 @@ impl Problem<'_> {
         if count > MAX_COMBINATIONS {
             return Err(self.op.error(format!("the tuning values have over {MAX_COMBINATIONS} combinations")));
         }
-        let mut scope = self.scope.clone();
-        let mut costed = Vec::new();
-        for values in combinations(kernel) {
+        let with_cost = |scope: &mut Scope, values: Vec<i64>| {
             let choice = Choice { kernel: kernel.clone(), tuning: kernel.tune.keys().cloned().zip(values).collect() };
-            if self.allows_in(&choice, &mut scope)? {
-                let cost = kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, &scope))?;
-                costed.push((cost, choice));
+            if !self.allows_in(&choice, scope)? {
+                return Ok(None);
             }
-        }
+            let cost = kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, scope))?;
+            Ok(Some((cost, choice)))
+        };
+        let all = combinations(kernel).into_par_iter().with_min_len(COMBINATIONS_PER_JOB);
+        let costed: Vec<_> = all.map_init(|| self.scope.clone(), with_cost).collect();
+        let mut costed = costed.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
         costed.sort_by(|a, b| a.0.total_cmp(&b.0));
         Ok(costed.into_iter().map(|(_, choice)| choice).collect())
     }

@@ -9,7 +9,7 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc};
 use serde_json::{Value, json};
 
 pub(crate) use choice::{Choice, Chooser, Problem};
-pub(crate) use step::{Grid, Loading, Step, is_plain};
+pub(crate) use step::{Grid, Loading, Step};
 #[cfg(feature = "runtime")]
 pub(crate) use tuning::Entry;
 pub use tuning::Tuning;
@@ -137,7 +137,7 @@ impl<'a> Selector<'a> {
     /// Copies each input that the kernel cannot address where it lies.
     fn supply_operands(&self, b: &mut Builder, operation: &mut Operation, choice: &Choice) -> Result<()> {
         let (op, kernel) = (self.ops.find(&operation.op)?, &choice.kernel);
-        let has_plain_pass = kernel.passes.iter().any(|pass| is_plain(&self.sources(pass)));
+        let has_plain_pass = kernel.passes.iter().any(|pass| self.outline(pass).is_ok_and(|found| found.is_plain));
         for (position, input) in operation.inputs.iter_mut().enumerate() {
             let (Some(input), Some(declared)) = (input, op.input_at(position)) else { continue };
             if has_plain_pass && !b.is_whole(*input) {

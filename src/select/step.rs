@@ -9,7 +9,7 @@ use crate::{
     Result,
     graph::{Attrs, Def, Graph, Label, Operation, ValueId},
     ops::{Op, Pass, describe},
-    template::{Scope, Source},
+    template::{Outline, Scope, Source},
 };
 
 /// The most times that one pass may repeat.
@@ -78,17 +78,9 @@ pub(crate) enum Grid {
     Exactly([u64; 3]),
 }
 
-/// Whether a template declares its own bindings, so that the generator supplies nothing.
-pub(crate) fn is_plain(sources: &[&Source]) -> bool {
-    let code = sources.iter().flat_map(|source| source.text.lines()).filter_map(|line| line.split("//").next());
-    let qualifiers = code.filter_map(|line| line.split_once("layout")?.1.split(')').next());
-    qualifiers.into_iter().any(|qualifiers| qualifiers.contains("binding") || qualifiers.contains("push_constant"))
-}
-
 impl Selector<'_> {
-    pub(super) fn sources(&self, pass: &Pass) -> Vec<&Source> {
-        let templates = &self.ops.templates;
-        templates.source(pass.template.get_ref()).map(|source| templates.with_includes(source)).unwrap_or_default()
+    pub(super) fn outline(&self, pass: &Pass) -> Result<&Outline> {
+        self.ops.templates.outline(pass.template.get_ref()).map(Arc::as_ref)
     }
 
     /// Adds the kernel's scratch tensors to the graph, and returns its dispatches.
@@ -114,13 +106,13 @@ impl Selector<'_> {
 
         let mut steps: Vec<Step> = Vec::new();
         for (number, pass) in kernel.passes.iter().enumerate() {
-            let sources = self.sources(pass);
+            let outline = self.outline(pass)?;
             let reads_name = |name: &String| pass.reads.as_ref().is_some_and(|names| names.contains(name));
             let writes_in = |pass: &Pass, name: &String| {
                 pass.writes.as_ref().map_or(op.outputs.contains_key(name), |names| names.contains(name))
             };
             let loading = |name: &String| match name {
-                _ if is_plain(&sources) || kernel.direct.contains_key(name) => Loading::Direct,
+                _ if outline.is_plain || kernel.direct.contains_key(name) => Loading::Direct,
                 _ if kernel.inline.contains(name) => Loading::Once,
                 _ => Loading::Repeated,
             };
@@ -138,7 +130,7 @@ impl Selector<'_> {
                 written.iter().filter(|((name, _), _)| writes_in(pass, name)).map(|&((name, declared), value)| {
                     let writers = kernel.passes.iter().filter(|pass| writes_in(pass, name)).count();
                     let takes_tail = is_last && writers == 1 && !declared.zeroed && !reads_name(name);
-                    let (only_stores, uses_buffer) = how_written(&sources, name);
+                    let (only_stores, uses_buffer) = how_written(outline, name);
                     Write {
                         name: name.clone(),
                         value,
@@ -151,7 +143,7 @@ impl Selector<'_> {
 
             let turns = pass.repeat.as_ref().map_or(Ok(1), |repeat| repeat.evaluate(&kernel.file, &scope))?;
             ensure!(turns <= MAX_REPEAT, Limit, "a pass repeats {turns} times; the limit is {MAX_REPEAT}");
-            let renders_turn = turns > 1 && renders_turn(&sources);
+            let renders_turn = turns > 1 && outline.reads.includes("STEP");
             for turn in 0..turns {
                 let mut scope = scope.clone();
                 scope.set("STEP", &turn);
@@ -181,22 +173,10 @@ impl Selector<'_> {
     }
 }
 
-fn renders_turn(sources: &[&Source]) -> bool {
-    let in_tags = |text: &str, [open, close]: [&str; 2]| {
-        text.split(open).skip(1).any(|rest| rest.split(close).next().is_some_and(|tag| tag.contains("STEP")))
-    };
-    sources.iter().any(|source| in_tags(&source.text, ["{{", "}}"]) || in_tags(&source.text, ["{%", "%}"]))
-}
-
 /// Whether the templates put the output `name` in memory only in ways that apply a tail, and never read it; and
 /// whether they name its buffer.
-fn how_written(sources: &[&Source], name: &str) -> (bool, bool) {
-    // `store{{ width }}_y` is a store too.
-    let unsubstituted =
-        |text: &str| text.split("{{").map(|part| part.split_once("}}").map_or(part, |(_, after)| after)).collect();
-    let texts: Vec<String> =
-        sources.iter().flat_map(|source| [source.text.clone(), unsubstituted(&source.text)]).collect();
-    let words = || texts.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+fn how_written(outline: &Outline, name: &str) -> (bool, bool) {
+    let words = || outline.words.iter();
     let verbs: Vec<&str> = words().filter_map(|word| word.strip_suffix(name)?.strip_suffix('_')).collect();
     let uses_buffer = words().any(|word| word.strip_prefix(name) == Some("_data"));
     let only_stores = verbs.iter().any(|verb| verb.starts_with("store") && !uses_buffer || *verb == "finish")

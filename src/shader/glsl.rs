@@ -1,6 +1,9 @@
 //! Renders a template, and puts before it the declarations, library functions and accessors that it uses.
 
-use std::{collections::HashSet, sync::OnceLock};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::{Map, Value, json};
 
@@ -15,12 +18,14 @@ use crate::{
     graph::View,
     lower::Node,
     ops::{Ops, describe, describe_attrs},
-    select::{describe_target, is_plain},
-    template::{Line, Scope, Source},
+    select::describe_target,
+    template::{Cache, Line, Scope, Source, Weigh},
     tensor::Scalar as Element,
 };
 
 const LIBRARY: &str = "lib/library.glsl";
+const ACCESSORS: &str = "generated/accessors.glsl";
+const HEADER: &str = "generated/header.glsl";
 /// Built-in variables that tell a workgroup's place only while the grid is not folded.
 const GRID_VARIABLES: [&str; 3] = ["gl_GlobalInvocationID", "gl_WorkGroupID", "gl_NumWorkGroups"];
 
@@ -30,16 +35,36 @@ pub(super) struct Rendered {
     pub wiring: Wiring,
 }
 
-/// Renders kernels for one target.
+/// A rendered template with all that it reaches, but for the header, where sizes have their values.
+struct Linked {
+    extensions: Vec<Line>,
+    /// The library's functions and the accessors.
+    support: Vec<Line>,
+    body: Vec<Line>,
+    /// The identifiers in all of these.
+    used: HashSet<String>,
+}
+
+impl Weigh for Arc<Linked> {
+    fn bytes(&self) -> usize {
+        self.support.bytes() + self.body.bytes()
+    }
+}
+
+/// Renders kernels for one target and one set of templates.
 pub(super) struct Renderer {
     described_target: Value,
     /// The library, by whether it has 64-bit integers and whether it has doubles.
     libraries: [[OnceLock<Vec<Item>>; 2]; 2],
+    /// Both by what their templates read, which equal layers and near shapes have in common.
+    linked: Cache<Arc<Linked>, 32>,
+    headers: Cache<Vec<Line>, 4>,
 }
 
 impl Renderer {
     pub fn new(target: &Target) -> Renderer {
-        Renderer { described_target: describe_target(target), libraries: Default::default() }
+        let (libraries, linked, headers) = Default::default();
+        Renderer { described_target: describe_target(target), libraries, linked, headers }
     }
 
     pub fn render(
@@ -56,29 +81,27 @@ impl Renderer {
         context.insert("generated".into(), generated);
         let mut scope = Scope::of(&context);
         let templates = &ops.templates;
-        let mut body =
-            name.map_or_else(|| templates.render_source(source, &scope), |name| templates.render(name, &scope))?;
-        let uses_grid = identifiers(&body).any(|word| GRID_VARIABLES.contains(&word));
+        let outline = name.map_or_else(|| Ok(templates.outline_of(source)), |name| templates.outline(name).cloned())?;
+        let render_body =
+            || name.map_or_else(|| templates.render_source(source, &scope), |name| templates.render(name, &scope));
         let Operands { memories, mut scalars, .. } = operands;
 
-        if is_plain(&templates.with_includes(source)) {
+        if outline.is_plain {
+            let lines = render_body()?;
             let bound = memories.iter().enumerate().filter(|(_, memory)| memory.value.is_some());
             let slots = bound.map(|(place, _)| Slot { parts: vec![(place, 0)] }).collect();
+            let uses_grid = uses_grid(&lines);
             let wiring = Wiring { memories, slots, scalars, spilled: Vec::new(), uses_grid, is_plain: true };
-            return Ok(Rendered { lines: body, context, wiring });
+            return Ok(Rendered { lines, context, wiring });
         }
-        body.retain(|line| !line.text.trim_start().starts_with("#version"));
-        let (extensions, body): (Vec<Line>, Vec<Line>) =
-            body.into_iter().partition(|line| line.text.starts_with("#extension"));
-        let own: HashSet<&str> = body.iter().filter_map(|line| defined_name(&line.text)).collect();
-        let roots = || identifiers(&body).filter(|word| !own.contains(word));
         let guard = node.folded_groups.map(|_| "GROUP_INDEX");
-
-        let accessors = items(templates.render("generated/accessors.glsl", &scope)?);
-        let (accessors, reached) = link(&Vec::from_iter(&accessors), roots());
-        let library = self.library(ops, &reached)?;
-        let (library, used) = link(&Vec::from_iter(library), reached.iter().copied().chain(guard));
-        check_use(node, &body, &used, ops)?;
+        let mut key = vec![u8::from(guard.is_some()), u8::from(name.is_some())];
+        key.extend(blake3::hash(name.unwrap_or(&source.text).as_bytes()).as_bytes());
+        outline.reads.write_key(&scope, &mut key);
+        templates.outline(ACCESSORS)?.reads.write_key(&scope, &mut key);
+        let linked = self.linked.get(&key, || self.link(render_body()?, guard, &scope, ops).map(Arc::new))?;
+        let Linked { extensions, support, body, used } = &*linked;
+        check_use(node, body, used, ops)?;
 
         let is_used = |place: &usize| used.contains(format!("ks_{}_SLOT0", memories[*place].name).as_str());
         let slots = slots::assign(&memories, &Vec::from_iter((0..memories.len()).filter(is_used)), target)?;
@@ -121,14 +144,11 @@ impl Renderer {
         scope.set("header", &header);
         context.insert("header".into(), header);
 
-        let mut lines = templates.render("generated/header.glsl", &scope)?;
-        lines.splice(1.min(lines.len())..1.min(lines.len()), extensions);
-        for item in library.iter().chain(&accessors) {
-            let is_long = item.lines.len() > 1;
-            let gap = || is_long.then(|| Line { text: String::new(), origin: None });
-            lines.extend(gap().into_iter().chain(item.lines.iter().cloned()).chain(gap()));
-        }
-        lines.push(Line { text: String::new(), origin: None });
+        let mut key = Vec::new();
+        templates.outline(HEADER)?.reads.write_key(&scope, &mut key);
+        let mut lines = self.headers.get(&key, || templates.render(HEADER, &scope))?;
+        lines.splice(1.min(lines.len())..1.min(lines.len()), extensions.iter().cloned());
+        lines.extend(support.iter().cloned());
         lines.extend(body.iter().cloned());
         if guard.is_some() {
             lines.extend(templates.render("generated/folded.glsl", &scope)?);
@@ -137,8 +157,30 @@ impl Renderer {
         Ok(Rendered {
             lines,
             context,
-            wiring: Wiring { memories, slots, scalars, spilled, uses_grid, is_plain: false },
+            wiring: Wiring { memories, slots, scalars, spilled, uses_grid: uses_grid(body), is_plain: false },
         })
+    }
+
+    fn link(&self, mut body: Vec<Line>, guard: Option<&str>, scope: &Scope, ops: &Ops) -> Result<Linked> {
+        body.retain(|line| !line.text.trim_start().starts_with("#version"));
+        let (extensions, body): (Vec<Line>, Vec<Line>) =
+            body.into_iter().partition(|line| line.text.starts_with("#extension"));
+        let own: HashSet<&str> = body.iter().filter_map(|line| defined_name(&line.text)).collect();
+        let roots = || identifiers(&body).filter(|word| !own.contains(word));
+
+        let accessors = items(ops.templates.render(ACCESSORS, scope)?);
+        let (accessors, reached) = link(&Vec::from_iter(&accessors), roots());
+        let library = self.library(ops, &reached)?;
+        let (library, used) = link(&Vec::from_iter(library), reached.iter().copied().chain(guard));
+
+        let (blank, mut support) = (Line { text: String::new(), origin: None }, Vec::new());
+        for item in library.iter().chain(&accessors) {
+            let gap = || (item.lines.len() > 1).then(|| blank.clone());
+            support.extend(gap().into_iter().chain(item.lines.iter().cloned()).chain(gap()));
+        }
+        support.push(blank);
+        let used = used.into_iter().map(str::to_owned).collect();
+        Ok(Linked { extensions, support, body, used })
     }
 
     fn context(&self, node: &Node, ctx: &Value) -> Result<Map<String, Value>> {
@@ -177,6 +219,10 @@ impl Renderer {
     }
 }
 
+fn uses_grid(body: &[Line]) -> bool {
+    identifiers(body).any(|word| GRID_VARIABLES.contains(&word))
+}
+
 fn declaration(scalar: &Scalar) -> Result<Value> {
     let (glsl, value) = match scalar.value {
         Number::Whole(value) => {
@@ -191,7 +237,7 @@ fn declaration(scalar: &Scalar) -> Result<Value> {
 }
 
 /// Refuses the misuses of accessors that GLSL would report obscurely, or not at all.
-fn check_use(node: &Node, body: &[Line], used: &HashSet<&str>, ops: &Ops) -> Result<()> {
+fn check_use(node: &Node, body: &[Line], used: &HashSet<String>, ops: &Ops) -> Result<()> {
     let refuse = |word: String, problem: String| {
         let line = body.iter().find(|line| identifiers(std::slice::from_ref(line)).any(|found| found == word));
         let origin = line.map(|line| line.origin.as_ref().and_then(|(path, line)| Some((ops.source_at(path)?, *line))));

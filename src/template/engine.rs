@@ -125,12 +125,17 @@ pub(super) fn unknown_root(message: &str) -> Option<&str> {
     Some(message.strip_prefix("Variable `")?.split_once("` is not defined")?.0)
 }
 
-/// What a template may know of a size and still serve the sizes near it: powers of two below and above.
 fn size_fact(value: Value, arguments: Kwargs, _: &State) -> TeraResult<Value> {
     let fact = arguments.must_get::<&str>("name")?;
-    match value.as_number() {
-        Some(Number::Integer(size)) if fact == "max" => Ok((size.max(1) as u128).next_power_of_two().into()),
-        Some(Number::Integer(size)) => Ok((1i128 << (size | MAX_MULTIPLE).trailing_zeros()).into()),
-        _ => value.get_from_path(fact).cloned().ok_or_else(|| no_key("the value", Some(&value), fact)),
+    let found = fact_of(&value, fact).or_else(|| value.get_from_path(fact).cloned());
+    found.ok_or_else(|| no_key("the value", Some(&value), fact))
+}
+
+/// What a template may know of a size and still serve the sizes near it: powers of two below and above.
+pub(super) fn fact_of(size: &Value, fact: &str) -> Option<Value> {
+    match (size.as_number()?, fact) {
+        (Number::Integer(size), "max") => Some((size.max(1) as u128).next_power_of_two().into()),
+        (Number::Integer(size), "multiple_of") => Some((1i128 << (size | MAX_MULTIPLE).trailing_zeros()).into()),
+        _ => None,
     }
 }

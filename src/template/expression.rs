@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use tera::{Context, Tera, Value};
 use toml::Spanned;
 
-use super::{Source, engine, explain, instrument};
+use super::{Cache, Reads, Source, engine, explain, instrument};
 use crate::{Error, Result};
 
 /// Named values for expressions and templates. Cloning one is cheap.
@@ -40,7 +40,15 @@ impl Scope {
 pub(crate) struct Expression {
     text: String,
     offset: usize,
-    compiled: OnceLock<Result<Tera, tera::Error>>,
+    compiled: OnceLock<Result<Compiled, tera::Error>>,
+}
+
+#[derive(Debug)]
+struct Compiled {
+    tera: Tera,
+    reads: Reads,
+    /// By what was read. Choosing a kernel asks the same thousands of times, and Tera is slow to answer.
+    values: Cache<Value, 4>,
 }
 
 impl<'de> Deserialize<'de> for Expression {
@@ -68,11 +76,14 @@ impl Expression {
         &self.text
     }
 
-    fn compile(&self, file: &Source, scope: &Scope) -> Result<&Tera> {
+    fn compile(&self, file: &Source, scope: &Scope) -> Result<&Compiled> {
         let compiled = self.compiled.get_or_init(|| {
             let mut tera = engine::new();
             let template = format!("{{{{ ( {} ) | result }}}}", instrument::expression(&self.text));
-            tera.add_raw_template("", &template).map(|()| tera)
+            tera.add_raw_template("", &template)?;
+            let mut reads = Reads::default();
+            reads.add(&self.text);
+            Ok(Compiled { tera, reads, values: Cache::default() })
         });
         compiled.as_ref().map_err(|failure| match explain(failure, scope).message {
             // That bracket is the one put around it above.
@@ -99,7 +110,13 @@ impl Expression {
     }
 
     fn value(&self, file: &Source, scope: &Scope) -> Result<Value> {
-        let tera = self.compile(file, scope)?;
+        let Compiled { tera, reads, values } = self.compile(file, scope)?;
+        let mut key = Vec::with_capacity(256);
+        reads.write_key(scope, &mut key);
+        values.get(&key, || self.render(tera, file, scope))
+    }
+
+    fn render(&self, tera: &Tera, file: &Source, scope: &Scope) -> Result<Value> {
         engine::begin();
         tera.render("", &scope.context).map_err(|failure| self.error(file, explain(&failure, scope).message))?;
         let value = engine::take_result().filter(|value| !value.is_undefined());

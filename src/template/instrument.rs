@@ -62,6 +62,30 @@ pub(super) fn template(path: &str, text: &str) -> String {
     out
 }
 
+/// What stands inside each tag of a template, comments aside.
+pub(super) fn code_of_tags(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        loop {
+            text = &text[text.find('{')?..];
+            let (piece, rest) = text.split_at(tag_len(text).unwrap_or(1));
+            text = rest;
+            if piece.len() > 1 && !piece.starts_with("{#") {
+                return Some(&piece[2..]);
+            }
+        }
+    })
+}
+
+/// The dotted names in Tera code, keywords included.
+pub(super) fn names(mut code: &str) -> impl Iterator<Item = &str> {
+    let tokens = std::iter::from_fn(move || {
+        let token;
+        (token, code) = code.split_at(token_len(code));
+        (!token.is_empty()).then_some(token)
+    });
+    tokens.filter(|token| token.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_'))
+}
+
 /// The length of the tag, or of the whole raw block, that `text` starts with.
 fn tag_len(text: &str) -> Option<usize> {
     let close = match text.get(..2)? {

@@ -1,15 +1,25 @@
 //! Tera templates that render to GLSL and remember where each line came from.
 
+mod cache;
 mod engine;
 mod expression;
 mod instrument;
+mod outline;
+mod reads;
 mod source;
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Arc, OnceLock},
+};
 
 use tera::{ErrorKind, Tera};
 
+pub(crate) use cache::{Cache, Weigh};
 pub(crate) use expression::{Expression, Scope};
+pub(crate) use outline::Outline;
+pub(crate) use reads::Reads;
 pub(crate) use source::{Source, suggestion};
 
 use crate::{Error, Result};
@@ -30,16 +40,18 @@ pub(crate) struct Line {
 pub(crate) struct Templates {
     tera: Tera,
     sources: BTreeMap<String, Arc<Source>>,
+    outlines: BTreeMap<String, OnceLock<Arc<Outline>>>,
 }
 
 impl Templates {
     pub fn new() -> Templates {
-        Templates { tera: engine::new(), sources: BTreeMap::new() }
+        Templates { tera: engine::new(), sources: BTreeMap::new(), outlines: BTreeMap::new() }
     }
 
     /// Adds or replaces templates, which may include one another.
     pub fn add(&mut self, sources: Vec<(String, Arc<Source>)>) -> Result<()> {
         self.sources.extend(sources.iter().cloned());
+        self.outlines = self.sources.keys().map(|name| (name.clone(), OnceLock::new())).collect();
         sources.iter().try_for_each(|(_, source)| self.check_includes(source))?;
         let texts = sources.iter().map(|(name, source)| (name, instrument::template(&source.path, &source.text)));
         self.tera.add_raw_templates(texts).map_err(|failure| self.report(&failure, &Scope::default(), None))
@@ -72,9 +84,18 @@ impl Templates {
         found
     }
 
+    pub fn outline(&self, name: &str) -> Result<&Arc<Outline>> {
+        let source = self.named(name)?;
+        Ok(self.outlines[name].get_or_init(|| self.outline_of(source)))
+    }
+
+    /// The outline of a template that is in no folder.
+    pub fn outline_of(&self, source: &Source) -> Arc<Outline> {
+        Arc::new(Outline::new(&self.with_includes(source)))
+    }
+
     pub fn render(&self, name: &str, scope: &Scope) -> Result<Vec<Line>> {
-        ensure!(self.sources.contains_key(name), Template, "no template is named {name:?}{}", self.nearest(name));
-        self.collect(scope, &self.sources[name], |output| self.tera.render_to(name, &scope.context, output))
+        self.collect(scope, self.named(name)?, |output| self.tera.render_to(name, &scope.context, output))
     }
 
     /// Renders a template that is in no folder; it can include those that are.
@@ -94,6 +115,11 @@ impl Templates {
         engine::begin();
         render(&mut output).map_err(|failure| self.report(&failure, scope, Some(outermost)))?;
         Ok(lines(&String::from_utf8_lossy(&output.0)))
+    }
+
+    fn named(&self, name: &str) -> Result<&Source> {
+        let source = self.sources.get(name).map(Arc::as_ref);
+        source.ok_or_else(|| error!(Template, "no template is named {name:?}{}", self.nearest(name)))
     }
 
     fn nearest(&self, name: &str) -> String {
