@@ -2,7 +2,18 @@
 
 use std::path::PathBuf;
 
-use crate::{Compiler, Options, Precision, Result, Target, Tensor, Tuning, compiler::MAX_FUNCTIONS, files};
+use super::progress::Progress;
+use crate::{
+    Compiled, Compiler, Model, Options, Precision, Result, Target, Tensor, Tuning, compiler::MAX_FUNCTIONS, files,
+};
+
+/// Compiles a program for each compiler's target, under a progress bar, and prints any warnings.
+pub(super) fn compile(compilers: &[Compiler], model: &Model, options: &Options) -> Result<Compiled> {
+    let progress = Progress::new("compiling");
+    let compiled = Compiler::compile_reporting(compilers, model, options, |done, total| progress.set(done, total))?;
+    compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
+    Ok(compiled)
+}
 
 #[derive(clap::Args)]
 pub(super) struct OpsArgs {

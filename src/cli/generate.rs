@@ -2,12 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{compile::CompileArgs, print};
+use serde_json::{Value, json};
+
+use super::{
+    compile::{CompileArgs, compile},
+    print,
+    progress::Progress,
+    targets::TargetArgs,
+};
 use crate::{
-    Compiler, ErrorKind, Model, Options, Result, Target, TensorType,
+    Compiler, Error, ErrorKind, Model, Options, Result, TensorType,
     build::Bindings,
     compiler::Dump,
-    module::{Command, Function},
+    files,
+    module::{Command, Function, Program},
     plan::Store,
 };
 
@@ -23,12 +31,8 @@ pub(super) struct Args {
     /// The module to write [default: the model's name with .ksm, in the current folder]
     #[arg(short = 'o', long = "out", value_name = "FILE.ksm", requires = "model")]
     out: Option<PathBuf>,
-    /// A preset, a target file, or `device`. Repeatable [default: the local device, or else vulkan1.1]
-    #[arg(long = "target", value_name = "NAME|FILE|device")]
-    targets: Vec<String>,
-    #[cfg(feature = "runtime")]
     #[command(flatten)]
-    device: super::device::DeviceArgs,
+    targets: TargetArgs,
     /// Takes this tensor as an input instead of computing it; a type is as in f32[1,8]. Repeatable
     #[arg(long = "input", value_name = "TENSOR[=TYPE]", value_parser = maybe_typed, requires = "model")]
     inputs: Vec<(String, Option<TensorType>)>,
@@ -44,6 +48,9 @@ pub(super) struct Args {
     /// Drops debug names from the SPIR-V
     #[arg(long)]
     strip: bool,
+    /// Prints what was written as JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     compile: CompileArgs,
 }
@@ -53,66 +60,39 @@ impl Args {
         let mut options = self.outputs.iter().fold(self.compile.options()?, Options::output);
         options = self.inputs.iter().fold(options, |options, (name, ty)| options.input(name, ty.clone()));
         options.dump = self.dump_asm || self.dump_dir.is_some();
-        print::reserve(self.out.as_deref());
+        print::begin(self.out.as_deref(), self.json);
         let model = self.model.as_deref().map(|path| Ok((path, Model::open(path)?))).transpose()?;
         let compiler =
             |target| self.compile.ops.compiler(target).map(|c| if self.strip { c.without_names() } else { c });
-        let compilers = self.targets()?.into_iter().map(compiler).collect::<Result<Vec<_>>>()?;
+        let compilers = self.targets.all()?.into_iter().map(compiler).collect::<Result<Vec<_>>>()?;
         let write_dump = |dump: &Dump| match self.dump_dir.as_deref().unwrap_or(Path::new("dump")) {
-            _ if !options.dump => Ok(()),
-            folder => dump
-                .write(folder)
-                .and_then(|()| say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), folder.display())),
+            _ if !options.dump => Ok(None),
+            folder => {
+                dump.write(folder)?;
+                say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), folder.display())?;
+                Ok::<_, Error>(Some(json!({ "folder": folder.to_string_lossy(), "kernels": dump.kernels.len() })))
+            }
         };
-        let Some((path, model)) = model else { return write_dump(&examples(&compilers, &options)?) };
+        let Some((path, model)) = model else {
+            let (dump, examples) = examples(&compilers, &options)?;
+            return print::answer(&json!({ "examples": examples, "dump": write_dump(&dump)? }));
+        };
 
-        let compiled = Compiler::compile_for_each(&compilers, &model, &options)?;
-        compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
-        write_dump(&compiled.dump)?;
+        let compiled = compile(&compilers, &model, &options)?;
+        let dump = write_dump(&compiled.dump)?;
         let out =
             self.out.clone().unwrap_or_else(|| Path::new(path.file_name().unwrap_or_default()).with_extension("ksm"));
-        ensure!(
-            out.canonicalize().ok() != path.canonicalize().ok(),
-            Invalid,
-            "{} is the model; name another file with -o",
-            out.display()
-        );
+        files::ensure_apart(&out, path)?;
         compiled.module().save(&out)?;
-        compiled.module().programs.iter().try_for_each(|program| {
-            let dispatches = program.functions.iter().flat_map(Function::dispatches).count();
-            let commands = program.functions.iter().flat_map(|function| &function.commands);
+        let mut programs = Vec::new();
+        for Program { needs, functions } in &compiled.module().programs {
+            let dispatches = functions.iter().flat_map(Function::dispatches).count();
+            let commands = functions.iter().flat_map(|function| &function.commands);
             let barriers = commands.filter(|command| matches!(command, Command::Barrier { .. })).count();
-            say!("wrote {} for {}: {dispatches} dispatches, {barriers} barriers", out.display(), program.needs.name)
-        })
-    }
-
-    fn targets(&self) -> Result<Vec<Target>> {
-        if !self.targets.is_empty() {
-            let target =
-                |name: &String| if name == "device" { self.local() } else { Ok(super::target::describe(name)?.target) };
-            return self.targets.iter().map(target).collect();
+            say!("wrote {} for {}: {dispatches} dispatches, {barriers} barriers", out.display(), needs.name)?;
+            programs.push(json!({ "target": needs.name, "dispatches": dispatches, "barriers": barriers }));
         }
-        match self.local() {
-            Err(error) if error.kind() == ErrorKind::NoDevice && !self.names_a_device() => {
-                note!("note: there is no Vulkan device here, so the target is vulkan1.1; --target names another");
-                Ok(vec![Target::minimum()])
-            }
-            local => Ok(vec![local?]),
-        }
-    }
-
-    fn local(&self) -> Result<Target> {
-        #[cfg(feature = "runtime")]
-        return Ok(self.device.open()?.target().clone());
-        #[cfg(not(feature = "runtime"))]
-        bail!(NoDevice, "this build has no runtime, so it cannot ask a device; use a preset or a target file");
-    }
-
-    fn names_a_device(&self) -> bool {
-        #[cfg(feature = "runtime")]
-        return self.device.device.is_some();
-        #[cfg(not(feature = "runtime"))]
-        false
+        print::answer(&json!({ "module": out.to_string_lossy(), "programs": programs, "dump": dump }))
     }
 }
 
@@ -125,11 +105,12 @@ fn maybe_typed(text: &str) -> Result<(String, Option<TensorType>)> {
 }
 
 /// Generates each op's example for each target. Those that a target cannot run are named, and are no failure.
-fn examples(compilers: &[Compiler], options: &Options) -> Result<Dump> {
-    let mut dump = Dump::default();
+fn examples(compilers: &[Compiler], options: &Options) -> Result<(Dump, Vec<Value>)> {
+    let (mut dump, mut counts, progress) = (Dump::default(), Vec::new(), Progress::new("generating examples"));
     for compiler in compilers {
         let (mut count, target) = (0, &compiler.target().name);
-        for op in compiler.ops.iter() {
+        for (done, op) in compiler.ops.iter().enumerate() {
+            progress.set(done, compiler.ops.iter().count());
             let Some(model) = op.example_model()? else { continue };
             let (graph, mut store) = (compiler.graph(&model, &Bindings::default(), options)?, Store::default());
             match compiler.function(graph, op.name.to_string(), options, None, &mut store, &mut dump) {
@@ -142,6 +123,7 @@ fn examples(compilers: &[Compiler], options: &Options) -> Result<Dump> {
             }
         }
         say!("generated the examples of {count} ops for {target}")?;
+        counts.push(json!({ "target": target, "ops": count }));
     }
-    Ok(dump)
+    Ok((dump, counts))
 }

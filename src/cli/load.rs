@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     device::DeviceArgs,
+    progress::Progress,
     tensors::{self, Tensors},
 };
 use crate::{
@@ -39,7 +40,9 @@ impl LoadArgs {
     fn load_with(&self, module: impl FnOnce(&Device, &Tensors) -> Result<Module>) -> Result<Loaded> {
         let inputs = tensors::read(&self.inputs)?;
         let device = self.device.open()?;
-        let runner = device.load(&module(&device, &inputs)?)?;
+        let module = module(&device, &inputs)?;
+        let _progress = Progress::new("loading");
+        let runner = device.load(&module)?;
         Ok(Loaded { device, runner, inputs, function: self.function.clone() })
     }
 
@@ -80,9 +83,8 @@ impl LoadArgs {
     fn compiled(&self, model: &Model, outputs: &[&str], device: &Device, inputs: &Tensors) -> Result<Module> {
         let options = self.compile.options()?.with_shapes_of(model, inputs);
         let options = outputs.iter().copied().fold(options, Options::output);
-        let compiled = self.compile.ops.compiler(device.target().clone())?.compile(model, &options)?;
-        compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
-        Ok(compiled.into_module())
+        let compiler = self.compile.ops.compiler(device.target().clone())?;
+        Ok(super::compile::compile(&[compiler], model, &options)?.into_module())
     }
 }
 
@@ -96,6 +98,7 @@ pub(super) struct Loaded {
 impl Loaded {
     /// The chosen function, with the inputs copied in.
     pub fn stage(&mut self) -> Result<Call<'_>> {
+        let _progress = Progress::new("building pipelines");
         let Some(function) = &self.function else { return self.runner.stage(&self.inputs) };
         let mut call = self.runner.prepare(function)?;
         call.set_inputs(&self.inputs)?;
@@ -103,6 +106,11 @@ impl Loaded {
     }
 
     pub fn run(&mut self) -> Result<Outputs> {
+        let _progress = Progress::new("running");
+        self.run_quietly()
+    }
+
+    pub fn run_quietly(&mut self) -> Result<Outputs> {
         match &self.function {
             Some(function) => self.runner.call(function, &self.inputs),
             None => self.runner.run(&self.inputs),

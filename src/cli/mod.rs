@@ -7,8 +7,10 @@ mod print;
 mod bench;
 #[cfg(feature = "compiler")]
 mod compile;
+mod completions;
 #[cfg(feature = "runtime")]
 mod device;
+mod doctor;
 #[cfg(feature = "compiler")]
 mod generate;
 mod inspect;
@@ -16,14 +18,18 @@ mod inspect;
 mod load;
 #[cfg(feature = "compiler")]
 mod op;
+mod progress;
 #[cfg(feature = "runtime")]
 mod run;
 mod spirv;
 mod target;
+#[cfg(feature = "compiler")]
+mod targets;
 #[cfg(feature = "runtime")]
 mod tensors;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod tune;
+mod verbose;
 #[cfg(feature = "runtime")]
 mod verify;
 
@@ -39,6 +45,9 @@ use crate::Result;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Says on stderr what is being done, and when. Twice, it names each kernel too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Any command")]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -59,6 +68,8 @@ enum Command {
     #[cfg(feature = "compiler")]
     Op(op::Args),
     Spirv(spirv::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -79,6 +90,8 @@ impl Command {
             #[cfg(feature = "compiler")]
             Command::Op(args) => args.run(),
             Command::Spirv(args) => args.run(),
+            Command::Doctor(args) => args.run(),
+            Command::Completions(args) => args.run(),
         }
     }
 }
@@ -87,8 +100,12 @@ impl Command {
 ///
 /// Returns the exit status: 0, 1 for a failure or 2 for wrong usage, the last two with a message on stderr.
 pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    print::reserve(None);
-    match Cli::try_parse_from(args).map(|cli| cli.command.run()) {
+    print::begin(None, false);
+    let run = |cli: Cli| {
+        verbose::enable(cli.verbose);
+        cli.command.run()
+    };
+    match Cli::try_parse_from(args).map(run) {
         Ok(Ok(())) => 0,
         Ok(Err(failure)) => {
             note!("error: {failure}");
@@ -115,9 +132,13 @@ mod tests {
     #[test]
     fn every_command_has_consistent_arguments_and_an_example() {
         let cli = super::Cli::command();
-        for command in cli.get_subcommands() {
+        let outer = || cli.get_subcommands().map(|command| (command.get_name().to_owned(), command));
+        let inner = outer().flat_map(|(name, command)| {
+            command.get_subcommands().map(move |inner| (format!("{name} {}", inner.get_name()), inner))
+        });
+        for (name, command) in outer().chain(inner) {
             let help = command.clone().render_long_help().to_string();
-            assert!(help.contains(&format!("  kernsmith {}", command.get_name())), "no example in:\n{help}");
+            assert!(help.contains(&format!("  kernsmith {name}")), "no example in:\n{help}");
         }
         cli.debug_assert();
     }

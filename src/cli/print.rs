@@ -6,8 +6,10 @@ use std::{
     path::Path,
 };
 
+use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::progress;
 use crate::{Result, files};
 
 /// A longer cell pushes the rest of its own row aside, and no other.
@@ -15,7 +17,7 @@ const WIDEST_COLUMN: usize = 60;
 
 /// `say!("..")?` is `println!`, with control characters escaped.
 macro_rules! say {
-    ($($text:tt)+) => { $crate::cli::print::raw($crate::cli::print::escape(&format!($($text)+)) + "\n") };
+    ($($text:tt)+) => { $crate::cli::print::line(&format!($($text)+)) };
 }
 
 /// `note!("..")` is `eprintln!`, with control characters escaped.
@@ -25,18 +27,30 @@ macro_rules! note {
 
 thread_local! {
     static STDOUT_IS_RESERVED: Cell<bool> = const { Cell::new(false) };
+    static ANSWERS_IN_JSON: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Where a command's output `file` is stdout itself, sends what it prints to stderr.
-pub(super) fn reserve(file: Option<&Path>) {
-    STDOUT_IS_RESERVED.set(file.is_some_and(files::is_stdout));
+/// Where a command's `output` file is stdout itself, sends what it prints to stderr. With `json`, its text gives way
+/// to its [`answer`].
+pub(super) fn begin(output: Option<&Path>, json: bool) {
+    STDOUT_IS_RESERVED.set(output.is_some_and(files::is_stdout));
+    ANSWERS_IN_JSON.set(json);
+}
+
+pub(super) fn line(text: &str) -> Result<()> {
+    if ANSWERS_IN_JSON.get() { Ok(()) } else { raw(escape(text) + "\n") }
+}
+
+/// What a command prints last, if it was asked for JSON.
+pub(super) fn answer(value: &impl Serialize) -> Result<()> {
+    if ANSWERS_IN_JSON.get() { json(value) } else { Ok(()) }
 }
 
 /// Writes to stdout unchanged. A closed pipe is no failure: the command still writes its files and gives its verdict.
 pub(super) fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout: Box<dyn Write> =
         if STDOUT_IS_RESERVED.get() { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
-    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+    match progress::aside(|| stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush())) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => bail!(Io, "cannot write to stdout: {cause}"),
         _ => Ok(()),
     }
@@ -72,9 +86,14 @@ pub(super) fn element(dtype: crate::DType, value: crate::tensor::Scalar) -> Stri
     }
 }
 
+/// A label at the start is coloured, on a terminal and unless `NO_COLOR` is set.
 pub(super) fn to_stderr(text: &str) {
+    let labels = [("error:", AnsiColor::Red), ("warning:", AnsiColor::Yellow)];
+    let labelled = labels.into_iter().find(|(label, _)| text.starts_with(label));
+    let (label, style) = labelled.map_or(("", Style::new()), |(label, colour)| (label, colour.on_default().bold()));
+    let line = format!("{style}{label}{style:#}{}\n", escape(&text[label.len()..]));
     // There is nowhere left to report a failure of stderr.
-    let _ = writeln!(io::stderr(), "{}", escape(text));
+    let _ = progress::aside(|| anstream::stderr().write_all(line.as_bytes()));
 }
 
 /// Spells out every control character but the newline.

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::{Value, json};
+
 use super::{load::LoadArgs, print};
 use crate::{Result, npz};
 
@@ -19,20 +21,29 @@ pub(super) struct Args {
     /// Saves the outputs, under the model's names
     #[arg(short, long, value_name = "FILE.npz")]
     output: Option<PathBuf>,
+    /// Prints each output's name, type, shape and first values as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        print::reserve(self.output.as_deref());
+        print::begin(self.output.as_deref(), self.json);
         let outputs = self.load.load()?.run()?;
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;
         }
+        let mut described = Vec::new();
         for (name, tensor) in &outputs {
-            let values = tensor.scalars().take(SHOWN).map(|value| print::element(tensor.dtype(), value));
+            let values =
+                Vec::from_iter(tensor.scalars().take(SHOWN).map(|value| print::element(tensor.dtype(), value)))
+                    .into_iter();
+            // JSON has no numbers for NaN and the infinities, so those stay text.
+            let first: Vec<Value> = values.clone().map(|text| text.parse().unwrap_or_else(|_| text.into())).collect();
+            described.push(json!({ "name": name, "type": tensor.dtype(), "shape": tensor.shape(), "first": first }));
             let values: Vec<_> = values.chain((tensor.ty().len() > SHOWN).then(|| "..".into())).collect();
             say!("{}: {} = [{}]", name.escape_debug(), tensor.ty(), values.join(", "))?;
         }
-        Ok(())
+        print::answer(&json!({ "outputs": described }))
     }
 }

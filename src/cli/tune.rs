@@ -2,9 +2,7 @@
 
 use std::{fs, path::PathBuf, time::Duration};
 
-use indicatif::{ProgressBar, ProgressStyle};
-
-use super::{compile::CompileArgs, device::DeviceArgs, non_negative, print};
+use super::{compile::CompileArgs, device::DeviceArgs, non_negative, print, progress::Progress};
 use crate::{
     Error, Model, Result, Tuning,
     tune::{Event, Outcome, Tuner},
@@ -54,16 +52,12 @@ impl Args {
             is_exhaustive: self.all,
         };
 
-        let style = ProgressStyle::with_template("{elapsed} {wide_bar} {pos} of {len} problems");
-        let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        let progress = Progress::new("tuning");
         let mut report = |event: Event| match event {
             Event::Timed(entry) if self.json => drop(serde_json::to_string(entry).map(|line| print::raw(line + "\n"))),
-            Event::Timed(_) => bar.tick(),
-            Event::Progress { finished, problems } => {
-                bar.set_length(problems as u64);
-                bar.set_position(finished as u64);
-            }
-            Event::Warning(text) => bar.suspend(|| note!("warning: {text}")),
+            Event::Timed(_) => {}
+            Event::Progress { finished, problems } => progress.set(finished, problems),
+            Event::Warning(text) => note!("warning: {text}"),
         };
         let outcomes = tuner.tune(
             &model,
@@ -71,7 +65,7 @@ impl Args {
             Duration::try_from_secs_f64(self.budget).unwrap_or(Duration::MAX),
             &mut report,
         );
-        bar.finish_and_clear();
+        drop(progress);
         let outcomes = outcomes?;
         if !self.json {
             print::table(&["problem", "uses", "default µs", "tuned µs", "kernel"], outcomes.iter().filter_map(row))?;

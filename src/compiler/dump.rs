@@ -1,10 +1,16 @@
 //! What `gen --dump-asm` writes: each kernel's context, GLSL, SPIR-V and assembly, and the plan.
 
-use std::{collections::HashSet, fmt::Write, fs, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Write,
+    fs,
+    path::Path,
+    sync::Arc,
+};
 
 use crate::{
     Error, Result, Shader, files,
-    module::{Command, Region, Space, Stages},
+    module::Command,
     plan::{Plan, Task},
     spirv,
 };
@@ -15,12 +21,15 @@ const MAX_NAME_CHARS: usize = 60;
 pub(crate) struct Dump {
     pub kernels: Vec<(String, Shader)>,
     pub plan: String,
+    /// The op of each node that a dispatch computes, by the node's name.
+    pub ops: HashMap<Arc<str>, Arc<str>>,
     /// In lower case, as some file systems compare them.
     taken: HashSet<String>,
 }
 
 impl Dump {
     pub(super) fn add(&mut self, title: &str, plan: &Plan, tasks: &[Task], mut shaders: Vec<Option<Shader>>) {
+        self.ops.extend(tasks.iter().flat_map(|task| &task.nodes).map(|node| (node.name.clone(), node.op.clone())));
         let function = &plan.function;
         let mut text = format!("{title}\n");
         let ports = [("input", &function.inputs), ("output", &function.outputs)];
@@ -49,11 +58,11 @@ impl Dump {
             }
             for command in commands {
                 let _ = match command {
-                    Command::Copy { from, to } => writeln!(text, "copy {} to {}", region(from), region(to)),
-                    Command::Zero(zeroed) => writeln!(text, "zero {}", region(zeroed)),
+                    Command::Copy { from, to } => writeln!(text, "copy {from} to {to}"),
+                    Command::Zero(zeroed) => writeln!(text, "zero {zeroed}"),
                     Command::Submit => writeln!(text, "submit"),
                     Command::Barrier { after, before, hazard } => {
-                        writeln!(text, "barrier {} to {}: {hazard}", stages(after), stages(before))
+                        writeln!(text, "barrier {after} to {before}: {hazard}")
                     }
                     Command::Dispatch(dispatch) => {
                         let Some(&index) = order.next() else { continue };
@@ -70,19 +79,10 @@ impl Dump {
                                 task.wiring.slots.get(binding.slot as usize).map_or(&[][..], |slot| &slot.parts);
                             let names: Vec<&str> =
                                 parts.iter().map(|&(memory, _)| task.wiring.memories[memory].name.as_str()).collect();
-                            let access = match task.binary.reflection.access(binding.slot) {
-                                (true, true) => "reads and writes",
-                                (false, true) => "writes",
-                                (true, false) => "reads",
-                                (false, false) => "leaves",
-                            };
+                            let access = task.binary.reflection.verbs(binding.slot);
                             let names = if binding.uniform { "scalars".to_owned() } else { names.join(", ") };
-                            let _ = writeln!(
-                                text,
-                                "    binding {}: {access} {names} in {}",
-                                binding.slot,
-                                region(&binding.region)
-                            );
+                            let _ =
+                                writeln!(text, "    binding {}: {access} {names} in {}", binding.slot, binding.region);
                         }
                         self.kernels.extend(shaders[index].take().map(|shader| (name, shader)));
                         Ok(())
@@ -126,21 +126,4 @@ impl Dump {
         }
         files::write(&folder.join("plan.txt"), &self.plan)
     }
-}
-
-fn region(region: &Region) -> String {
-    let space = match region.space {
-        Space::Weight(index) => format!("weight{index}"),
-        Space::Scratch(index) => format!("scratch{index}"),
-        Space::State(index) => format!("state{index}"),
-        Space::Input(index) => format!("input{index}"),
-        Space::Output(index) => format!("output{index}"),
-        Space::Status => "status".to_owned(),
-    };
-    format!("{space}[{}..{}]", region.offset, region.offset + region.len)
-}
-
-fn stages(stages: &Stages) -> String {
-    let named = [(stages.compute, "compute"), (stages.transfer, "transfer"), (stages.host, "host")];
-    named.iter().filter(|(is_set, _)| *is_set).map(|(_, name)| *name).collect::<Vec<_>>().join(" and ")
 }

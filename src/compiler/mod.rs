@@ -134,6 +134,17 @@ impl Compiler {
         model: &Model,
         options: &Options,
     ) -> Result<Compiled> {
+        Compiler::compile_reporting(compilers, model, options, |_, _| ())
+    }
+
+    /// `report` hears how many functions are done, and of how many.
+    pub(crate) fn compile_reporting<'a>(
+        compilers: impl IntoIterator<Item = &'a Compiler>,
+        model: &Model,
+        options: &Options,
+        report: impl Fn(usize, usize),
+    ) -> Result<Compiled> {
+        let compilers = Vec::from_iter(compilers);
         let count = options.function_count();
         ensure!(count > 0, Invalid, "a dimension is given no value");
         ensure!(count <= MAX_FUNCTIONS, Limit, "the dimensions make {count} functions; the limit is {MAX_FUNCTIONS}");
@@ -151,9 +162,11 @@ impl Compiler {
                 }
                 found => Ok(found.and_then(Result::ok).map(|(_, choice)| choice)),
             };
-        for compiler in compilers {
+        for (programs, compiler) in compilers.iter().enumerate() {
             let mut functions = Vec::new();
             for (name, bindings) in options.functions() {
+                report(programs * count + functions.len(), compilers.len() * count);
+                log::info!("compiling the function {name:?} for the target {:?}", compiler.target.name);
                 let graph = compiler.graph(model, &bindings, options)?;
                 functions.push(compiler.function(graph, name, options, Some(&tuned), &mut store, &mut dump)?.function);
             }
@@ -196,15 +209,19 @@ impl Compiler {
         store: &mut Store,
         dump: &mut Dump,
     ) -> Result<Plan> {
+        log::info!("built a graph of {} operations", graph.operations.len());
         let selector = Selector::new(&self.ops, &self.target, chooser);
-        let graph = rewrite::cut_to_fit(graph, &self.ops, &self.target.limits)?;
+        let graph = rewrite::cut_to_fit(graph, &self.ops, &self.target)?;
         let (mut graph, work) = selector.select(graph)?;
         let fused = fuse(&mut graph, &work, &selector, &self.ops, &self.target.limits, !options.no_fusion)?;
         let lowered = lower(&graph, fused, &self.target, options.push_sizes)?;
+        log::info!("chose kernels, and fused them into {} dispatches", lowered.len());
         let runs = lowered.par_chunk_by(|earlier, later| later.only_counts_on_from(earlier));
         let compiled: Vec<_> = runs.flat_map_iter(|turns| self.tasks(turns, options.dump)).collect();
         let (tasks, shaders): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<_>>()?;
+        log::info!("compiled their shaders");
         let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
+        log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
         if options.dump {
             let matches: String = graph.matches.iter().map(|found| format!("\n  matched {found}")).collect();
             let title = format!("function {name:?} for the target {:?}{matches}", self.target.name);

@@ -28,6 +28,13 @@ pub(crate) fn read(path: &Path) -> Result<Bytes> {
     open().map_err(|cause| Error::io("read", path, cause))
 }
 
+/// Refuses to write `output` where it is the file `input`, by any path.
+pub(crate) fn ensure_apart(output: &Path, input: &Path) -> Result<()> {
+    let is_input = output.canonicalize().is_ok_and(|output| input.canonicalize().is_ok_and(|input| output == input));
+    ensure!(!is_input, Invalid, "{} is the model; name another file with -o", output.display());
+    Ok(())
+}
+
 /// A UTF-8 file's text, without a byte-order mark and with `\n` line ends.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;

@@ -21,6 +21,9 @@ pub(crate) use view::{Axis, View, row_major};
 
 use crate::{DType, Result, Tensor, TensorType, tensor::Scalar};
 
+/// A kernel's indices are 32 bits, and some arithmetic on them is signed.
+pub(crate) const MAX_ELEMENTS: usize = 1 << 31;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ValueId(u32);
 

@@ -5,6 +5,7 @@
 //! except by [`Command::Barrier`].
 
 mod check;
+mod display;
 mod file;
 mod signature;
 #[cfg(all(test, feature = "compiler"))]

@@ -27,8 +27,6 @@ use crate::{
     shader::{Binary, Wiring},
 };
 
-/// Arithmetic that one multiprocessor of a slow device does in about a second, well inside a driver's watchdog.
-const WORK_PER_UNIT: u64 = 20_000_000_000;
 /// What moving a byte costs, in arithmetic.
 const WORK_PER_BYTE: u64 = 20;
 
@@ -171,7 +169,7 @@ impl Planner<'_> {
         let mut by_interval: Vec<usize> = (0..tasks.len()).collect();
         by_interval.sort_by_key(|&index| intervals[index]);
         let (mut work, mut next_word) = (0, status);
-        let budget = WORK_PER_UNIT * u64::from(self.target.compute_units.unwrap_or(8));
+        let budget = self.target.work_per_submit();
         for index in by_interval {
             let task = tasks[index];
             let word = next_word.filter(|_| task.fault.is_some());

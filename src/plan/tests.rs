@@ -116,4 +116,6 @@ fn work_that_would_outlast_a_watchdog_is_cut_into_submits() {
         function(&mut module).commands.iter().filter(|command| **command == Command::Submit).count()
     };
     assert_eq!([submits("f32[256,256]"), submits("f32[4096,4096]")], [0, 2]);
+    // Each of these products alone is nearly seven times too long.
+    assert!(submits("f32[8192,8192]") >= 23);
 }

@@ -1,14 +1,14 @@
-//! Cuts an operation whose operands need more bindings than the target has, along axes that its entry calls
-//! `separable`, and joins the results. Copies and elementwise ops need no such axes: `fuse` cuts them.
+//! Cuts an operation along axes that its entry calls `separable`, and joins the results, where its operands need more
+//! bindings than the target has or it would outlast a watchdog. Copies and elementwise ops need no such axes: `fuse`
+//! cuts them.
 
 use super::rewrite;
 use crate::{
-    Result, TensorType,
+    Result, Target, TensorType,
     build::Builder,
-    graph::{Def, Graph, Operation, ValueId, attrs},
+    graph::{Def, Graph, MAX_ELEMENTS, Operation, ValueId, attrs},
     module::ALIGNMENT,
-    ops::{Expressions, Op, Ops},
-    target::Limits,
+    ops::{Expressions, Op, Ops, describe},
     template::{Scope, suggestion},
 };
 
@@ -17,16 +17,20 @@ const MAX_DEPTH: usize = 12;
 /// Long axes are cut at a multiple of this, which keeps rows aligned for matrix loads.
 const GRAIN: usize = 8;
 
-pub(crate) fn cut_to_fit(graph: Graph, ops: &Ops, limits: &Limits) -> Result<Graph> {
+pub(crate) fn cut_to_fit(graph: Graph, ops: &Ops, target: &Target) -> Result<Graph> {
     let needs_cutting = |graph: &Graph, operation: &Operation| {
-        let separable = ops.get(&operation.op).filter(|op| !op.separable.is_empty());
-        separable.is_some_and(|op| !Cutter { op, limits }.fits(graph, operation, span))
+        // No piece could index such a tensor, and the whole is refused sooner than thousands of pieces.
+        let mut operands = operation.given_inputs().chain(operation.outputs.iter().copied());
+        let is_in_reach = operands.all(|id| graph.len(graph.base(id)) < MAX_ELEMENTS);
+        let separable = ops.get(&operation.op).filter(|op| is_in_reach && !op.separable.is_empty());
+        let cutter = separable.map(|op| Cutter { op, target });
+        cutter.is_some_and(|cutter| !cutter.fits(graph, operation, span) || cutter.is_too_long(graph, operation))
     };
     if !graph.operations.iter().any(|operation| needs_cutting(&graph, operation)) {
         return Ok(graph);
     }
     rewrite(graph, ops, |b, operation| match needs_cutting(b, operation) {
-        true => Cutter { op: ops.find(&operation.op)?, limits }.in_pieces(b, operation.clone(), 0),
+        true => Cutter { op: ops.find(&operation.op)?, target }.in_pieces(b, operation.clone(), 0),
         false => Ok(None),
     })
 }
@@ -51,18 +55,33 @@ struct Cut {
 
 struct Cutter<'a> {
     op: &'a Op,
-    limits: &'a Limits,
+    target: &'a Target,
 }
 
 impl Cutter<'_> {
     fn fits(&self, graph: &Graph, operation: &Operation, span: fn(&Graph, ValueId) -> u64) -> bool {
         let operands = operation.given_inputs().chain(operation.outputs.iter().copied());
-        self.limits.can_bind(operands.map(|id| span(graph, id)).chain(self.op.fault.as_ref().map(|_| ALIGNMENT)))
+        self.target.limits.can_bind(operands.map(|id| span(graph, id)).chain(self.op.fault.as_ref().map(|_| ALIGNMENT)))
+    }
+
+    /// A mistake in `flops` is left for `select` to report.
+    fn is_too_long(&self, graph: &Graph, operation: &Operation) -> bool {
+        let op = self.op;
+        let flops = op.flops.as_ref().and_then(|flops| {
+            let mut scope = op.scope(Scope::default(), graph, &operation.attrs, &operation.inputs).ok()?;
+            for (name, &id) in op.outputs.keys().zip(&operation.outputs) {
+                scope.set(name, &describe(name, &graph[id].ty, &graph.access(id).view));
+            }
+            flops.evaluate::<u64>(&op.file, &scope).ok()
+        });
+        flops.is_some_and(|flops| flops > self.target.work_per_submit())
     }
 
     /// Values that stand for the operation's outputs, or `None` if no cutting makes it fit.
     fn in_pieces(&self, b: &mut Builder, mut operation: Operation, depth: usize) -> Result<Option<Vec<ValueId>>> {
-        if self.fits(b, &operation, packed_span) {
+        let cuts = self.op.separable.iter().map(|axes| self.cut(b, &operation, axes)).collect::<Result<Vec<_>>>()?;
+        let best = cuts.into_iter().flatten().rev().max_by_key(|cut| cut.bytes).filter(|_| depth < MAX_DEPTH);
+        if self.fits(b, &operation, packed_span) && (best.is_none() || !self.is_too_long(b, &operation)) {
             if !self.fits(b, &operation, span) {
                 for input in operation.inputs.iter_mut().flatten() {
                     if packed_span(b, *input) < span(b, *input) {
@@ -73,9 +92,7 @@ impl Cutter<'_> {
             b.keep(operation.clone());
             return Ok(Some(operation.outputs));
         }
-        let cuts = self.op.separable.iter().map(|axes| self.cut(b, &operation, axes)).collect::<Result<Vec<_>>>()?;
-        let best = cuts.into_iter().flatten().rev().max_by_key(|cut| cut.bytes);
-        let Some(cut) = best.filter(|_| depth < MAX_DEPTH) else { return Ok(None) };
+        let Some(cut) = best else { return Ok(None) };
 
         let middle = if cut.units > 2 * GRAIN { (cut.units / 2).next_multiple_of(GRAIN) } else { cut.units / 2 };
         let mut halves = Vec::new();

@@ -33,7 +33,7 @@ impl Call<'_> {
         const CACHE_BYTES: u64 = 1 << 27;
         const RUNS: usize = 9;
         let (commands, context) = (self.dispatches_alone(), &self.shared.context);
-        let is_software = context.physical.properties.device_type == vk::PhysicalDeviceType::CPU;
+        let is_software = context.physical.is_software();
         let evictor = context.device_buffers((!is_software).then_some(CACHE_BYTES))?;
         let runs = self.timestamps(if is_software { 3 } else { RUNS }, &commands, false, evictor.first())?;
         let mut times: Vec<Duration> = runs.iter().map(|run| run[1]).collect();

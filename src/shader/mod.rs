@@ -165,6 +165,7 @@ impl Shaders {
         let binary = match &*cached {
             Some(binary) => binary.clone(),
             None => {
+                log::debug!("compiling {} for the node {:?}", source.path, node.name);
                 let source_at =
                     |path: &str| if path == source.path { Some(source) } else { ops.source_at(path).map(Arc::as_ref) };
                 let words = glslang::compile(&glsl, target)

@@ -7,15 +7,12 @@ use serde_json::{Value, json};
 use crate::{
     DType, Result, Target,
     fuse::{Kind, Term},
-    graph::{Access, Operation, ValueId, View},
+    graph::{Access, MAX_ELEMENTS, Operation, ValueId, View},
     lower::{Home, Node, Operand},
     ops::{Ops, classes, describe, describe_attrs, glsl_type},
     template::{Scope, Source},
     tensor::Scalar as Element,
 };
-
-/// Indices are 32 bits, and some arithmetic on them is signed.
-const MAX_ELEMENTS: usize = 1 << 31;
 
 /// Elements of one value that a kernel reads or writes.
 #[derive(Clone, Debug)]

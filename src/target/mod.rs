@@ -88,6 +88,12 @@ impl Target {
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }
+
+    /// The arithmetic that a slow device of this size does in about a second, well inside a driver's watchdog.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn work_per_submit(&self) -> u64 {
+        20_000_000_000 * u64::from(self.compute_units.unwrap_or(8))
+    }
 }
 
 /// The end of a message about a misspelt name: the nearest choice, or else all of them.

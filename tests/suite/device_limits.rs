@@ -81,6 +81,11 @@ fn other_ops_are_cut_along_their_separable_axes() {
     assert_cut("MaxPool", json!({ "kernel_shape": [2, 2] }), &["f32[1,20,13,13]"]);
     assert_cut("Conv", json!({}), &["f32[4,8,9,9]", "=f32[20,8,3,3]"]);
     assert_cut("Conv", json!({ "group": 16 }), &["f32[1,16,11,11]", "=f32[32,1,3,3]"]);
+    for [batch, heads, queries] in [[12, 1, 9], [1, 12, 9], [1, 1, 301]] {
+        let operands = [(queries, 24), (7, 24), (7, 16), (queries, 7)];
+        let operands = operands.map(|(rows, width)| format!("f16[{batch},{heads},{rows},{width}]"));
+        assert_cut("ks.Attention", json!({}), &operands.each_ref().map(String::as_str));
+    }
 }
 
 #[test]
@@ -110,6 +115,7 @@ fn what_cannot_be_cut_or_indexed_is_refused() {
         (cramped("Gather", &["f32[9000]", "i64[9]"]), "bindings of 4096 bytes, and the target vulkan1.1 has 4"),
         (cramped("Neg", &["f32[20000]"]), "past the target's largest allocation"),
         (roomy("Neg", &["i8[65536,65536]"]), "past the limit of 2^31 elements"),
+        (cramped("MatMul", &["f16[37,41]", "f16[2,41,2147483648]"]), "2^31 elements"),
     ];
     for (result, words) in cases {
         let error = result.unwrap_err();

@@ -12,6 +12,7 @@ use self::{ceilings::Ceilings, profile::Profile, timing::Times};
 use super::{
     load::{LoadArgs, Loaded},
     non_negative, print,
+    progress::Progress,
 };
 use crate::{Result, Tensor, files, npz, tensor::Scalar};
 
@@ -64,7 +65,7 @@ struct Report {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        print::reserve(self.output.as_deref());
+        print::begin(self.output.as_deref(), self.json);
         let period = Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX);
         let mut loaded = self.load.load()?;
         if loaded.inputs.is_empty() {
@@ -72,11 +73,12 @@ impl Args {
         }
         let mut call = loaded.stage()?;
         let function = call.signature().name().to_string();
+        let progress = Progress::new("timing");
         let settled = timing::warm_up(|| call.submit())?;
         let times = Times::measure(period, LEAST_RUNS, || call.submit())?;
         let outputs = call.outputs()?;
         let profile = self.profile.is_some().then(|| call.profile(times.runs().min(MOST_PROFILED_RUNS))).transpose()?;
-        let with_copies = Times::measure(period, LEAST_RUNS, || black_box(loaded.run()).map(drop))?;
+        let with_copies = Times::measure(period, LEAST_RUNS, || black_box(loaded.run_quietly()).map(drop))?;
 
         let target = loaded.device.target();
         let report = Report {
@@ -95,6 +97,7 @@ impl Args {
                 .map(|times| Ceilings::measure(&loaded.device).map(|most| Profile::new(&times, most)))
                 .transpose()?,
         };
+        drop(progress);
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;
         }

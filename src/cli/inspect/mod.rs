@@ -1,44 +1,99 @@
 //! `kernsmith inspect`
 
 mod module;
+mod page;
 mod spirv;
 
-use std::path::PathBuf;
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+};
 
+use bytes::Bytes;
+
+use self::page::Sources;
+use super::print;
 use crate::{Module, Result, files};
 
-/// Describes a module (.ksm) or any SPIR-V file
+/// Describes a module (.ksm), a model as `gen` would compile it, or any SPIR-V file
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kernsmith inspect model.ksm
+  kernsmith inspect model.onnx --html -o model.html
+  kernsmith inspect model.ksm --html --profile trace.json -o model.html
   kernsmith inspect model.ksm --extract 0 -o kernel.spv
   kernsmith inspect kernel.spv --json")]
+#[command(group = clap::ArgGroup::new("writes").args(["html", "extract"]).conflicts_with("json"))]
 pub(super) struct Args {
-    /// A .ksm or .spv file
+    /// A .ksm or .spv file, an ONNX model or a JSON graph
     file: PathBuf,
     /// Prints the description as JSON
     #[arg(long)]
     json: bool,
+    /// Writes one page with the dispatches, barriers, memory and kernels
+    #[arg(long)]
+    html: bool,
+    /// Adds to the page the times in this trace, from `bench --profile`
+    #[arg(long, value_name = "TRACE.json", requires = "html")]
+    profile: Option<PathBuf>,
     /// Writes the SPIR-V of the module's kernel with this number or name
-    #[arg(long, value_name = "KERNEL", requires = "output", conflicts_with = "json")]
+    #[arg(long, value_name = "KERNEL", requires = "output")]
     extract: Option<String>,
-    /// Where --extract writes
-    #[arg(short, long, value_name = "FILE.spv", requires = "extract")]
+    /// Where --extract or --html writes [default for --html: stdout or, on a terminal, FILE's name with .html]
+    #[arg(short, long, value_name = "FILE", requires = "writes")]
     output: Option<PathBuf>,
+    #[cfg(feature = "compiler")]
+    #[command(flatten)]
+    targets: super::targets::TargetArgs,
+    #[cfg(feature = "compiler")]
+    #[command(flatten)]
+    compile: super::compile::CompileArgs,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let bytes = files::read(&self.file)?;
         if self.extract.is_none() && spirv::is_meant(&self.file, &bytes) {
+            ensure!(!self.html, Invalid, "--html takes a module or a model; `kernsmith spirv dis` prints SPIR-V");
             return spirv::print(&bytes, self.json).map_err(|failure| failure.within(self.file.display()));
         }
-        let module = Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))?;
-        match self.extract.zip(self.output) {
-            Some((kernel, path)) => {
-                files::write(&path, crate::spirv::to_bytes(&module::kernel(&module, &kernel)?.words))
+        self.output.iter().try_for_each(|output| files::ensure_apart(output, &self.file))?;
+        let (module, sources) = self.open(bytes)?;
+        match (&self.extract, &self.output) {
+            (Some(kernel), Some(path)) => {
+                files::write(path, crate::spirv::to_bytes(&module::kernel(&module, kernel)?.words))
             }
-            None => module::print(&module, self.json),
+            _ if self.html => self.write_page(&module, &sources),
+            _ => module::print(&module, self.json),
+        }
+    }
+
+    fn open(&self, bytes: Bytes) -> Result<(Module, Sources)> {
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(&bytes) && self.file.extension().is_none_or(|end| !end.eq_ignore_ascii_case("ksm")) {
+            let (model, mut options) = (crate::Model::from_file_bytes(bytes, &self.file)?, self.compile.options()?);
+            options.dump = self.html;
+            let compilers = self.targets.all()?.into_iter().map(|target| self.compile.ops.compiler(target));
+            let compiled = super::compile::compile(&compilers.collect::<Result<Vec<_>>>()?, &model, &options)?;
+            let glsl = compiled.kernels().map(|(_, shader)| (shader.binary.words.clone(), shader.glsl().to_owned()));
+            let sources = Sources { glsl: glsl.collect(), ops: compiled.dump.ops.clone() };
+            return Ok((compiled.into_module(), sources));
+        }
+        let module = Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))?;
+        Ok((module, Sources::default()))
+    }
+
+    fn write_page(&self, module: &Module, sources: &Sources) -> Result<()> {
+        let name = Path::new(self.file.file_name().unwrap_or_default());
+        let page = page::render(&name.to_string_lossy(), module, sources, self.profile.as_deref())?;
+        match &self.output {
+            Some(path) => files::write(path, page),
+            None if io::stdout().is_terminal() => {
+                let path = name.with_extension("html");
+                files::ensure_apart(&path, &self.file)?;
+                files::write(&path, page).and_then(|()| say!("wrote {}", path.display()))
+            }
+            None => print::raw(page),
         }
     }
 }

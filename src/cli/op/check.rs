@@ -13,6 +13,8 @@ use crate::{
     cli::{
         compile::{OpsArgs, sizes},
         device::DeviceArgs,
+        print,
+        progress::Progress,
     },
     compiler::Dump,
     ops::Op,
@@ -59,10 +61,14 @@ pub(super) struct Args {
     /// Where the dump goes; it implies --dump-asm [default: dump]
     #[arg(long, value_name = "DIR")]
     dump_dir: Option<PathBuf>,
+    /// Prints each op's verdict and variants as JSON
+    #[arg(long, conflicts_with = "watch")]
+    json: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        print::begin(None, self.json);
         let device = self.device.open()?;
         let target = match self.target.as_deref() {
             None | Some("device") => device.target().clone(),
@@ -103,8 +109,14 @@ impl Args {
             dump: self.dump_asm || self.dump_dir.is_some(),
         };
         let (checker, mut dump) = (Checker { compiler, device, settings: &settings }, Dump::default());
-        let verdicts = ops.iter().map(|op| report::print(op, checker.check(op, &mut dump), &settings));
-        let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
+        let (mut verdicts, mut described, progress) = (Vec::new(), Vec::new(), Progress::new("checking"));
+        for (done, op) in ops.iter().enumerate() {
+            progress.set(done, ops.len());
+            let checked = checker.check(op, &mut dump);
+            verdicts.push(report::print(op, &checked, &settings)?);
+            described.push(report::describe(op, &checked, verdicts[done]));
+        }
+        drop(progress);
         if settings.dump {
             dump.write(self.dump_folder())?;
             say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), self.dump_folder().display())?;
@@ -112,6 +124,7 @@ impl Args {
         let [ok, unverified, failed] = [Verdict::Ok, Verdict::Unverified, Verdict::Failed]
             .map(|kind| verdicts.iter().filter(|verdict| **verdict == kind).count());
         say!("{ok} ok, {unverified} unverified, {failed} failed")?;
+        print::answer(&described)?;
         let names = ops.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::Failed);
         ensure!(
             failed == 0,

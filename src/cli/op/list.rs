@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use crate::{
     Result, Target,
     cli::{compile::OpsArgs, print},
@@ -10,12 +12,18 @@ use crate::{
 
 /// Shows each op, the types of its inputs, its kernels and where its entry is
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kernsmith op list conv
+  kernsmith op list --ops my_ops --json")]
 pub(super) struct Args {
     /// Only ops whose names hold this text, in any case
     text: Option<String>,
     /// Prints the tables of docs/ops.md: opsets, types, attributes and limits
     #[arg(long)]
     markdown: bool,
+    /// Prints the list as JSON
+    #[arg(long, conflicts_with = "markdown")]
+    json: bool,
     #[command(flatten)]
     ops: OpsArgs,
 }
@@ -28,6 +36,16 @@ impl Args {
         ensure!(!listed.is_empty(), Invalid, "no op's name holds {text:?}{}", ops.nearest(&text));
         if self.markdown {
             return super::manual::print(&listed);
+        }
+        if self.json {
+            let described = |op: &&Arc<Op>| {
+                let kernels: Vec<&String> = ops.kernels(op).map(|kernel| &kernel.name).collect();
+                json!({
+                    "name": op.name, "inputs": types(op), "form": op.form(), "kernels": kernels,
+                    "built_in": op.is_built_in, "file": op.file.path, "line": op.file.line_at(op.offset),
+                })
+            };
+            return print::json(&Vec::from_iter(listed.iter().map(described)));
         }
         let row = |op: &&Arc<Op>| {
             let place = format!("{}:{}", op.file.path, op.file.line_at(op.offset));

@@ -9,6 +9,7 @@ const KERNEL: &str = include_str!("../../../templates/scaffold/new_op.comp");
 
 /// Writes a small working op to start from: an entry, its reference and a template
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  kernsmith op new acme.RowScale --ops my_ops")]
 pub(super) struct Args {
     /// `domain.Type` for an op of that ONNX domain, or `Type` alone in ONNX's own
     name: String,

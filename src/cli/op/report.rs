@@ -1,19 +1,23 @@
 //! What `op check` prints of one op.
 
+use serde::Serialize;
+use serde_json::{Value, json};
+
 use crate::{
     Result,
     check::{Report, Settings, Timing, VariantReport},
     ops::Op,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Verdict {
     Ok,
     Unverified,
     Failed,
 }
 
-pub(super) fn print(op: &Op, checked: Result<Option<Report>>, settings: &Settings) -> Result<Verdict> {
+pub(super) fn print(op: &Op, checked: &Result<Option<Report>>, settings: &Settings) -> Result<Verdict> {
     let name = &op.name;
     let report = match checked {
         Ok(Some(report)) => report,
@@ -25,7 +29,7 @@ pub(super) fn print(op: &Op, checked: Result<Option<Report>>, settings: &Setting
         variants if variants.iter().any(|variant| variant.verified > 0) => (Verdict::Ok, "ok"),
         _ => (Verdict::Unverified, "unverified"),
     };
-    say!("{name}: {word}: {}", summary(&report))?;
+    say!("{name}: {word}: {}", summary(report))?;
 
     let names = report.variants.iter().map(|variant| &variant.name).chain(report.idle.iter().map(|(name, _)| name));
     let width = names.map(String::len).max().unwrap_or(0);
@@ -58,6 +62,22 @@ pub(super) fn print(op: &Op, checked: Result<Option<Report>>, settings: &Setting
         say!("  these {ran} of {all} variants hold every tuning value; --exhaustive runs all")?;
     }
     Ok(verdict)
+}
+
+pub(super) fn describe(op: &Op, checked: &Result<Option<Report>>, verdict: Verdict) -> Value {
+    let variant = |variant: &VariantReport| {
+        json!({
+            "name": variant.name,
+            "cases": variant.cases,
+            "verified": variant.verified,
+            "failure": variant.failure.as_ref().map(|(case, problem)| json!({ "case": case, "problem": problem })),
+            "refusal": variant.refusal,
+            "us": variant.timing.as_ref().map(|timing| timing.time.as_secs_f64() * 1e6),
+        })
+    };
+    let variants: Vec<Value> = checked.iter().flatten().flat_map(|report| &report.variants).map(variant).collect();
+    let error = checked.as_ref().err().map(ToString::to_string);
+    json!({ "op": op.name, "verdict": verdict, "error": error, "variants": variants })
 }
 
 fn summary(report: &Report) -> String {

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::compare::Tolerance;
+use super::{Judge, compare::Tolerance};
 use crate::{
     Compiler, DType, Device, Model, Options, Precision, Result, Tensor,
     cli::{load::LoadArgs, tensors::Tensors},
@@ -17,7 +17,7 @@ use crate::{
 /// The relative error that passes, unless a tolerance is given.
 const NORM: f64 = 2e-2;
 
-pub(super) fn against_f32(load: &LoadArgs, tolerance: &Tolerance) -> Result<()> {
+pub(super) fn against_f32(load: &LoadArgs, tolerance: &Tolerance, judge: &mut Judge) -> Result<()> {
     let (model, (device, compiler, options, inputs)) = (load.model()?, load.parts()?);
     let mut options = options.with_shapes_of(&model, &inputs);
     options.layout.no_reuse = true;
@@ -26,7 +26,7 @@ pub(super) fn against_f32(load: &LoadArgs, tolerance: &Tolerance) -> Result<()> 
 
     let mut problems = Vec::new();
     for (name, want) in &want {
-        let problem = super::judge(&got, name, want, &tolerance.or_norm(NORM))?;
+        let problem = judge.judge(&got, name, want, &tolerance.or_norm(NORM))?;
         problems.extend(problem.map(|problem| format!("\n  {name:?} {problem}")));
     }
     // A mask is infinite in f32 too.

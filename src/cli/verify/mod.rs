@@ -6,8 +6,10 @@ mod halves;
 #[cfg(feature = "compiler")]
 mod trace;
 
+use serde::Serialize;
+
 use self::compare::Tolerance;
-use super::{load::LoadArgs, tensors};
+use super::{load::LoadArgs, print, tensors};
 use crate::{Result, Tensor, runtime::Outputs};
 
 /// Runs a module or a model, and compares its outputs with expected ones
@@ -31,41 +33,64 @@ pub(super) struct Args {
     against_f32: bool,
     #[command(flatten)]
     tolerance: Tolerance,
+    /// Prints the verdict and each tensor's errors as JSON
+    #[arg(long)]
+    json: bool,
 }
+
+/// How one tensor compares. An error that is not finite is null in JSON.
+#[derive(Serialize)]
+struct Judged {
+    name: String,
+    relative_error: Option<f64>,
+    largest_error: Option<f64>,
+    problem: Option<String>,
+}
+
+/// The tensors compared so far.
+#[derive(Default, Serialize)]
+struct Judge(Vec<Judged>);
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        match &self.trace {
-            None if self.against_f32 => self.against_f32(),
-            None => self.verify(),
-            Some(None) => self.trace(&self.expect),
-            Some(Some(file)) if self.expect.is_empty() => self.trace(std::slice::from_ref(file)),
-            Some(Some(file)) => self.trace(std::slice::from_ref(file)).and_then(|()| self.verify()),
-        }
+        print::begin(None, self.json);
+        let judge = &mut Judge::default();
+        let verdict = match &self.trace {
+            None if self.against_f32 => self.against_f32(judge),
+            None => self.verify(judge),
+            Some(None) => self.trace(&self.expect, judge),
+            Some(Some(file)) if self.expect.is_empty() => self.trace(std::slice::from_ref(file), judge),
+            Some(Some(file)) => self.trace(std::slice::from_ref(file), judge).and_then(|()| self.verify(judge)),
+        };
+        let error = verdict.as_ref().err().map(ToString::to_string);
+        print::answer(&serde_json::json!({ "passed": verdict.is_ok(), "tensors": judge, "error": error }))?;
+        verdict
     }
 
-    fn trace(&self, files: &[String]) -> Result<()> {
+    #[cfg_attr(not(feature = "compiler"), allow(unused_variables, reason = "only a model can be traced"))]
+    fn trace(&self, files: &[String], judge: &mut Judge) -> Result<()> {
         ensure!(!files.is_empty(), Invalid, "--trace needs a file of references");
         #[cfg(feature = "compiler")]
-        return trace::trace(&self.load, &tensors::read(files)?, &self.tolerance);
+        return trace::trace(&self.load, &tensors::read(files)?, &self.tolerance, judge);
         #[cfg(not(feature = "compiler"))]
         bail!(Unsupported, "--trace compiles the model, and this build has no compiler");
     }
 
-    fn against_f32(&self) -> Result<()> {
+    #[cfg_attr(not(feature = "compiler"), allow(unused_variables, reason = "only a model can be halved"))]
+    fn against_f32(&self, judge: &mut Judge) -> Result<()> {
         #[cfg(feature = "compiler")]
-        return halves::against_f32(&self.load, &self.tolerance);
+        return halves::against_f32(&self.load, &self.tolerance, judge);
         #[cfg(not(feature = "compiler"))]
         bail!(Unsupported, "--against-f32 compiles the model, and this build has no compiler");
     }
 
-    fn verify(&self) -> Result<()> {
+    fn verify(&self, judge: &mut Judge) -> Result<()> {
         let expected = tensors::read(&self.expect)?;
         ensure!(!expected.is_empty(), Invalid, "--expect holds no tensor, so there is nothing to verify");
         let outputs = self.load.load()?.run()?;
         let mut problems = Vec::new();
         for (name, want) in &expected {
-            let problem = judge(&outputs, name, want, &self.tolerance)?;
+            let problem = judge.judge(&outputs, name, want, &self.tolerance)?;
             problems.extend(problem.map(|problem| format!("\n  {name:?} {problem}")));
         }
         for name in outputs.keys().filter(|name| !expected.contains_key(*name)) {
@@ -77,17 +102,23 @@ impl Args {
     }
 }
 
-/// Prints how the output `name` compares, and returns what is wrong with it.
-fn judge(outputs: &Outputs, name: &str, want: &Tensor, tolerance: &Tolerance) -> Result<Option<String>> {
-    let (figures, problem) = match outputs.get(name) {
-        None => (String::new(), Some(format!("is not an output; the outputs are {:?}", outputs.keys()))),
-        Some(got) if got.ty() != want.ty() => (String::new(), Some(format!("is {}, not {}", got.ty(), want.ty()))),
-        Some(got) => {
-            let found = tolerance.compare(got, want);
-            let (ty, relative, largest) = (got.ty(), found.relative, found.largest);
-            (format!(" {ty}, relative error {relative:.1e}, largest error {largest:.1e}:"), found.problem)
-        }
-    };
-    say!("{}:{figures} {}", name.escape_debug(), if problem.is_some() { "FAILED" } else { "ok" })?;
-    Ok(problem)
+impl Judge {
+    /// Prints how the output `name` compares, and returns what is wrong with it.
+    fn judge(&mut self, outputs: &Outputs, name: &str, want: &Tensor, tolerance: &Tolerance) -> Result<Option<String>> {
+        let (errors, problem) = match outputs.get(name) {
+            None => (None, Some(format!("is not an output; the outputs are {:?}", outputs.keys()))),
+            Some(got) if got.ty() != want.ty() => (None, Some(format!("is {}, not {}", got.ty(), want.ty()))),
+            Some(got) => {
+                let found = tolerance.compare(got, want);
+                (Some((found.relative, found.largest)), found.problem)
+            }
+        };
+        let figures = errors.map_or_else(String::new, |(relative, largest)| {
+            format!(" {}, relative error {relative:.1e}, largest error {largest:.1e}:", want.ty())
+        });
+        say!("{}:{figures} {}", name.escape_debug(), if problem.is_some() { "FAILED" } else { "ok" })?;
+        let (relative_error, largest_error) = errors.unzip();
+        self.0.push(Judged { name: name.into(), relative_error, largest_error, problem: problem.clone() });
+        Ok(problem)
+    }
 }

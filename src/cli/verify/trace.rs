@@ -1,12 +1,12 @@
 //! `kernsmith verify --trace`: finds the first node whose result differs from a reference.
 
-use super::compare::Tolerance;
+use super::{Judge, compare::Tolerance};
 use crate::{
     Result,
     cli::{load::LoadArgs, tensors::Tensors},
 };
 
-pub(super) fn trace(load: &LoadArgs, references: &Tensors, tolerance: &Tolerance) -> Result<()> {
+pub(super) fn trace(load: &LoadArgs, references: &Tensors, tolerance: &Tolerance, judge: &mut Judge) -> Result<()> {
     let model = load.model()?;
     let made = model.graph.nodes.iter().flat_map(|call| call.outputs.iter().map(move |name| (name, call)));
     let traced: Vec<_> = made.filter_map(|(name, call)| Some((name, call, references.get(name)?))).collect();
@@ -14,7 +14,7 @@ pub(super) fn trace(load: &LoadArgs, references: &Tensors, tolerance: &Tolerance
     let outputs = load.load_part(&model, &Vec::from_iter(traced.iter().map(|(name, ..)| name.as_str())))?.run()?;
 
     for (position, &(name, call, want)) in traced.iter().enumerate() {
-        let Some(problem) = super::judge(&outputs, name, want, &tolerance.or_by_norm(want.dtype()))? else { continue };
+        let Some(problem) = judge.judge(&outputs, name, want, &tolerance.or_by_norm(want.dtype()))? else { continue };
         // A result that has no reference may have gone wrong earlier, unseen.
         let is_unseen = |read: &&str| {
             let maker = model.graph.nodes.iter().find(|node| node.outputs.iter().any(|output| output == read));

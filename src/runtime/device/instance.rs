@@ -5,13 +5,22 @@ use std::{ffi::CStr, path::Path};
 use ash::{Entry, ext, khr, vk};
 
 use super::validation::{self, ValidationLog};
-use crate::Result;
+use crate::{Result, target::Version};
 
 /// The newest Vulkan whose rules this runtime follows.
 pub(super) const API_VERSION: u32 = vk::make_api_version(0, 1, 4, 0);
 
 pub(super) const INSTALL_DRIVER: &str = "install your GPU's driver, or a software driver such as Mesa's lavapipe \
     (mesa-vulkan-drivers on Debian and Ubuntu; MoltenVK on macOS)";
+
+const LOADERS: &str = "libvulkan1 on Debian and Ubuntu, vulkan-loader on Fedora and in Homebrew; on Windows it comes \
+    with the driver";
+
+/// macOS searches neither the Vulkan SDK's folder nor Homebrew's. MoltenVK also works with no loader before it.
+const OTHER_LOADERS: &[&str] = match cfg!(target_os = "macos") {
+    true => &["/usr/local/lib/libvulkan.dylib", "/opt/homebrew/lib/libvulkan.dylib", "libMoltenVK.dylib"],
+    false => &[],
+};
 
 pub(in crate::runtime) struct Instance {
     pub entry: Entry,
@@ -23,12 +32,9 @@ pub(in crate::runtime) struct Instance {
 
 impl Instance {
     pub fn new(loader: Option<&Path>, log: Option<ValidationLog>) -> Result<Self> {
-        let entry = open_loader(loader)?;
-        // SAFETY: these queries take no handles.
-        let (version, offered) =
-            unsafe { (entry.try_enumerate_instance_version(), entry.enumerate_instance_extension_properties(None)) };
-        let recent = version.ok().flatten().is_some_and(|version| version >= vk::API_VERSION_1_1);
-        ensure!(recent, NoDevice, "the Vulkan loader has only Vulkan 1.0; install one with 1.1 or later");
+        let (entry, _) = open_loader(loader)?;
+        // SAFETY: this query takes no handles.
+        let offered = unsafe { entry.enumerate_instance_extension_properties(None) };
 
         let application = vk::ApplicationInfo::default().engine_name(c"kernsmith").api_version(API_VERSION);
         let mut info = vk::InstanceCreateInfo::default().application_info(&application);
@@ -87,16 +93,20 @@ impl Drop for Instance {
     }
 }
 
-fn open_loader(path: Option<&Path>) -> Result<Entry> {
-    // SAFETY: the library is the system's Vulkan loader, or one that the caller names as such.
-    let entry = unsafe { path.map_or_else(|| Entry::load(), |path| Entry::load_from(path)) };
-    entry.map_err(|cause| {
-        error!(
-            NoDevice,
-            "cannot open the Vulkan loader ({cause}); install it (libvulkan1 on Debian and Ubuntu, vulkan-loader on \
-             Fedora, the Vulkan SDK on macOS), and {INSTALL_DRIVER}"
-        )
-    })
+/// The loader, and its version of Vulkan.
+pub(super) fn open_loader(path: Option<&Path>) -> Result<(Entry, Version)> {
+    // SAFETY: each library is the system's Vulkan loader, or one that the caller names as such.
+    let open = |path: &Path| unsafe { Entry::load_from(path) };
+    let or_elsewhere = |cause| OTHER_LOADERS.iter().find_map(|path| open(path.as_ref()).ok()).ok_or(cause);
+    // SAFETY: as above.
+    let entry = path.map_or_else(|| unsafe { Entry::load() }.or_else(or_elsewhere), open).map_err(|cause| {
+        error!(NoDevice, "cannot open the Vulkan loader ({cause}); install it ({LOADERS}), and {INSTALL_DRIVER}")
+    })?;
+    // SAFETY: this query takes no handles.
+    let version = unsafe { entry.try_enumerate_instance_version() }.ok().flatten().unwrap_or(vk::API_VERSION_1_0);
+    let is_recent = version >= vk::API_VERSION_1_1;
+    ensure!(is_recent, NoDevice, "the Vulkan loader has only Vulkan 1.0; install one with 1.1 or later");
+    Ok((entry, Version::new(vk::api_version_major(version) as _, vk::api_version_minor(version) as _)))
 }
 
 pub(super) fn lists(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {

@@ -19,7 +19,11 @@ use self::instance::Instance;
 pub use self::validation::ValidationLog;
 pub(super) use self::{features::to_enable, physical::Physical};
 use super::{Runner, gpu::Context, lock};
-use crate::{Module, Result, Target, module::Program, target::Feature};
+use crate::{
+    Module, Result, Target,
+    module::Program,
+    target::{Feature, Version},
+};
 
 /// Drivers limit how many logical devices there may be, so past this many an idle one is closed.
 const KEPT_CONTEXTS: usize = 8;
@@ -100,9 +104,8 @@ impl Device {
     }
 
     /// Whether its work runs on the host's own cores.
-    #[cfg(feature = "compiler")]
     pub(crate) fn is_software(&self) -> bool {
-        self.0.physical.properties.device_type == vk::PhysicalDeviceType::CPU
+        self.0.physical.is_software()
     }
 
     pub(super) fn physical(&self) -> &Physical {
@@ -169,7 +172,13 @@ impl DeviceOptions {
         let mut devices = self.devices()?;
         let listed: Vec<_> = devices.iter().map(|device| (device.name(), device.properties.device_type)).collect();
         let physical = Arc::new(devices.swap_remove(pick(&listed, self.choice.as_deref().unwrap_or(""))?));
+        log::info!("opened the device {:?}", physical.name());
         Ok(Device(Arc::new(Shared { target: physical.probe()?, physical, contexts: Mutex::default() })))
+    }
+
+    /// The version of Vulkan that the loader has, with or without a driver.
+    pub(crate) fn loader_version(&self) -> Result<Version> {
+        instance::open_loader(self.loader.as_deref()).map(|(_, version)| version)
     }
 
     fn devices(&self) -> Result<Vec<Physical>> {

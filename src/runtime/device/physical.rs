@@ -49,6 +49,11 @@ impl Physical {
         found.ok_or_else(|| error!(NoDevice, "this device lacks Vulkan 1.1, or cannot compute"))
     }
 
+    /// Whether its work runs on the host's own cores.
+    pub fn is_software(&self) -> bool {
+        self.properties.device_type == vk::PhysicalDeviceType::CPU
+    }
+
     /// The same device, with its commands recorded for another family of queues.
     pub fn with_queue_family(&self, queue_family: u32) -> Result<Self> {
         // SAFETY: `raw` is one of this instance's devices.

@@ -55,7 +55,7 @@ impl Batch {
         }
         drop(queue);
         // To spin would take a core from a software driver.
-        let may_spin = context.physical.properties.device_type != vk::PhysicalDeviceType::CPU;
+        let may_spin = !context.physical.is_software();
         // SAFETY: the fence was just submitted.
         context.call("finish the run", |device| unsafe { self.waiter.wait(device, fence, may_spin) })
     }

@@ -50,6 +50,7 @@ impl Context {
         };
 
         let missing: Vec<_> = found.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()).collect();
+        log::info!("building {} of {} pipelines", missing.len(), wanted.len());
         let threads = missing.len().min(thread::available_parallelism().map_or(1, usize::from));
         let disk = DiskCache::open(&self.physical.properties).filter(|_| !self.statistics);
         let jobs = Mutex::new(missing.into_iter());
@@ -104,6 +105,7 @@ impl Context {
         }
 
         let saved = disk.and_then(|disk| disk.read(key)).unwrap_or_default();
+        log::debug!("building {:?}, with {} bytes from the cache", kernel.name, saved.len());
         let seed = vk::PipelineCacheCreateInfo::default().initial_data(&saved);
         // SAFETY: the data is empty, or has passed its checksum as what this driver once gave.
         let cache =

@@ -23,6 +23,7 @@ impl Context {
             });
         }
 
+        log::info!("uploading {} of {} weights", missing.len(), found.len());
         let buffers = self.device_buffers(missing.iter().map(|weight| weight.padded_len()))?;
         self.upload(&missing, &buffers)?;
         for (weight, buffer) in missing.iter().zip(buffers.into_iter().map(Arc::new)) {

@@ -51,6 +51,16 @@ impl Reflection {
         let variables = self.bindings.iter().filter(|variable| (variable.set, variable.binding) == (0, slot));
         variables.fold((false, false), |(reads, writes), variable| (reads || variable.reads, writes || variable.writes))
     }
+
+    /// [`access`](Self::access) in words.
+    pub(crate) fn verbs(&self, slot: u32) -> &'static str {
+        match self.access(slot) {
+            (true, true) => "reads and writes",
+            (false, true) => "writes",
+            (true, false) => "reads",
+            (false, false) => "leaves",
+        }
+    }
 }
 
 /// How the functions that a module defines are run.

@@ -6,7 +6,10 @@ mod dumps;
 mod faults;
 #[cfg(target_os = "linux")]
 mod limits;
+mod manners;
 mod overflow;
+#[cfg(unix)]
+mod page;
 mod several;
 
 use std::{fs, path::PathBuf};

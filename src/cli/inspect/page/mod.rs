@@ -1,0 +1,127 @@
+//! `inspect --html`: one page that needs nothing else. It holds the module as JSON, which `page.js` lays out.
+
+mod memory;
+mod times;
+
+use std::{collections::HashMap, path::Path, sync::Arc};
+
+use serde_json::{Value, json};
+
+use self::{memory::Touch, times::Trace};
+use crate::{
+    Module, Result,
+    module::{Command, Dispatch, Function, Kernel},
+    spirv::{self, Reflection},
+};
+
+/// What a model tells and its module does not.
+#[derive(Default)]
+pub(super) struct Sources {
+    /// By the SPIR-V that it became.
+    pub glsl: HashMap<Arc<[u32]>, String>,
+    /// Each node's op, by the node's name.
+    pub ops: HashMap<Arc<str>, Arc<str>>,
+}
+
+pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: Option<&Path>) -> Result<String> {
+    let trace = profile.map(Trace::open).transpose()?;
+    let reflections = module.kernels.iter().map(|kernel| spirv::reflect(&kernel.words)).collect::<Result<Vec<_>>>()?;
+    let describer = Describer { sources, reflections: &reflections };
+
+    let mut functions = Vec::new();
+    for program in &module.programs {
+        for function in &program.functions {
+            let times = trace.as_ref().and_then(|trace| trace.times_of(function, &module.kernels));
+            functions.push(describer.function(&program.needs.name, function, times));
+        }
+    }
+    if let Some(path) = profile.filter(|_| functions.iter().all(|function| function["us"].is_null())) {
+        let advice = "profile the module that `gen` writes with the same options";
+        bail!(Invalid, "the dispatches in {} are those of no function here; {advice}", path.display());
+    }
+    let kernel = |(kernel, reflection): (&Kernel, &Reflection)| {
+        Ok(json!({
+            "name": kernel.name,
+            "threads": reflection.entry_points.first().map(|entry| entry.workgroup_size),
+            "glsl": sources.glsl.get(&kernel.words),
+            "assembly": spirv::disassemble(&kernel.words)?,
+        }))
+    };
+    let data = json!({
+        "title": title,
+        "weight_bytes": module.weights.iter().map(|weight| weight.bytes.len()).sum::<usize>(),
+        "kernels": module.kernels.iter().zip(&reflections).map(kernel).collect::<Result<Vec<_>>>()?,
+        "functions": functions,
+    });
+    // Only `<` could end the element that holds the data, or open a comment in it.
+    let data = data.to_string().replace('<', "\\u003c");
+    let page = include_str!("page.html").replacen("/* page.css */", include_str!("page.css"), 1);
+    Ok(page.replacen("/* page.js */", include_str!("page.js"), 1).replacen("\"the module\"", &data, 1))
+}
+
+struct Describer<'a> {
+    sources: &'a Sources,
+    /// By kernel.
+    reflections: &'a [Reflection],
+}
+
+impl Describer<'_> {
+    /// `times` has the microseconds of each dispatch of a run.
+    fn function(&self, target: &str, function: &Function, times: Option<Vec<f64>>) -> Value {
+        let setup: Vec<Value> = function.setup.iter().map(|command| self.command(function, command)).collect();
+        let mut run: Vec<Value> = function.commands.iter().map(|command| self.command(function, command)).collect();
+        let dispatches = run.iter_mut().filter(|command| command["kind"] == "dispatch");
+        dispatches.zip(times.iter().flatten()).for_each(|(dispatch, &us)| dispatch["us"] = us.into());
+        let touches: Vec<_> = function.commands.iter().map(|command| self.touches(function, command)).collect();
+        json!({
+            "target": target,
+            "name": function.name,
+            "inputs": function.inputs,
+            "outputs": function.outputs,
+            "scratch_bytes": function.scratch.iter().copied().fold(0, u64::saturating_add),
+            "state_bytes": function.state.iter().copied().fold(0, u64::saturating_add),
+            "us": times.map(|times| times.iter().sum::<f64>()),
+            "blocks": memory::blocks(&function.scratch, &touches),
+            "setup": setup,
+            "run": run,
+        })
+    }
+
+    fn command(&self, function: &Function, command: &Command) -> Value {
+        let (kind, text) = match command {
+            Command::Dispatch(dispatch) => return self.dispatch(function, dispatch),
+            Command::Copy { from, to } => ("copy", format!("{from} to {to}")),
+            Command::Zero(region) => ("zero", region.to_string()),
+            Command::Barrier { after, before, hazard } => ("barrier", format!("{after} to {before}: {hazard}")),
+            Command::Submit => ("submit", "so that none outlasts the driver's watchdog".to_owned()),
+        };
+        json!({ "kind": kind, "text": text })
+    }
+
+    fn dispatch(&self, function: &Function, dispatch: &Dispatch) -> Value {
+        let Dispatch { nodes, kernel, set, groups, flops, bytes, .. } = dispatch;
+        let nodes = nodes.iter().map(|name| json!({ "name": name, "op": self.sources.ops.get(name.as_str()) }));
+        let bindings = function.sets[*set as usize].iter().map(|binding| {
+            let access = self.reflections[*kernel as usize].verbs(binding.slot);
+            format!("binding {} {access} {}", binding.slot, binding.region)
+        });
+        let (nodes, bindings) = (Vec::from_iter(nodes), Vec::from_iter(bindings));
+        json!({
+            "kind": "dispatch", "kernel": kernel, "groups": groups, "flops": flops, "bytes": bytes,
+            "nodes": nodes, "bindings": bindings,
+        })
+    }
+
+    fn touches(&self, function: &Function, command: &Command) -> Vec<Touch> {
+        let touch = |region, (reads, writes)| Touch { region, reads, writes };
+        match *command {
+            Command::Dispatch(Dispatch { kernel, set, .. }) => {
+                let (set, reflection) = (&function.sets[set as usize], &self.reflections[kernel as usize]);
+                set.iter().map(|binding| touch(binding.region, reflection.access(binding.slot))).collect()
+            }
+            Command::Copy { from, to } => vec![touch(from, (true, false)), touch(to, (false, true))],
+            Command::Zero(region) => vec![touch(region, (false, true))],
+            Command::Barrier { .. } | Command::Submit => Vec::new(),
+        }
+    }
+}
