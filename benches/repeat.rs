@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let paths: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let [module, inputs] = &paths[..] else { return Err("name a module and its inputs after `--`".into()) };
     let mut inputs = [npz::read(inputs)?, npz::read(inputs)?];
-    for tensor in inputs[1].values_mut() {
+    for (_, tensor) in &mut inputs[1] {
         *tensor = reversed(tensor)?;
     }
     let mut runner = Device::open()?.load(&Module::open(module)?)?;

@@ -12,7 +12,12 @@ pub(crate) mod model;
 pub(crate) mod pack;
 mod view;
 
-use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    ops::Index,
+    sync::Arc,
+};
 
 pub use attr::Attr;
 pub(crate) use attr::{Attrs, attrs};
@@ -64,7 +69,7 @@ pub(crate) struct Access {
 }
 
 /// The model's node that an operation stands for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Label {
     pub name: Arc<str>,
     pub op: Arc<str>,
@@ -101,6 +106,8 @@ pub(crate) struct Graph {
     pub outputs: Vec<(String, ValueId)>,
     /// Each op that took the place of a pattern of nodes, in words.
     pub matches: Vec<String>,
+    /// Where a pass has made one operation of several: its label, and the model's nodes that it computes.
+    absorbed: HashMap<Label, Vec<Label>>,
     pub memo: Memo,
 }
 
@@ -251,6 +258,17 @@ impl Graph {
             bases.into_iter().for_each(|base| readers[base.index()].push(operation.clone()));
         }
         readers
+    }
+
+    /// Notes that the operations with the label `heir` now compute those that had `labels`.
+    pub fn absorb<'a>(&mut self, heir: Label, labels: impl IntoIterator<Item = &'a Label>) {
+        let nodes = labels.into_iter().flat_map(|label| self.nodes_of(label)).cloned().collect();
+        self.absorbed.insert(heir, nodes);
+    }
+
+    /// The model's nodes that an operation with this label computes.
+    pub fn nodes_of<'a>(&'a self, label: &'a Label) -> &'a [Label] {
+        self.absorbed.get(label).map_or(std::slice::from_ref(label), Vec::as_slice)
     }
 
     /// How many operands and graph outputs read each value's memory.

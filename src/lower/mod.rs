@@ -59,7 +59,7 @@ pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_size
             homes: formula.reads().map(|read| home(read.base)).collect(),
             memory: memory.map(|id| (graph.access(id), home(graph.base(id)))),
         };
-        let labels = labels(&fused);
+        let labels = labels(graph, &fused);
         let Fused { step, loads, stores } = fused;
         let inputs = step.reads.iter().zip(&loads).map(|(read, load)| {
             operand(&read.name, read.value, load, (read.loading == Loading::Direct).then_some(read.value))
@@ -99,11 +99,11 @@ pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_size
     fused.into_iter().map(lower_one).collect()
 }
 
-fn labels(fused: &Fused) -> Vec<Label> {
+fn labels(graph: &Graph, fused: &Fused) -> Vec<Label> {
     let loads = fused.loads.iter().flat_map(Formula::operations).map(|operation| &operation.label);
     let tails = fused.stores.iter().flat_map(|store| store.tail.operations()).map(|operation| &operation.label);
     let mut labels: Vec<Label> = Vec::new();
-    for label in loads.chain([&fused.step.label]).chain(tails) {
+    for label in loads.chain([&fused.step.label]).chain(tails).flat_map(|label| graph.nodes_of(label)) {
         if !labels.contains(label) {
             labels.push(label.clone());
         }

@@ -1,6 +1,9 @@
 //! How tensors and attributes look to expressions and templates, and an entry's expressions on them.
 
-use serde_json::{Map, Value, json};
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::{Expressions, Op, TensorDecl, classes};
 use crate::{
@@ -25,22 +28,49 @@ pub(crate) fn glsl_type(dtype: DType) -> (&'static str, &'static str) {
     }
 }
 
+/// An operand as expressions and templates see it.
+#[derive(Serialize)]
+pub(crate) struct Described<'a> {
+    name: Cow<'a, str>,
+    r#type: DType,
+    class: &'static str,
+    bytes: usize,
+    glsl: &'static str,
+    glsl4: &'static str,
+    rank: usize,
+    shape: &'a [usize],
+    len: usize,
+    strides: Option<Vec<i64>>,
+    span: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Value>,
+}
+
+/// A declared input: null if left out, and a list if variadic.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum DescribedInput<'a> {
+    One(Option<Described<'a>>),
+    Several(Vec<Option<Described<'a>>>),
+}
+
 /// An operand called `name`, whose elements lie in memory as `view` says.
-pub(crate) fn describe(name: &str, ty: &TensorType, view: &View) -> Value {
+pub(crate) fn describe<'a>(name: impl Into<Cow<'a, str>>, ty: &'a TensorType, view: &View) -> Described<'a> {
     let (glsl, glsl4) = glsl_type(ty.dtype());
-    json!({
-        "name": name,
-        "type": ty.dtype(),
-        "class": if ty.dtype() == DType::Bool { "bool" } else { classes(ty.dtype())[1] },
-        "bytes": ty.dtype().size(),
-        "glsl": glsl,
-        "glsl4": glsl4,
-        "rank": ty.shape().len(),
-        "shape": ty.shape(),
-        "len": ty.len(),
-        "strides": view.strides(ty.shape()),
-        "span": view.extent().len() * ty.dtype().size(),
-    })
+    Described {
+        name: name.into(),
+        r#type: ty.dtype(),
+        class: if ty.dtype() == DType::Bool { "bool" } else { classes(ty.dtype())[1] },
+        bytes: ty.dtype().size(),
+        glsl,
+        glsl4,
+        rank: ty.shape().len(),
+        shape: ty.shape(),
+        len: ty.len(),
+        strides: view.strides(ty.shape()),
+        span: view.extent().len() * ty.dtype().size(),
+        values: None,
+    }
 }
 
 /// Attributes that `declared` names and `attrs` lacks are null. Text must be a plain word, as it may reach GLSL.
@@ -69,23 +99,29 @@ impl Op {
         }
     }
 
-    /// Each declared input as expressions see it: null if left out, and a list if variadic.
-    pub fn describe_inputs(&self, graph: &Graph, inputs: &[Option<ValueId>]) -> Result<Map<String, Value>> {
-        let mut described = Map::new();
-        for (first, input) in self.inputs.iter().enumerate() {
-            let one = |position: usize| -> Result<Value> {
-                let Some(&Some(id)) = inputs.get(position) else { return Ok(Value::Null) };
-                let mut operand = describe(&self.operand_name(position), &graph[id].ty, &graph.access(id).view);
+    /// Each declared input, with its name.
+    pub fn describe_inputs<'a>(
+        &'a self,
+        graph: &'a Graph,
+        inputs: &[Option<ValueId>],
+    ) -> Result<Vec<(&'a String, DescribedInput<'a>)>> {
+        let described = self.inputs.iter().enumerate().map(|(first, input)| {
+            let one = |position: usize| {
+                let Some(&Some(id)) = inputs.get(position) else { return Ok(None) };
+                let mut operand = describe(self.operand_name(position), &graph[id].ty, &graph.access(id).view);
                 if self.constant.contains(&input.name) {
                     ensure!(graph.len(id) <= MAX_VALUES, Limit, "`{}` has over {MAX_VALUES} values", input.name);
-                    operand["values"] = Attr::Tensor(graph.known(id)?).to_value();
+                    operand.values = Some(Attr::Tensor(graph.known(id)?).to_value());
                 }
-                Ok(operand)
+                Ok(Some(operand))
             };
-            let value = if input.variadic { (first..inputs.len()).map(one).collect() } else { one(first) };
-            described.insert(input.name.clone(), value?);
-        }
-        Ok(described)
+            let operands = match input.variadic {
+                true => DescribedInput::Several((first..inputs.len()).map(one).collect::<Result<_>>()?),
+                false => DescribedInput::One(one(first)?),
+            };
+            Ok((&input.name, operands))
+        });
+        described.collect()
     }
 
     /// Adds to `scope` the op's name, attributes and inputs, checks its requirements, and adds its sizes.
@@ -115,15 +151,12 @@ impl Op {
 }
 
 impl Scope {
-    /// Evaluates `expressions` in order, each seeing those before it, and returns their values.
-    pub fn define(&mut self, file: &Source, expressions: &Expressions) -> Result<Map<String, Value>> {
-        let mut values = Map::new();
+    /// Evaluates `expressions` in order, each seeing those before it, and adds their values.
+    pub fn define(&mut self, file: &Source, expressions: &Expressions) -> Result<()> {
         for (name, expression) in expressions {
-            let value: Value = expression.evaluate(file, self)?;
-            self.set(name, &value);
-            values.insert(name.clone(), value);
+            self.set(name, &expression.evaluate::<Value>(file, self)?);
         }
-        Ok(values)
+        Ok(())
     }
 }
 

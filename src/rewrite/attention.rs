@@ -6,25 +6,42 @@ use super::rewrite;
 use crate::{
     DType, Result,
     build::Builder,
-    graph::{Attr, Graph, Operation, ValueId, attrs},
+    graph::{Attr, Graph, Label, Operation, ValueId, attrs},
     ops::Ops,
 };
 
 /// A few queries against many keys leave the fused kernel too few workgroups, and do better as two products.
 const FEW_QUERIES: usize = 8;
 const MANY_KEYS: usize = 256;
+/// More operations than ever lie between the two products.
+const MAX_STEPS: usize = 10;
 
 /// `is_fast` says whether the target has more than a general kernel for an operation.
 pub(crate) fn fuse_attention(graph: Graph, ops: &Ops, is_fast: impl Fn(&Graph, &Operation) -> bool) -> Result<Graph> {
     let uses = graph.use_counts();
     rewrite(graph, ops, |b, operation| {
         let Some(found) = (Finder { graph: b, uses: &uses }).attention(operation) else { return Ok(None) };
+        let labels = labels_from(b, &found.scores, operation, MAX_STEPS).unwrap_or_default();
         let y = found.build(b, operation)?;
         match b.producer(y) {
-            Some(fused) if is_fast(b, fused) && b.dtype(y) == b.dtype(operation.outputs[0]) => Ok(Some(vec![y])),
+            Some(fused) if is_fast(b, fused) && b.dtype(y) == b.dtype(operation.outputs[0]) => {
+                b.graph.absorb(operation.label.clone(), &labels);
+                Ok(Some(vec![y]))
+            }
             _ => Ok(None),
         }
     })
+}
+
+/// The labels along a way of at most `steps` from `first` to `last`.
+fn labels_from(graph: &Graph, first: &Operation, last: &Operation, steps: usize) -> Option<Vec<Label>> {
+    let mut labels = Vec::new();
+    if last.outputs != first.outputs {
+        let (steps, mut earlier) = (steps.checked_sub(1)?, last.given_inputs());
+        labels = earlier.find_map(|id| labels_from(graph, first, graph.producer(graph.base(id))?, steps))?;
+    }
+    labels.push(last.label.clone());
+    Some(labels)
 }
 
 struct Attention {

@@ -6,7 +6,7 @@ use super::rewrite;
 use crate::{
     Result,
     build::Builder,
-    graph::{Attr, Graph, Operation, ValueId, attrs},
+    graph::{Attr, Graph, Label, Operation, ValueId, attrs},
     ops::Ops,
 };
 
@@ -19,6 +19,8 @@ struct Layer {
     weight: ValueId,
     bias: Option<ValueId>,
     result: ValueId,
+    /// The product's, and that of any sum with the bias.
+    labels: [Label; 2],
 }
 
 pub(crate) fn merge_siblings(graph: Graph, ops: &Ops) -> Result<Graph> {
@@ -45,6 +47,7 @@ pub(crate) fn merge_siblings(graph: Graph, ops: &Ops) -> Result<Graph> {
             // The left factor is taken from this product, since an earlier merge may have replaced it.
             let product = operation.given_inputs().find_map(|id| b.producer(id).filter(|_| family[0].bias.is_some()));
             let x = product.map_or(operation.inputs[0], |product| product.inputs[0]).unwrap_or(family[0].x);
+            b.graph.absorb(operation.label.clone(), family.iter().flat_map(|layer| &layer.labels));
             parts.extend(merge(b, x, family)?);
         }
         Ok(parts.remove(&result).map(|part| vec![part]))
@@ -68,7 +71,9 @@ fn layer(graph: &Graph, product: &Operation, readers: &[Vec<Arc<Operation>>], us
                 |id: &ValueId| graph.access(*id).view.strides(&[rows, columns]).is_some_and(|strides| strides[0] == 0);
             Some((add.given_inputs().find(|id| graph.is_constant(*id) && is_by_column(id))?, add.outputs[0]))
         });
-    Some(Layer { x, weight, bias: bias.map(|(bias, _)| bias), result: bias.map_or(result, |(_, sum)| sum) })
+    let result = bias.map_or(result, |(_, sum)| sum);
+    let labels = [product.label.clone(), graph.producer(result)?.label.clone()];
+    Some(Layer { x, weight, bias: bias.map(|(bias, _)| bias), result, labels })
 }
 
 /// Each layer's old result, and the columns of the joint result that stand for it.

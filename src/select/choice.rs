@@ -4,7 +4,6 @@ use std::{fmt, sync::Arc};
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use serde_json::{Map, Value};
 
 use crate::{
     Result, Target,
@@ -25,12 +24,10 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
-    /// Adds the tuning values, and those derived from them, to `scope`, and returns them all.
-    pub fn define(&self, scope: &mut Scope) -> Result<Map<String, Value>> {
+    /// Adds the tuning values, and those derived from them, to `scope`.
+    pub fn define(&self, scope: &mut Scope) -> Result<()> {
         self.tuning.iter().for_each(|(name, value)| scope.set(name, value));
-        let mut values: Map<_, _> = self.tuning.iter().map(|(name, &value)| (name.clone(), value.into())).collect();
-        values.extend(scope.define(&self.kernel.file, &self.kernel.r#let)?);
-        Ok(values)
+        scope.define(&self.kernel.file, &self.kernel.r#let)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Choice, Selector};
 use crate::{
@@ -87,9 +87,10 @@ impl Selector<'_> {
     pub fn steps(&self, graph: &mut Graph, operation: &Operation, choice: &Choice) -> Result<Vec<Step>> {
         let (op, kernel) = (self.ops.find(&operation.op)?, &choice.kernel);
         let mut scope = op.scope(self.scope.clone(), graph, &operation.attrs, &operation.inputs)?;
-        let mut tensors = op.describe_inputs(graph, &operation.inputs)?;
+        let mut tensors = scope.values_of(op.inputs.iter().map(|input| &input.name));
         let sizes = scope.values_of(op.sizes.keys());
-        let tuning = choice.define(&mut scope)?;
+        choice.define(&mut scope)?;
+        let tuning = scope.values_of(choice.tuning.keys().chain(kernel.r#let.keys()));
 
         let mut written: Vec<_> = op.outputs.iter().zip(operation.outputs.iter().copied()).collect();
         for declared in &kernel.scratch {
@@ -97,7 +98,7 @@ impl Selector<'_> {
             written.push((declared, graph.add_value(operation.label.name.clone(), ty, Def::Scratch)));
         }
         for &((name, _), id) in &written {
-            tensors.insert(name.clone(), describe(name, &graph[id].ty, &graph.access(id).view));
+            tensors.insert(name.clone(), json!(describe(name, &graph[id].ty, &graph.access(id).view)));
             scope.set(name, &tensors[name]);
         }
         let flops = op.flops.as_ref().map_or(Ok(0), |flops| flops.evaluate(&op.file, &scope))?;
@@ -147,7 +148,8 @@ impl Selector<'_> {
             for turn in 0..turns {
                 let mut scope = scope.clone();
                 scope.set("STEP", &turn);
-                let sizes = sizes.clone().into_iter().chain(scope.define(&kernel.file, &pass.sizes)?).collect();
+                scope.define(&kernel.file, &pass.sizes)?;
+                let sizes = sizes.clone().into_iter().chain(scope.values_of(pass.sizes.keys())).collect();
                 steps.push(Step {
                     label: operation.label.clone(),
                     op: op.clone(),

@@ -190,7 +190,7 @@ impl Renderer {
         for operand in node.inputs.iter().chain(&node.outputs) {
             let whole = View::whole(operand.ty.len());
             let view = operand.memory.as_ref().map_or(&whole, |(access, _)| &access.view);
-            context.insert(operand.name.clone(), describe(&operand.name, &operand.ty, view));
+            context.insert(operand.name.clone(), json!(describe(&operand.name, &operand.ty, view)));
         }
         // An input that was copied for the kernel is described above as the kernel finds it.
         context.extend(node.context.clone());

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use tera::{Context, Tera, Value};
 use toml::Spanned;
@@ -9,12 +10,9 @@ use toml::Spanned;
 use super::{Cache, Reads, Source, engine, explain, instrument};
 use crate::{Error, Result};
 
-/// Named values for expressions and templates. Cloning one is cheap.
+/// Named values for expressions and templates. Clones share the values.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Scope {
-    pub(super) context: Context,
-    pub(super) names: Vec<Arc<str>>,
-}
+pub(crate) struct Scope(pub(super) IndexMap<Arc<str>, Value>);
 
 impl Scope {
     pub fn of(values: &serde_json::Map<String, serde_json::Value>) -> Scope {
@@ -24,14 +22,26 @@ impl Scope {
     }
 
     pub fn values_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> serde_json::Map<String, serde_json::Value> {
-        names.map(|name| (name.clone(), serde_json::json!(self.context.get(name)))).collect()
+        names.map(|name| (name.clone(), serde_json::json!(self.get(name)))).collect()
     }
 
     pub fn set(&mut self, name: &str, value: &impl Serialize) {
-        if !self.context.contains_key(name) {
-            self.names.push(name.into());
+        let value = Value::from_serializable(value);
+        match self.0.get_mut(name) {
+            Some(known) => *known = value,
+            None => drop(self.0.insert(name.into(), value)),
         }
-        self.context.insert(name.to_owned(), value);
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)
+    }
+
+    /// Tera's own form is slow to fill and to search, and most results are found without it.
+    pub(super) fn context(&self) -> Context {
+        let mut context = Context::new();
+        self.0.iter().for_each(|(name, value)| context.insert_value(name.to_string(), value.clone()));
+        context
     }
 }
 
@@ -118,7 +128,7 @@ impl Expression {
 
     fn render(&self, tera: &Tera, file: &Source, scope: &Scope) -> Result<Value> {
         engine::begin();
-        tera.render("", &scope.context).map_err(|failure| self.error(file, explain(&failure, scope).message))?;
+        tera.render("", &scope.context()).map_err(|failure| self.error(file, explain(&failure, scope).message))?;
         let value = engine::take_result().filter(|value| !value.is_undefined());
         value.ok_or_else(|| self.error(file, format!("`{}` has no value", self.text)))
     }

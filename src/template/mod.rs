@@ -95,14 +95,14 @@ impl Templates {
     }
 
     pub fn render(&self, name: &str, scope: &Scope) -> Result<Vec<Line>> {
-        self.collect(scope, self.named(name)?, |output| self.tera.render_to(name, &scope.context, output))
+        self.collect(scope, self.named(name)?, |output| self.tera.render_to(name, &scope.context(), output))
     }
 
     /// Renders a template that is in no folder; it can include those that are.
     pub fn render_source(&self, source: &Source, scope: &Scope) -> Result<Vec<Line>> {
         self.check_includes(source)?;
         let text = instrument::template(&source.path, &source.text);
-        self.collect(scope, source, |output| self.tera.render_str_to(&text, &scope.context, false, output))
+        self.collect(scope, source, |output| self.tera.render_str_to(&text, &scope.context(), false, output))
     }
 
     fn collect(
@@ -187,7 +187,7 @@ fn explain(failure: &tera::Error, scope: &Scope) -> Explanation {
     let unknown = engine::unknown_root(&message);
     let filter = message.strip_prefix("Unknown filter `").map(|rest| rest.trim_end_matches('`'));
     let message = match (unknown, filter) {
-        (Some(name), _) => format!("`{name}` is not in the context{}", suggestion(name, &scope.names)),
+        (Some(name), _) => format!("`{name}` is not in the context{}", suggestion(name, scope.0.keys())),
         (_, Some(name)) => format!("no filter is named `{name}`{}", suggestion(name, engine::FILTERS.split(' '))),
         _ if message == "Unexpected end of input" => format!("{message}: a tag or a block is never closed"),
         _ => message,

@@ -35,14 +35,14 @@ impl Reads {
     /// Appends bytes to `key` that are equal for two scopes only if all that is read is equal in them.
     pub fn write_key(&self, scope: &Scope, key: &mut Vec<u8>) {
         if self.everything {
-            for name in &scope.names {
+            for (name, value) in &scope.0 {
                 write_text(name, key);
-                write_value(scope.context.get(name), key);
+                write_value(Some(value), key);
             }
             return;
         }
         for path in &self.paths {
-            let (mut value, mut rest) = (scope.context.get(&path[0]), &path[1..]);
+            let (mut value, mut rest) = (scope.get(&path[0]), &path[1..]);
             // Where a path leaves the maps, what it has reached counts whole.
             while let Some(inner) = value.zip(rest.first()).and_then(|(map, name)| field(map, name)) {
                 (value, rest) = (Some(inner), &rest[1..]);
@@ -76,7 +76,7 @@ fn write_value(value: Option<&Value>, key: &mut Vec<u8>) {
     } else if let Some(map) = value.as_map() {
         key.extend(map.len().to_le_bytes());
         for (name, item) in map {
-            // A scope's maps come from JSON, whose keys are text.
+            // A scope's maps come from JSON or from structs, whose keys are text.
             write_text(name.as_str().unwrap_or_default(), key);
             write_value(Some(item), key);
         }

@@ -67,6 +67,7 @@ fn attention_becomes_one_kernel() {
         let compiled =
             FULL.compile(&model(&graph(&inputs, constants.clone(), nodes)), &options.keep_sources()).unwrap();
         assert_eq!(dispatches(compiled.plan()), ["ks.Attention", "Copy"]);
+        assert!(compiled.plan().contains(r#""s" (MatMul), "#) && compiled.plan().contains(r#""p" (Softmax), "#));
         let want = want.iter().map(|&value| if value.is_nan() { unseen } else { value });
         assert_close(&run(compiled.module(), &inputs).unwrap()["y"], &tensor(F16, &shapes[0], want));
     }
@@ -92,6 +93,7 @@ fn products_of_one_input_become_one() {
 
     let compiled = LEAST.compile(&model(&both), &Options::new().keep_sources()).unwrap();
     assert_eq!(dispatches(compiled.plan()), ["ks.MatMul", "Copy", "Copy"]);
+    assert!(compiled.plan().contains(r#"nodes: "p" (MatMul), "y" (Add), "q" (MatMul), "z" (Add)"#));
     let x = inputs[0].1.to_f64();
     for (layer, got) in run(compiled.module(), &inputs).unwrap().values().enumerate() {
         let width = parts[layer].1[1];

@@ -11,6 +11,8 @@ mod unify;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use rayon::prelude::*;
+
 use self::{
     outline::Outline,
     product::{Side, Term},
@@ -26,6 +28,8 @@ use crate::{
 
 /// The most overlays of one outline on one result that are put to the test.
 const MAX_OVERLAYS: usize = 16;
+/// Fewer do not repay waking another thread.
+const RESULTS_PER_JOB: usize = 32;
 
 /// Nodes for which `is_spared` holds stay as they are. [`Graph::matches`] tells what was replaced.
 pub(crate) fn match_patterns(mut graph: Graph, ops: &Ops, is_spared: impl Fn(&Label) -> bool) -> Result<Graph> {
@@ -83,12 +87,14 @@ impl<'a> Finder<'a> {
     }
 
     fn find_all(&mut self, outline: &Outline) -> Vec<Match> {
-        let root = outline.graph.base(outline.graph.outputs[outline.root].1);
+        let (root, model) = (outline.graph.base(outline.graph.outputs[outline.root].1), self.side());
+        let pattern = Side { graph: &outline.graph, ops: self.ops, private: &outline.private };
+        let search = Search { pattern, model, mode: Mode::Outline(&outline.markers) };
+        let results = self.model.operations.par_iter().with_min_len(RESULTS_PER_JOB).flat_map_iter(|it| &it.outputs);
+        let overlays = |&result: &ValueId| (result, Vec::from_iter(search.overlays(root, result).take(MAX_OVERLAYS)));
+        let candidates: Vec<_> = results.map(overlays).filter(|(_, overlays)| !overlays.is_empty()).collect();
         let mut matches = Vec::new();
-        for &result in self.model.operations.iter().flat_map(|operation| &operation.outputs) {
-            let pattern = Side { graph: &outline.graph, ops: self.ops, private: &outline.private };
-            let search = Search { pattern, model: self.side(), mode: Mode::Outline(&outline.markers) };
-            let overlays: Vec<Overlay> = search.overlays(root, result).take(MAX_OVERLAYS).collect();
+        for (result, overlays) in candidates {
             if let Some(found) = overlays.iter().find_map(|overlay| self.try_overlay(outline, overlay, result)) {
                 found.covered.iter().for_each(|&position| self.taken[position] = true);
                 matches.push(found);

@@ -60,6 +60,7 @@ impl Match {
         let mut labels: Vec<&Label> = self.covered.iter().map(|&position| &all[position].label).collect();
         labels.dedup();
         b.label = Label { name: labels.last().map(|last| last.name.clone()).unwrap_or_default(), op: op.name.clone() };
+        b.graph.absorb(b.label.clone(), labels.iter().copied());
         let settings: String = attrs.iter().map(setting).collect();
         let nodes: Vec<String> = labels.iter().map(|at| format!("{:?} ({})", at.name, at.op.escape_debug())).collect();
         b.graph.matches.push(format!("{}{settings} for {}", op.name, nodes.join(", ")));

@@ -123,6 +123,13 @@ function filter() {
   }
 }
 
+// What comes before is declarations.
+function scrollToLine(listing, pattern) {
+  if (!listing) return;
+  const line = listing.textContent.split("\n").findIndex((text) => pattern.test(text));
+  listing.scrollTop = line * parseFloat(getComputedStyle(listing).lineHeight);
+}
+
 function showDispatch(func, dispatch) {
   const kernel = data.kernels[dispatch.kernel];
   const uses = commandsOf(func).filter((command) => command.kernel === dispatch.kernel).length;
@@ -143,6 +150,8 @@ function showDispatch(func, dispatch) {
     html("div", { class: "code" }, kernel.glsl && listing("glsl", "GLSL", kernel.glsl),
       listing("assembly", spirv, kernel.assembly)),
   );
+  scrollToLine(byId("glsl"), /^void main\(/);
+  scrollToLine(byId("assembly"), / = OpFunction /);
 }
 
 function show() {
