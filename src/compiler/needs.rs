@@ -2,8 +2,7 @@
 
 use crate::{
     Module, Result, Target,
-    module::{Function, Space},
-    spirv::{self, Reflection},
+    module::{Function, Kernel, Space},
     target::Feature,
 };
 
@@ -11,8 +10,7 @@ pub(super) fn least_target(target: &Target, module: &Module, functions: &[Functi
     let dispatches = || functions.iter().flat_map(Function::dispatches);
     let used: std::collections::BTreeSet<u32> = dispatches().map(|dispatch| dispatch.kernel).collect();
     let kernels = || used.iter().map(|&kernel| &module.kernels[kernel as usize]);
-    let reflections = kernels().map(|kernel| spirv::reflect(&kernel.words)).collect::<Result<Vec<Reflection>>>()?;
-    let mut needs = target.least_for(&Vec::from_iter(&reflections))?;
+    let mut needs = target.least_for(&kernels().map(Kernel::reflection).collect::<Result<Vec<_>>>()?)?;
 
     let limits = &mut needs.limits;
     for dispatch in dispatches() {

@@ -125,7 +125,7 @@ fn read(file: Bytes) -> Result<Module> {
         let (words, rest) = code.as_chunks();
         ensure!(rest.is_empty(), Invalid, "kernel {name:?} is not a whole number of words");
         let words = words.iter().copied().map(u32::from_le_bytes).collect();
-        module.kernels.push(Kernel { name, words, subgroup_size });
+        module.kernels.push(Kernel::new(name, words, subgroup_size));
     }
     for (number, section) in index.weights.iter().enumerate() {
         module.weights.push(sections.next(section).map_err(|error| error.within(format_args!("weight {number}")))?);

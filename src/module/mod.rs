@@ -11,7 +11,7 @@ mod signature;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) mod testing;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use file::tests::with_index;
 pub use signature::Signature;
 
-use crate::{Target, TensorType};
+use crate::{
+    Result, Target, TensorType,
+    spirv::{self, Reflection},
+};
 
 /// Every descriptor's offset is a multiple of this: the most that Vulkan lets a device ask for.
 pub(crate) const ALIGNMENT: u64 = 256;
@@ -41,6 +44,22 @@ pub(crate) struct Kernel {
     pub words: Arc<[u32]>,
     /// The pipeline must require this subgroup size, and full subgroups.
     pub subgroup_size: Option<u32>,
+    /// Of `words`, and of nothing else.
+    pub reflected: OnceLock<Arc<Reflection>>,
+}
+
+impl Kernel {
+    pub fn new(name: String, words: Arc<[u32]>, subgroup_size: Option<u32>) -> Kernel {
+        Kernel { name, words, subgroup_size, reflected: OnceLock::new() }
+    }
+
+    pub fn reflection(&self) -> Result<&Reflection> {
+        if let Some(known) = self.reflected.get() {
+            return Ok(known);
+        }
+        let reflection = spirv::reflect(&self.words)?;
+        Ok(self.reflected.get_or_init(|| reflection.into()))
+    }
 }
 
 /// Read-only bytes that the runtime places in device memory, padded with zeros to a multiple of 16.

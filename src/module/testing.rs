@@ -24,7 +24,7 @@ static KERNELS: LazyLock<[Kernel; 3]> = LazyLock::new(|| {
     ];
     sources.map(|(name, source)| {
         let code = compiler.compile_into_spirv(source, shaderc::ShaderKind::Compute, name, "main", Some(&options));
-        Kernel { name: name.into(), words: code.unwrap().as_binary().into(), subgroup_size: None }
+        Kernel::new(name.into(), code.unwrap().as_binary().into(), None)
     })
 });
 

@@ -1,6 +1,6 @@
 //! The keys of an entry in `ops.def`. docs/ops-def.md is their reference.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -151,6 +151,9 @@ pub(crate) struct Kernel {
     /// If there are any: a combination must agree with one of these, in the parameters that it names.
     #[serde(default)]
     pub shortlist: Vec<IndexMap<String, i64>>,
+    /// The values of `tune` that `shortlist` keeps, worked out on first use.
+    #[serde(skip)]
+    pub combinations: OnceLock<Vec<Vec<i64>>>,
     /// Values derived from the parameters, in order.
     #[serde(default)]
     pub r#let: Expressions,

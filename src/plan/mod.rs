@@ -276,7 +276,8 @@ impl Planner<'_> {
             self.function.sets.len() as u32 - 1
         });
         let (name, words) = (task.kernel_name.clone(), task.binary.words.clone());
-        let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.subgroup_size });
+        let reflected = task.binary.reflection.clone().into();
+        let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.subgroup_size, reflected });
         let bytes = touches.iter().map(|touch| touch.region.len).sum();
         let nodes = task.nodes.iter().map(|label| label.name.to_string()).collect();
         Dispatch { nodes, kernel, set, push, groups: task.groups, flops: task.flops, bytes }

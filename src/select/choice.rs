@@ -26,8 +26,7 @@ pub(crate) struct Choice {
 impl Choice {
     /// Adds the tuning values, and those derived from them, to `scope`.
     pub fn define(&self, scope: &mut Scope) -> Result<()> {
-        self.tuning.iter().for_each(|(name, value)| scope.set(name, value));
-        scope.define(&self.kernel.file, &self.kernel.r#let)
+        define(&self.kernel, &self.tuning, scope)
     }
 }
 
@@ -67,44 +66,43 @@ impl Problem<'_> {
     }
 
     /// Every combination of `kernel`'s tuning values that its `where` allows, the cheapest first.
+    #[cfg(feature = "runtime")]
     pub fn choices(&self, kernel: &Arc<Kernel>) -> Result<Vec<Choice>> {
+        Ok(self.ranked(kernel)?.collect())
+    }
+
+    fn ranked(&self, kernel: &Arc<Kernel>) -> Result<impl Iterator<Item = Choice>> {
         let count = kernel.tune.values().fold(1usize, |count, values| count.saturating_mul(values.len()));
         if count > MAX_COMBINATIONS {
             return Err(self.op.error(format!("the tuning values have over {MAX_COMBINATIONS} combinations")));
         }
-        let with_cost = |scope: &mut Scope, values: Vec<i64>| {
-            let choice = Choice { kernel: kernel.clone(), tuning: kernel.tune.keys().cloned().zip(values).collect() };
-            if !self.allows_in(&choice, scope)? {
+        let cost = |scope: &mut Scope, values: &Vec<i64>| {
+            if !allows(kernel, kernel.tune.keys().zip(values), scope)? {
                 return Ok(None);
             }
-            let cost = kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, scope))?;
-            Ok(Some((cost, choice)))
+            kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, scope)).map(Some)
         };
-        let all = combinations(kernel).into_par_iter().with_min_len(COMBINATIONS_PER_JOB);
-        let costed: Vec<_> = all.map_init(|| self.scope.clone(), with_cost).collect();
-        let mut costed = costed.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
+        let all = kernel.combinations.get_or_init(|| combinations(kernel));
+        let costs: Vec<_> =
+            all.par_iter().with_min_len(COMBINATIONS_PER_JOB).map_init(|| self.scope.clone(), cost).collect();
+        let costs = costs.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut costed: Vec<_> =
+            costs.into_iter().zip(all).filter_map(|(cost, values)| Some((cost?, values))).collect();
         costed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(costed.into_iter().map(|(_, choice)| choice).collect())
+        let tuning = |values: &[i64]| kernel.tune.keys().cloned().zip(values.iter().copied()).collect();
+        Ok(costed.into_iter().map(move |(_, values)| Choice { kernel: kernel.clone(), tuning: tuning(values) }))
     }
 
-    /// Whether the kernel's `where` holds for `choice`.
-    pub fn allows(&self, choice: &Choice) -> Result<bool> {
-        self.allows_in(choice, &mut self.scope.clone())
-    }
-
-    fn allows_in(&self, choice: &Choice, scope: &mut Scope) -> Result<bool> {
-        let agrees =
-            |row: &IndexMap<String, i64>| row.iter().all(|(name, value)| choice.tuning.get(name) == Some(value));
-        if !choice.kernel.shortlist.is_empty() && !choice.kernel.shortlist.iter().any(agrees) {
-            return Ok(false);
-        }
-        choice.define(scope)?;
-        choice.kernel.r#where.as_ref().map_or(Ok(true), |allowed| allowed.holds(&choice.kernel.file, scope))
+    /// Whether the kernel's `shortlist` and `where` hold for `choice`.
+    pub fn allows(&self, Choice { kernel, tuning }: &Choice) -> Result<bool> {
+        let agrees = |row: &IndexMap<String, i64>| row.iter().all(|(name, value)| tuning.get(name) == Some(value));
+        let is_listed = kernel.shortlist.is_empty() || kernel.shortlist.iter().any(agrees);
+        Ok(is_listed && allows(kernel, tuning, &mut self.scope.clone())?)
     }
 
     pub fn default_choice(&self) -> Result<Choice> {
         for kernel in self.kernels()? {
-            if let Some(choice) = self.choices(kernel)?.into_iter().next() {
+            if let Some(choice) = self.ranked(kernel)?.next() {
                 return Ok(choice);
             }
         }
@@ -121,6 +119,25 @@ impl Problem<'_> {
             reasons.join("; ")
         )
     }
+}
+
+fn define<'a>(
+    kernel: &Kernel,
+    tuning: impl IntoIterator<Item = (&'a String, &'a i64)>,
+    scope: &mut Scope,
+) -> Result<()> {
+    tuning.into_iter().for_each(|(name, value)| scope.set(name, value));
+    scope.define(&kernel.file, &kernel.r#let)
+}
+
+/// Whether the kernel's `where` holds once `tuning` is defined in `scope`.
+fn allows<'a>(
+    kernel: &Kernel,
+    tuning: impl IntoIterator<Item = (&'a String, &'a i64)>,
+    scope: &mut Scope,
+) -> Result<bool> {
+    define(kernel, tuning, scope)?;
+    kernel.r#where.as_ref().map_or(Ok(true), |allowed| allowed.holds(&kernel.file, scope))
 }
 
 /// The combinations of the kernel's tuning values that its `shortlist` keeps, in order.

@@ -43,7 +43,7 @@ pub struct Shader {
 pub(crate) struct Binary {
     pub glsl: String,
     pub words: Arc<[u32]>,
-    pub reflection: Reflection,
+    pub reflection: Arc<Reflection>,
     pub workgroup_size: [u32; 3],
 }
 
@@ -197,7 +197,7 @@ impl Shaders {
         let [spirv::EntryPoint { workgroup_size: Some(workgroup_size), .. }] = reflection.entry_points[..] else {
             bail!(Template, "a kernel has one entry point, with a fixed workgroup size");
         };
-        Ok(Binary { glsl, words: words.into(), reflection, workgroup_size })
+        Ok(Binary { glsl, words: words.into(), reflection: reflection.into(), workgroup_size })
     }
 }
 

@@ -12,7 +12,7 @@ use self::hazards::{Access, Stage};
 use super::{ALIGNMENT, Binding, Dispatch, Function, Kernel, Module, PoolTotals, Program, Region, Signature, Space};
 use crate::{
     Result, Target,
-    spirv::{self, BindingKind, Reflection},
+    spirv::{BindingKind, Reflection},
     target::Feature,
 };
 
@@ -24,8 +24,8 @@ const MAX_SLOT: u32 = 65_535;
 impl Module {
     /// Verifies that every function is well formed, fits its program's `needs`, and is free of races.
     pub(crate) fn check(&self) -> Result<()> {
-        let reflect = |kernel: &Kernel| reflect(kernel).map_err(|error| error.within(kernel_name(kernel)));
-        let reflections = self.kernels.iter().map(reflect).collect::<Result<Vec<_>>>()?;
+        let reflections = self.kernels.iter().map(|it| reflect(it).map_err(|error| error.within(kernel_name(it))));
+        let reflections = reflections.collect::<Result<Vec<_>>>()?;
         for program in &self.programs {
             let place = format!("the program for {:?}", program.needs.name);
             self.check_program(program, &reflections).map_err(|error| error.within(place))?;
@@ -33,7 +33,7 @@ impl Module {
         Ok(())
     }
 
-    fn check_program(&self, program: &Program, reflections: &[Reflection]) -> Result<()> {
+    fn check_program(&self, program: &Program, reflections: &[&Reflection]) -> Result<()> {
         let agrees = program.functions.iter().map(Signature).eq(self.functions());
         ensure!(agrees, Invalid, "its functions differ from the first program's in name, inputs or outputs");
         check_distinct("functions", program.functions.iter().map(|function| &function.name))?;
@@ -44,14 +44,14 @@ impl Module {
         let used: BTreeSet<u32> = program.functions.iter().flat_map(Function::dispatches).map(|d| d.kernel).collect();
         used.into_iter().try_for_each(|index| {
             let kernel = &self.kernels[index as usize];
-            let reflection = &reflections[index as usize];
+            let reflection = reflections[index as usize];
             check_kernel(kernel, reflection, &program.needs).map_err(|error| error.within(kernel_name(kernel)))
         })
     }
 }
 
-fn reflect(kernel: &Kernel) -> Result<Reflection> {
-    let reflection = spirv::reflect(&kernel.words)?;
+fn reflect(kernel: &Kernel) -> Result<&Reflection> {
+    let reflection = kernel.reflection()?;
     let entry_points = reflection.entry_points.len();
     ensure!(entry_points == 1, Invalid, "it has {entry_points} entry points, and must have one");
     ensure!(reflection.entry_points[0].model == "GLCompute", Invalid, "it is not a compute shader");
@@ -81,7 +81,7 @@ fn check_kernel(kernel: &Kernel, reflection: &Reflection, needs: &Target) -> Res
 
 struct FunctionCheck<'a> {
     module: &'a Module,
-    reflections: &'a [Reflection],
+    reflections: &'a [&'a Reflection],
     needs: &'a Target,
     function: &'a Function,
 }

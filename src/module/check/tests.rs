@@ -88,7 +88,7 @@ fn malformed_functions_are_refused() {
 fn kernels_and_programs_must_fit_their_needs() {
     type Damage = fn(&mut Module);
     let cases: &[(Damage, &str)] = &[
-        (|m| m.kernels[0].words = m.kernels[0].words[..7].into(), "kernel \"add\""),
+        (|m| m.kernels[0] = Kernel::new("add".into(), m.kernels[0].words[..7].into(), None), "kernel \"add\""),
         (|m| m.kernels[0].subgroup_size = Some(32), "requires subgroups of 32"),
         (|m| m.programs[0].needs.limits.workgroup_threads = 32, "workgroup_threads"),
         (|m| m.programs[0].needs.limits.storage_buffer_bytes = 255, "its size is 256"),

@@ -13,7 +13,6 @@ use crate::{
     Result,
     module::{Dispatch, Function, Kernel},
     runtime::lock,
-    spirv,
 };
 
 /// What a dispatch binds and pushes, which may be more than its kernel uses.
@@ -51,6 +50,9 @@ impl Context {
 
         let missing: Vec<_> = found.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()).collect();
         log::info!("building {} of {} pipelines", missing.len(), wanted.len());
+        if missing.is_empty() {
+            return found.into_iter().flatten().collect();
+        }
         let threads = missing.len().min(thread::available_parallelism().map_or(1, usize::from));
         let disk = DiskCache::open(&self.physical.properties).filter(|_| !self.statistics);
         let jobs = Mutex::new(missing.into_iter());
@@ -81,8 +83,8 @@ impl Context {
         disk: Option<&DiskCache>,
     ) -> Result<Pipeline> {
         let (set_layout, layout) = self.layouts(wanted)?;
-        let entry = spirv::reflect(&kernel.words)?.entry_points.swap_remove(0);
-        let name = CString::new(entry.name).unwrap_or_default();
+        let entry = &kernel.reflection()?.entry_points[0];
+        let name = CString::new(&*entry.name).unwrap_or_default();
         let code = vk::ShaderModuleCreateInfo::default().code(&kernel.words);
         // SAFETY: the words are framed as SPIR-V. Past that, a kernel is code, and is trusted as such.
         let shader = self.create("load the kernel", |device| unsafe { device.create_shader_module(&code, None) })?;

@@ -25,7 +25,7 @@ pub(super) struct Sources {
 
 pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: Option<&Path>) -> Result<String> {
     let trace = profile.map(Trace::open).transpose()?;
-    let reflections = module.kernels.iter().map(|kernel| spirv::reflect(&kernel.words)).collect::<Result<Vec<_>>>()?;
+    let reflections = module.kernels.iter().map(Kernel::reflection).collect::<Result<Vec<_>>>()?;
     let describer = Describer { sources, reflections: &reflections };
 
     let mut functions = Vec::new();
@@ -39,7 +39,7 @@ pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: O
         let advice = "profile the module that `gen` writes with the same options";
         bail!(Invalid, "the dispatches in {} are those of no function here; {advice}", path.display());
     }
-    let kernel = |(kernel, reflection): (&Kernel, &Reflection)| {
+    let kernel = |(kernel, reflection): (&Kernel, &&Reflection)| {
         Ok(json!({
             "name": kernel.name,
             "threads": reflection.entry_points.first().map(|entry| entry.workgroup_size),
@@ -62,7 +62,7 @@ pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: O
 struct Describer<'a> {
     sources: &'a Sources,
     /// By kernel.
-    reflections: &'a [Reflection],
+    reflections: &'a [&'a Reflection],
 }
 
 impl Describer<'_> {
