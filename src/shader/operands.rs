@@ -118,7 +118,8 @@ impl<'a> Operands<'a> {
         }
         if let Some((Access { base, view }, home)) = memory {
             self.memory(name, Some(*base), view, formula.dtype(), *home, written)?;
-            for (axis, stride) in view.strides(ty.shape()).into_iter().flatten().enumerate() {
+            let strides = if ty.is_empty() { Some(vec![0; ty.shape().len()]) } else { view.strides(ty.shape()) };
+            for (axis, stride) in strides.into_iter().flatten().enumerate() {
                 self.size(format!("{name}_STRIDE{axis}"), stride);
             }
         }

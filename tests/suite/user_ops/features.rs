@@ -18,6 +18,25 @@ fn floats(values: &[f32]) -> Tensor {
 }
 
 #[test]
+fn a_direct_input_has_strides_even_when_it_is_empty() {
+    let entry = r#"["acme.RowSum"]
+        outputs.y = { shape = "[x.shape[0]]", type = "f32" }
+        kernels = [{ template = "sum.comp", direct.x = 1 }]"#;
+    let kernel = "layout(local_size_x = 32) in;
+        void main() {
+            if (THREAD_INDEX >= y_LEN) return;
+            float sum = 1.0;
+            for (uint k = 0u; k < x_DIM1; k++) sum += read_x(x_OFFSET + THREAD_INDEX * x_STRIDE0 + k);
+            store_y(THREAD_INDEX, sum);
+        }";
+    let compiler = with_ops(&[("ops.def", entry), ("sum.comp", kernel)]);
+    for (values, want) in [(&[][..], [1.0, 1.0]), (&[1.0f32, 2.0, 3.0, 4.0], [4.0, 8.0])] {
+        let case = Case::new("acme.RowSum").input(&Tensor::new([2, values.len() / 2], values).unwrap());
+        assert_eq!(case.run(&compiler, Options::new(), 1).unwrap(), [floats(&want)]);
+    }
+}
+
+#[test]
 fn inputs_may_be_optional_or_variadic_and_outputs_several() {
     let entry = r#"["acme.Spread"]
         inputs = ["shift?", "xs..."]
