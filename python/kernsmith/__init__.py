@@ -10,6 +10,7 @@ from ._onnxruntime import (
     SessionOptions,
     get_available_providers,
     get_device,
+    set_default_logger_severity,
 )
 from ._session import InferenceSession
 from ._shader import Node, Shader, compile_shader
@@ -28,4 +29,5 @@ __all__ = [
     "compile_shader",
     "get_available_providers",
     "get_device",
+    "set_default_logger_severity",
 ]

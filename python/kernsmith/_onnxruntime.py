@@ -50,6 +50,9 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
 
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Accepted, with no effect."""
+
 
 @dataclass
 class RunOptions:
@@ -61,6 +64,10 @@ class RunOptions:
 def get_available_providers() -> list[str]:
     """The one provider that there is."""
     return [PROVIDER]
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Accepted, with no effect: this package logs nothing."""
 
 
 def get_device() -> str:

@@ -16,9 +16,9 @@ Path: TypeAlias = str | os.PathLike[str]
 
 
 @functools.cache
-def _open_device(index_or_name: str) -> _native.Device:
+def _open_device(index_or_name: str, loader: str | None) -> _native.Device:
     """Sessions that name a device alike share its weights, pipelines and arrays."""
-    return _native.Device(index_or_name)
+    return _native.Device(index_or_name, loader)
 
 
 def folders(ops: Path | Sequence[Path]) -> list[str]:
@@ -33,6 +33,7 @@ class InferenceSession:
     Args:
         path_or_bytes: The file, or its contents.
         device: A device's index, or part of its name. By default, the best.
+        loader: The Vulkan loader's library, in place of the system's.
         precision: "f16" stores f32 weights and activations as f16, and uses the matrix units.
         keep_f32: With "f16", patterns for the names or ops of nodes that stay f32.
         ops: Folders of ops and templates that add to, or replace, the built-in ones.
@@ -48,6 +49,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         device: int | str = "",
+        loader: Path | None = None,
         precision: Literal["f32", "f16"] = "f32",
         keep_f32: str | Sequence[str] = (),
         ops: Path | Sequence[Path] = (),
@@ -66,7 +68,7 @@ class InferenceSession:
             "tuning": tuning,
             "cached_shapes": cached_shapes,
         }
-        self._device = _open_device(str(device))
+        self._device = _open_device(str(device), None if loader is None else os.fspath(loader))
         self._session = _native.Session(source, self._device, settings)
         self._input_types = {name: dtype for name, dtype, _ in self._session.inputs()}
         self._output_names = [name for name, _, _ in self._session.outputs()]

@@ -34,8 +34,9 @@ pub struct Device(kernsmith::Device);
 #[pymethods]
 impl Device {
     #[new]
-    fn new(py: Python<'_>, index_or_name: &str) -> PyResult<Self> {
-        released(py, || kernsmith::Device::select(index_or_name)).map(Self)
+    fn new(py: Python<'_>, index_or_name: &str, loader: Option<PathBuf>) -> PyResult<Self> {
+        let options = loader.into_iter().fold(kernsmith::Device::options(), |options, path| options.loader(path));
+        released(py, || options.select(index_or_name).open()).map(Self)
     }
 
     fn upload(&self, py: Python<'_>, array: Given) -> PyResult<DeviceTensor> {

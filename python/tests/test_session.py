@@ -128,6 +128,7 @@ class Opening(unittest.TestCase):
             assert_allclose(session.run(None, {"x": [[1, 1]]})[0], [[want]], rtol=1e-6)
 
     def test_failures_are_ordinary_exceptions(self) -> None:
+        self.assertRaisesRegex(RuntimeError, "Vulkan loader", ort.InferenceSession, b"", loader="./none")
         self.assertRaisesRegex(OSError, "absent.onnx", ort.InferenceSession, ROOT / "absent.onnx")
         self.assertRaisesRegex(OSError, "absent", ort.InferenceSession, LOOKUP, tuning=ROOT / "absent")
         self.assertRaises(ValueError, ort.InferenceSession, b"not a model")

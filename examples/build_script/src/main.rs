@@ -1,4 +1,4 @@
-//! Runs the module that build.rs compiled: `cargo run`, in examples/build_script.
+//! Runs the module that build.rs compiled: `cargo run --example squares`, in examples/build_script.
 
 use kernsmith::{Session, Tensor};
 
