@@ -1,6 +1,6 @@
 //! Bounds what a small model can expand to, and sees the excess coming where it can.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::MAX_DEPTH;
 use crate::{
@@ -62,7 +62,7 @@ impl Budget {
 
 /// The nodes of a model with its functions inlined.
 pub(super) fn inlined_nodes(model: &Model) -> usize {
-    count(model, &model.graph, &mut HashMap::new(), 0)
+    count(model, &model.graph, &mut HashMap::default(), 0)
 }
 
 /// What nests too deep counts as nothing, and is refused when it is built.

@@ -12,7 +12,9 @@ mod rules;
 mod views;
 mod walk;
 
-use std::{collections::HashMap, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
+
+use foldhash::HashMap;
 
 use budget::Budget;
 pub(crate) use part::{Bindings, build};

@@ -1,6 +1,8 @@
 //! Builds the part of a model that lies between the chosen inputs and outputs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Refusals};
 use crate::{
@@ -52,7 +54,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
         builder.define(name, id);
         given.insert(name, id);
     }
-    let mut missing = HashSet::new();
+    let mut missing = HashSet::default();
     for input in model.graph.inputs.iter().filter(|input| read.contains(input.name.as_str()) && !is_cut(&input.name)) {
         if let Some(cause) = &input.obstacle {
             refusals.add(format!("input {:?}", input.name), cause);
@@ -93,7 +95,7 @@ fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {
         let names = model.graph.definitions().map(|(name, _)| name);
         bail!(Invalid, "no tensor is named {name:?}{}", suggestion(name, names));
     }
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     match bindings.inputs.iter().find(|(name, _)| !seen.insert(name)) {
         Some((name, _)) => bail!(Invalid, "{name:?} is made an input twice"),
         None => Ok(()),
@@ -123,7 +125,7 @@ fn cut_types(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Vec<(Strin
 }
 
 fn finish(mut builder: Builder, model: &Model, outputs: &[String]) -> Result<Graph> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for name in outputs.iter().filter(|&name| seen.insert(name)) {
         let id = builder.lookup(name)?.ok_or_else(|| error!(Invalid, "an output has no name"))?;
         if let Some(declared) = model.graph.outputs.iter().find(|output| output.name == *name) {

@@ -1,7 +1,8 @@
 //! Walks a model's nodes, its functions and subgraphs, and the graphs in `ops.def`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde_json::Value;
 use toml::Spanned;
 

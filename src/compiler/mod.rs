@@ -228,6 +228,8 @@ impl Compiler {
             dump.add(&title, &plan, &tasks, shaders);
         }
         plan.function.name = name;
+        // Freeing these takes a tenth of the time that a session's new shape does.
+        rayon::spawn(move || drop((graph, work, lowered, tasks)));
         Ok(plan)
     }
 
@@ -239,8 +241,8 @@ impl Compiler {
 
     /// The tasks of dispatches that differ only in `STEP`, whose shader is therefore rendered once.
     fn tasks(&self, turns: &[Lowered], keep_shader: bool) -> Vec<Result<(Task, Option<Shader>)>> {
-        let Lowered { node, context, step, .. } = &turns[0];
-        let shader = match self.compile_shader(node, &step.template, context) {
+        let Lowered { node, step, .. } = &turns[0];
+        let shader = match self.compile_shader(node, &step.template, &step.tuning.to_json().into()) {
             Ok(shader) => shader,
             Err(error) => return vec![Err(error)],
         };

@@ -1,6 +1,6 @@
 //! Makes a Concat free: the kernels that compute its parts store them side by side, where it would have put them.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::{Formula, Fused, Kind, Term};
 use crate::{
@@ -14,13 +14,13 @@ const FEW_PARTS: usize = 2;
 const LARGE_PART_BYTES: usize = 1 << 20;
 
 pub(super) fn join_in_place(graph: &mut Graph, mut fused: Vec<Fused>, limits: &Limits) -> Vec<Fused> {
-    let mut reads: HashMap<ValueId, usize> = HashMap::new();
+    let mut reads: HashMap<ValueId, usize> = HashMap::default();
     let loaded = fused.iter().flat_map(Fused::formulas).flat_map(Formula::reads).map(|read| read.base);
     loaded.chain(graph.outputs.iter().map(|&(_, id)| graph.base(id))).for_each(|id| *reads.entry(id).or_default() += 1);
 
     // What depends on weights alone runs at load, into memory of another kind.
     let mut varying: HashSet<ValueId> = graph.inputs.iter().copied().collect();
-    let (mut movable, mut joined) = (HashMap::new(), HashSet::new());
+    let (mut movable, mut joined) = (HashMap::default(), HashSet::default());
     for place in 0..fused.len() {
         let dispatch = &fused[place];
         if !dispatch.formulas().flat_map(Formula::reads).any(|read| varying.contains(&read.base)) {

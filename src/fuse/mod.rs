@@ -8,10 +8,9 @@ mod formula;
 mod join;
 mod pieces;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 pub(crate) use formula::{Formula, Kind, Term};
 
@@ -75,7 +74,7 @@ pub(crate) fn fuse(
     limits: &Limits,
     enabled: bool,
 ) -> Result<Vec<Fused>> {
-    let mut stored = HashSet::new();
+    let mut stored = HashSet::default();
     let fused = loop {
         let fused = fuse_around(graph, work, &stored, selector, ops, enabled)?;
         let crowded = fused.iter().filter(|fused| !fused.fits(graph, limits));
@@ -123,7 +122,7 @@ fn fuse_around(
             Work::Elementwise(operation) => {
                 let result = operation.outputs[0];
                 let mut formula = Formula::default();
-                fuser.spell(graph, operation, &mut formula, &mut HashMap::new());
+                fuser.spell(graph, operation, &mut formula, &mut HashMap::default());
                 let is_cheap = formula.terms.len() == 2 && ops.find(&operation.op)?.cheap;
                 if enabled && (fuser.attach(graph, &formula, result) || fuser.inline(&formula, result, is_cheap)) {
                     continue;
@@ -167,8 +166,8 @@ fn with_plain_stores(graph: &Graph, step: Step, loads: Vec<Formula>) -> Fused {
 /// Who reads each value, and the results that live only inside the cluster that reads them.
 fn cluster(graph: &Graph, work: &[Work], stored: &HashSet<ValueId>, enabled: bool) -> (Readers, HashSet<ValueId>) {
     let in_memory = graph.outputs.iter().map(|&(_, output)| graph.base(output)).chain(stored.iter().copied());
-    let mut readers: Readers = in_memory.map(|value| (value, HashSet::from([Reader::Memory]))).collect();
-    let (mut inner, mut sizes) = (HashSet::new(), HashMap::<ValueId, usize>::new());
+    let mut readers: Readers = in_memory.map(|value| (value, HashSet::from_iter([Reader::Memory]))).collect();
+    let (mut inner, mut sizes) = (HashSet::default(), HashMap::<ValueId, usize>::default());
     for (place, work) in work.iter().enumerate().rev() {
         match work {
             Work::Dispatch(step) => {

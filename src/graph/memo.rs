@@ -2,16 +2,16 @@
 
 use std::{
     any::Any,
-    collections::HashMap,
     convert::Infallible,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 /// Work on less than this is done again.
-const LEAST_BYTES: usize = 1 << 14;
+const LEAST_BYTES: usize = 1 << 10;
 /// An entry goes once this many lowerings have begun without using it.
 const LIFETIME: u64 = 16;
 

@@ -12,12 +12,9 @@ pub(crate) mod model;
 pub(crate) mod pack;
 mod view;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-    ops::Index,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
+
+use foldhash::HashMap;
 
 pub use attr::Attr;
 pub(crate) use attr::{Attrs, attrs};

@@ -2,13 +2,18 @@
 
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
+/// One item for each axis. Views are made and copied all the time, and most have few.
+type PerAxis<T> = SmallVec<[T; 4]>;
+
 /// Maps each row-major index of a view to a row-major index of the tensor beneath it.
 ///
 /// The form is canonical: no axis has size 1, and neighbours that step evenly are merged. So a view has no shape
 /// of its own, a reshape leaves it as it is, and equal maps compare equal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct View {
-    axes: Vec<Axis>,
+    axes: PerAxis<Axis>,
     offset: usize,
 }
 
@@ -38,10 +43,10 @@ impl View {
     }
 
     fn of_axes(given: impl IntoIterator<Item = Axis>, offset: usize) -> View {
-        let mut axes: Vec<Axis> = Vec::new();
+        let mut axes = PerAxis::<Axis>::new();
         for axis in given.into_iter().filter(|axis| axis.size != 1) {
             match axes.last_mut() {
-                _ if axis.size == 0 => return View { axes: vec![Axis { size: 0, stride: 1 }], offset: 0 },
+                _ if axis.size == 0 => return View { axes: smallvec![Axis { size: 0, stride: 1 }], offset: 0 },
                 Some(outer) if outer.stride == axis.stride * axis.size as i64 => {
                     *outer = Axis { size: outer.size * axis.size, stride: axis.stride };
                 }
@@ -142,8 +147,11 @@ impl View {
         if inner.axes.is_empty() {
             return Some(View::new(&[self.len()], &[0], inner.offset));
         }
+        if self.is_whole(inner.len()) {
+            return Some(inner.clone());
+        }
         let places = row_major(&inner.sizes());
-        let digits = |index: i64| -> Vec<i64> {
+        let digits = |index: i64| -> PerAxis<i64> {
             let digit = |(k, place): (usize, &i64)| match k {
                 0 => index / place,
                 _ => index / place % inner.axes[k].size as i64,
@@ -153,8 +161,8 @@ impl View {
         let in_base = |digits: &[i64]| -> i64 { digits.iter().zip(&inner.axes).map(|(d, axis)| d * axis.stride).sum() };
 
         let start = digits(self.offset as i64);
-        let mut spans: Vec<(i64, i64)> = start.iter().map(|&digit| (digit, digit)).collect();
-        let mut axes = Vec::new();
+        let mut spans: PerAxis<(i64, i64)> = start.iter().map(|&digit| (digit, digit)).collect();
+        let mut axes = PerAxis::new();
         let mut pending = self.axes.clone();
         while let Some(Axis { mut size, stride }) = pending.pop() {
             let step = digits(stride);
@@ -185,7 +193,7 @@ impl View {
         at as usize
     }
 
-    fn sizes(&self) -> Vec<usize> {
+    fn sizes(&self) -> PerAxis<usize> {
         self.axes.iter().map(|axis| axis.size).collect()
     }
 }

@@ -2,9 +2,7 @@
 
 mod node;
 
-use std::collections::HashSet;
-
-use serde_json::Value;
+use foldhash::HashSet;
 
 pub use node::Node;
 pub(crate) use node::{Home, Operand, Pushed};
@@ -19,8 +17,6 @@ use crate::{
 
 pub(crate) struct Lowered {
     pub node: Node,
-    /// The `ctx` argument: tuning values.
-    pub context: Value,
     pub step: Step,
     /// The model's nodes that it computes, in whole or in part.
     pub labels: Vec<Label>,
@@ -41,7 +37,7 @@ impl Lowered {
 }
 
 pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_sizes: bool) -> Result<Vec<Lowered>> {
-    let mut state = HashSet::new();
+    let mut state = HashSet::default();
     let lower_one = |fused: Fused| {
         let is_fixed = |id: ValueId| graph.is_constant(id) || state.contains(&id);
         let runs_once =
@@ -68,7 +64,7 @@ pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_size
         let outputs = outputs.map(|(write, store)| operand(&write.name, write.value, &store.tail, Some(store.value)));
 
         let mut context = step.tensors.clone();
-        context.insert("attrs".into(), describe_attrs(&step.attrs, step.op.attrs.keys())?);
+        context.set("attrs", &describe_attrs(&step.attrs, step.op.attrs.keys())?);
         let mut sizes = step.sizes.clone();
         let mut except = if push_sizes { step.op.fixed.clone() } else { Vec::new() };
         if !step.is_alone {
@@ -94,7 +90,7 @@ pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_size
             fault: step.op.fault.as_ref().map(|_| if runs_once { Home::State } else { Home::Scratch }),
             mistake: None,
         };
-        Ok(Lowered { node, context: step.tuning.clone().into(), step, labels, runs_once })
+        Ok(Lowered { node, step, labels, runs_once })
     };
     fused.into_iter().map(lower_one).collect()
 }

@@ -7,6 +7,7 @@ use crate::{
     fuse::{Formula, Kind},
     graph::{Access, Attr, Attrs, ValueId, View},
     ops::check_name,
+    template::Scope,
 };
 
 /// What a kernel computes on: its name, its attributes and its operands.
@@ -26,7 +27,7 @@ pub struct Node {
     /// Numbers, or lists of them, that GLSL can name.
     pub(crate) sizes: Map<String, Value>,
     /// More of the context, which replaces what would be generated under the same keys.
-    pub(crate) context: Map<String, Value>,
+    pub(crate) context: Scope,
     pub(crate) pushed: Pushed,
     /// The number of workgroups, where the grid is folded and so has some to spare.
     pub(crate) folded_groups: Option<u32>,

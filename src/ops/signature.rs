@@ -189,8 +189,9 @@ impl Op {
                 ensure!(decl.optional, Invalid, "the attribute `{name}` is missing");
                 continue;
             };
-            let kind = format!("{:?}", decl.kind).to_lowercase();
-            let attr = decl.kind.admit(attr).ok_or_else(|| error!(Invalid, "the attribute `{name}` must be {kind}"))?;
+            let kind = || format!("{:?}", decl.kind).to_lowercase();
+            let attr =
+                decl.kind.admit(attr).ok_or_else(|| error!(Invalid, "the attribute `{name}` must be {}", kind()))?;
             if !decl.one_of.is_empty() && !decl.one_of.contains(&attr) {
                 let known: Value = decl.one_of.iter().map(Attr::to_value).collect();
                 bail!(Unsupported, "the attribute `{name}` is {}; the supported values are {known}", attr.to_value());

@@ -1,6 +1,8 @@
 //! A dispatch's descriptors and push constants, once every tensor has its place.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::{
     Planner, Task,
@@ -50,7 +52,7 @@ impl Planner<'_> {
     pub(super) fn bind(&mut self, task: &Task, fault: Option<Region>) -> Result<Bound> {
         let (wiring, reflection) = (&task.wiring, &task.binary.reflection);
         let declares = |slot: usize| reflection.bindings.iter().any(|binding| binding.binding == slot as u32);
-        let (mut set, mut touches, mut offsets) = (Vec::new(), Vec::new(), HashMap::new());
+        let (mut set, mut touches, mut offsets) = (Vec::new(), Vec::new(), HashMap::default());
         let mut moved = Vec::new();
         for (number, slot) in wiring.slots.iter().enumerate().filter(|(number, _)| declares(*number)) {
             let first = &wiring.memories[slot.parts[0].0];

@@ -11,10 +11,9 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
 
 use barriers::{Recorder, Stage, Touch};
 use bind::Bound;

@@ -1,6 +1,6 @@
 //! Sorts dispatches into the fewest barrier intervals: as many as the longest chain of dependencies.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::Task;
 use crate::graph::ValueId;
@@ -8,7 +8,7 @@ use crate::graph::ValueId;
 /// Each task's interval, from 1. A task runs as late as it can, so that its result is live for the least time.
 pub(super) fn intervals(tasks: &[&Task]) -> Vec<usize> {
     // For each value, the greatest height of a later task that reads it, and of one that writes it.
-    let mut later: HashMap<ValueId, [usize; 2]> = HashMap::new();
+    let mut later: HashMap<ValueId, [usize; 2]> = HashMap::default();
     let mut heights = vec![0; tasks.len()];
     for (task, height) in tasks.iter().zip(&mut heights).rev() {
         let below = |(value, written): (ValueId, bool)| {

@@ -1,8 +1,7 @@
 //! The kernels and weights that all of a module's functions share, each held once.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use crate::{
     Module,

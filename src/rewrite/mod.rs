@@ -6,7 +6,7 @@ mod pattern;
 mod precision;
 mod siblings;
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 pub(crate) use attention::fuse_attention;
 pub(crate) use cut::cut_to_fit;
@@ -30,7 +30,7 @@ pub(crate) fn rewrite(
 ) -> Result<Graph> {
     let (operations, outputs) = (std::mem::take(&mut graph.operations), std::mem::take(&mut graph.outputs));
     let mut builder = Builder::new(graph, ops);
-    let mut replaced = HashMap::new();
+    let mut replaced = HashMap::default();
     for operation in operations {
         let mut operation = Operation::clone(&operation);
         builder.label = operation.label.clone();

@@ -4,8 +4,7 @@
 //! large weights and at the inputs of matrix products, and flows on from there. What is computed only from indices,
 //! masks and statistics never meets it, and stays f32; so does anything that a constant beyond f16's range went into.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use half::{f16, slice::HalfFloatSliceExt};
 use rayon::prelude::*;
 

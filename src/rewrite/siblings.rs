@@ -1,6 +1,8 @@
 //! Merges products of one matrix with several weights, such as a layer's queries, keys and values, into one.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::rewrite;
 use crate::{
@@ -25,7 +27,7 @@ struct Layer {
 
 pub(crate) fn merge_siblings(graph: Graph, ops: &Ops) -> Result<Graph> {
     let (readers, uses) = (graph.readers(), graph.use_counts());
-    let mut families: HashMap<_, Vec<Layer>> = HashMap::new();
+    let mut families: HashMap<_, Vec<Layer>> = HashMap::default();
     for layer in graph.operations.iter().filter_map(|product| layer(&graph, product, &readers, &uses)) {
         // A layer with a tail of its own would lose it.
         let has_tail =
@@ -40,7 +42,7 @@ pub(crate) fn merge_siblings(graph: Graph, ops: &Ops) -> Result<Graph> {
     let family_of: HashMap<ValueId, &Vec<Layer>> =
         families.iter().flat_map(|family| family.iter().map(move |layer| (layer.result, family))).collect();
 
-    let mut parts = HashMap::new();
+    let mut parts = HashMap::default();
     rewrite(graph, ops, |b, operation| {
         let result = operation.outputs[0];
         if let Some(family) = family_of.get(&result).filter(|_| !parts.contains_key(&result)) {

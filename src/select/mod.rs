@@ -4,8 +4,9 @@ mod choice;
 mod step;
 mod tuning;
 
-use std::{cell::RefCell, collections::HashMap, sync::Arc};
+use std::{cell::RefCell, sync::Arc};
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
 pub(crate) use choice::{Choice, Chooser, Problem};
@@ -67,7 +68,7 @@ impl<'a> Selector<'a> {
 
     /// The graph's work, in order. Afterwards each of the graph's outputs is contiguous.
     pub fn select(&self, graph: Graph) -> Result<(Graph, Vec<Work>)> {
-        let mut chosen = HashMap::new();
+        let mut chosen = HashMap::default();
         let graph = rewrite(graph, self.ops, |b, operation| {
             if self.ops.find(&operation.op)?.expr.is_some() {
                 return Ok(None);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{Choice, Selector};
 use crate::{
@@ -26,9 +26,9 @@ pub(crate) struct Step {
     pub reads: Vec<Read>,
     pub writes: Vec<Write>,
     /// Every tensor of the op, as templates see it.
-    pub tensors: Map<String, Value>,
+    pub tensors: Scope,
     pub sizes: Map<String, Value>,
-    pub tuning: Map<String, Value>,
+    pub tuning: Scope,
     /// Which turn of a repeated pass this is.
     pub turn: usize,
     pub repeats: bool,
@@ -87,10 +87,10 @@ impl Selector<'_> {
     pub fn steps(&self, graph: &mut Graph, operation: &Operation, choice: &Choice) -> Result<Vec<Step>> {
         let (op, kernel) = (self.ops.find(&operation.op)?, &choice.kernel);
         let mut scope = op.scope(self.scope.clone(), graph, &operation.attrs, &operation.inputs)?;
-        let mut tensors = scope.values_of(op.inputs.iter().map(|input| &input.name));
-        let sizes = scope.values_of(op.sizes.keys());
+        let mut tensors = scope.only(op.inputs.iter().map(|input| &input.name));
+        let sizes = scope.only(op.sizes.keys()).to_json();
         choice.define(&mut scope)?;
-        let tuning = scope.values_of(choice.tuning.keys().chain(kernel.r#let.keys()));
+        let tuning = scope.only(choice.tuning.keys().chain(kernel.r#let.keys()));
 
         let mut written: Vec<_> = op.outputs.iter().zip(operation.outputs.iter().copied()).collect();
         for declared in &kernel.scratch {
@@ -98,8 +98,9 @@ impl Selector<'_> {
             written.push((declared, graph.add_value(operation.label.name.clone(), ty, Def::Scratch)));
         }
         for &((name, _), id) in &written {
-            tensors.insert(name.clone(), json!(describe(name, &graph[id].ty, &graph.access(id).view)));
-            scope.set(name, &tensors[name]);
+            let described = describe(name, &graph[id].ty, &graph.access(id).view);
+            tensors.set(name, &described);
+            scope.set(name, &described);
         }
         let flops = op.flops.as_ref().map_or(Ok(0), |flops| flops.evaluate(&op.file, &scope))?;
         let subgroup_size =
@@ -149,7 +150,7 @@ impl Selector<'_> {
                 let mut scope = scope.clone();
                 scope.set("STEP", &turn);
                 scope.define(&kernel.file, &pass.sizes)?;
-                let sizes = sizes.clone().into_iter().chain(scope.values_of(pass.sizes.keys())).collect();
+                let sizes = sizes.clone().into_iter().chain(scope.only(pass.sizes.keys()).to_json()).collect();
                 steps.push(Step {
                     label: operation.label.clone(),
                     op: op.clone(),

@@ -1,10 +1,8 @@
 //! Renders a template, and puts before it the declarations, library functions and accessors that it uses.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
+use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -43,6 +41,7 @@ struct Linked {
     body: Vec<Line>,
     /// The identifiers in all of these.
     used: HashSet<String>,
+    uses_grid: bool,
 }
 
 impl Weigh for Arc<Linked> {
@@ -90,7 +89,7 @@ impl Renderer {
             let lines = render_body()?;
             let bound = memories.iter().enumerate().filter(|(_, memory)| memory.value.is_some());
             let slots = bound.map(|(place, _)| Slot { parts: vec![(place, 0)] }).collect();
-            let uses_grid = uses_grid(&lines);
+            let uses_grid = reads_grid(&lines);
             let wiring = Wiring { memories, slots, scalars, spilled: Vec::new(), uses_grid, is_plain: true };
             return Ok(Rendered { lines, context, wiring });
         }
@@ -100,7 +99,7 @@ impl Renderer {
         outline.reads.write_key(&scope, &mut key);
         templates.outline(ACCESSORS)?.reads.write_key(&scope, &mut key);
         let linked = self.linked.get(&key, || self.link(render_body()?, guard, &scope, ops).map(Arc::new))?;
-        let Linked { extensions, support, body, used } = &*linked;
+        let Linked { extensions, support, body, used, uses_grid } = &*linked;
         check_use(node, body, used, ops)?;
 
         let is_used = |place: &usize| used.contains(format!("ks_{}_SLOT0", memories[*place].name).as_str());
@@ -157,7 +156,7 @@ impl Renderer {
         Ok(Rendered {
             lines,
             context,
-            wiring: Wiring { memories, slots, scalars, spilled, uses_grid: uses_grid(body), is_plain: false },
+            wiring: Wiring { memories, slots, scalars, spilled, uses_grid: *uses_grid, is_plain: false },
         })
     }
 
@@ -180,7 +179,7 @@ impl Renderer {
         }
         support.push(blank);
         let used = used.into_iter().map(str::to_owned).collect();
-        Ok(Linked { extensions, support, body, used })
+        Ok(Linked { extensions, support, uses_grid: reads_grid(&body), body, used })
     }
 
     fn context(&self, node: &Node, ctx: &Value) -> Result<Map<String, Value>> {
@@ -193,7 +192,7 @@ impl Renderer {
             context.insert(operand.name.clone(), json!(describe(&operand.name, &operand.ty, view)));
         }
         // An input that was copied for the kernel is described above as the kernel finds it.
-        context.extend(node.context.clone());
+        context.extend(node.context.to_json());
         context.extend(node.sizes.clone());
         context.insert("target".into(), self.described_target.clone());
         ensure!(ctx.is_object() || ctx.is_null(), Invalid, "the context must be a JSON object, not {ctx}");
@@ -219,7 +218,7 @@ impl Renderer {
     }
 }
 
-fn uses_grid(body: &[Line]) -> bool {
+fn reads_grid(body: &[Line]) -> bool {
     identifiers(body).any(|word| GRID_VARIABLES.contains(&word))
 }
 

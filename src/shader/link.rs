@@ -3,7 +3,7 @@
 //! The unit is an item: a line that starts in the first column, the comments above it, and all that follows up to
 //! the next such line. That is one function, constant, macro or buffer, in the way that `templates/lib` is laid out.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::template::Line;
 
@@ -53,9 +53,9 @@ pub(super) fn items(lines: Vec<Line>) -> Vec<Item> {
 
 /// The items that `roots` reach, in their own order, and every identifier that those and the roots hold.
 pub(super) fn link<'a>(items: &[&'a Item], roots: impl Iterator<Item = &'a str>) -> (Vec<&'a Item>, HashSet<&'a str>) {
-    let mut by_name: HashMap<&str, Vec<&Item>> = HashMap::new();
+    let mut by_name: HashMap<&str, Vec<&Item>> = HashMap::default();
     items.iter().for_each(|item| by_name.entry(&item.name).or_default().push(item));
-    let (mut used, mut pending) = (HashSet::new(), Vec::from_iter(roots));
+    let (mut used, mut pending) = (HashSet::default(), Vec::from_iter(roots));
     while let Some(name) = pending.pop() {
         if used.insert(name) {
             pending.extend(by_name.get(name).into_iter().flatten().flat_map(|item| identifiers(&item.lines)));

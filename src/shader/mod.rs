@@ -6,11 +6,9 @@ mod link;
 mod operands;
 mod slots;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
-};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 pub(crate) use operands::{Memory, Number, Scalar};

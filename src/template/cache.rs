@@ -1,11 +1,11 @@
 //! Results by key, for any number of threads, in bounded memory.
 
 use std::{
-    collections::HashMap,
     fmt,
     sync::{PoisonError, RwLock},
 };
 
+use foldhash::HashMap;
 use tera::Value;
 
 use super::Line;
@@ -55,7 +55,7 @@ impl Weigh for Vec<Line> {
 
 impl<T> Default for Entries<T> {
     fn default() -> Self {
-        Entries { known: HashMap::new(), bytes: 0 }
+        Entries { known: HashMap::default(), bytes: 0 }
     }
 }
 

@@ -21,8 +21,14 @@ impl Scope {
         scope
     }
 
-    pub fn values_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> serde_json::Map<String, serde_json::Value> {
-        names.map(|name| (name.clone(), serde_json::json!(self.get(name)))).collect()
+    /// A scope of just these names.
+    pub fn only<'a>(&self, names: impl Iterator<Item = &'a String>) -> Scope {
+        let entries = names.filter_map(|name| self.0.get_key_value(name.as_str()));
+        Scope(entries.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    pub fn to_json(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.0.iter().map(|(name, value)| (name.to_string(), serde_json::json!(value))).collect()
     }
 
     pub fn set(&mut self, name: &str, value: &impl Serialize) {

@@ -14,6 +14,7 @@ use std::{fmt, str::FromStr};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 pub use dtype::DType;
 pub use element::Element;
@@ -32,7 +33,7 @@ const MAX_LEN: u64 = 1 << 40;
 #[serde(try_from = "String", into = "String")]
 pub struct TensorType {
     dtype: DType,
-    shape: Vec<usize>,
+    shape: SmallVec<[usize; 4]>,
 }
 
 impl TensorType {
@@ -43,7 +44,7 @@ impl TensorType {
         let len = shape.iter().fold(1u64, |len, &size| len.saturating_mul(size.max(1) as u64));
         let fits = len <= MAX_LEN && usize::try_from(len * 8).is_ok();
         ensure!(fits, Limit, "a tensor of shape {shape:?} is past the limit of 2^40 elements");
-        Ok(Self { dtype, shape })
+        Ok(Self { dtype, shape: SmallVec::from_slice(&shape) })
     }
 
     /// The element type.

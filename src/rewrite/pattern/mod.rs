@@ -9,8 +9,9 @@ mod product;
 mod replace;
 mod unify;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use self::{
@@ -30,20 +31,25 @@ use crate::{
 const MAX_OVERLAYS: usize = 16;
 /// Fewer do not repay waking another thread.
 const RESULTS_PER_JOB: usize = 32;
+/// Each job takes a copy of the graph.
+const TRIAL_JOBS: usize = 4;
+
+/// One of the model's results, and the ways in which an outline lies over it.
+type Candidate = (ValueId, Vec<Overlay>);
 
 /// Nodes for which `is_spared` holds stay as they are. [`Graph::matches`] tells what was replaced.
 pub(crate) fn match_patterns(mut graph: Graph, ops: &Ops, is_spared: impl Fn(&Label) -> bool) -> Result<Graph> {
     let (mut users, mut built_in) = (Vec::new(), Vec::new());
-    for op in ops.iter() {
-        let patterns = op.reference.iter().filter(|reference| reference.is_pattern);
-        for (pattern, attrs) in patterns.filter_map(|pattern| Some((pattern.graph()?, &pattern.attrs))) {
-            let outline = Outline::new(op, pattern, attrs, ops);
-            if op.is_built_in {
-                // It would pass over a user's own version of an op that it is written in.
-                built_in.extend(outline.ok().filter(|o| o.graph.operations.iter().all(|o| ops.is_built_in(&o.op))));
-            } else {
-                users.push(outline.map_err(|error| error.within(format!("the reference of {}", op.name)))?);
-            }
+    let references = ops.iter().flat_map(|op| op.reference.iter().map(move |reference| (op, reference)));
+    let patterns = references.filter(|(_, reference)| reference.is_pattern);
+    let patterns = Vec::from_iter(patterns.filter_map(|(op, pattern)| Some((op, pattern.graph()?, &pattern.attrs))));
+    let outlines = patterns.into_par_iter().map(|(op, pattern, attrs)| (op, Outline::new(op, pattern, attrs, ops)));
+    for (op, outline) in outlines.collect::<Vec<_>>() {
+        if op.is_built_in {
+            // It would pass over a user's own version of an op that it is written in.
+            built_in.extend(outline.ok().filter(|o| o.graph.operations.iter().all(|o| ops.is_built_in(&o.op))));
+        } else {
+            users.push(outline.map_err(|error| error.within(format!("the reference of {}", op.name)))?);
         }
     }
     for outlines in [&mut users, &mut built_in] {
@@ -68,8 +74,6 @@ struct Finder<'a> {
     positions: HashMap<ValueId, usize>,
     /// By position: the operation is spared, or is part of a match.
     taken: Vec<bool>,
-    /// The model's values, and those of every trial so far.
-    trials: Graph,
 }
 
 impl<'a> Finder<'a> {
@@ -82,7 +86,6 @@ impl<'a> Finder<'a> {
             readers: readers(model),
             positions: numbered.flat_map(|(at, operation)| operation.outputs.iter().map(move |&id| (id, at))).collect(),
             taken: model.operations.iter().map(|operation| is_spared(&operation.label)).collect(),
-            trials: model.clone(),
         }
     }
 
@@ -93,12 +96,21 @@ impl<'a> Finder<'a> {
         let results = self.model.operations.par_iter().with_min_len(RESULTS_PER_JOB).flat_map_iter(|it| &it.outputs);
         let overlays = |&result: &ValueId| (result, Vec::from_iter(search.overlays(root, result).take(MAX_OVERLAYS)));
         let candidates: Vec<_> = results.map(overlays).filter(|(_, overlays)| !overlays.is_empty()).collect();
-        let mut matches = Vec::new();
-        for (result, overlays) in candidates {
-            if let Some(found) = overlays.iter().find_map(|overlay| self.try_overlay(outline, overlay, result)) {
-                found.covered.iter().for_each(|&position| self.taken[position] = true);
-                matches.push(found);
+        let try_all = |candidates: &[Candidate]| {
+            let mut trials = self.model.clone();
+            Vec::from_iter(candidates.iter().map(|candidate| self.try_candidate(&mut trials, outline, candidate)))
+        };
+        let found: Vec<_> =
+            candidates.par_chunks(candidates.len().div_ceil(TRIAL_JOBS).max(1)).flat_map_iter(try_all).collect();
+
+        let (mut matches, mut trials) = (Vec::new(), None);
+        for (candidate, mut found) in candidates.iter().zip(found) {
+            if found.as_ref().is_some_and(|found| found.covered.iter().any(|&position| self.taken[position])) {
+                // An earlier match has taken a part of this one, which may leave it another way.
+                found = self.try_candidate(trials.get_or_insert_with(|| self.model.clone()), outline, candidate);
             }
+            found.iter().flat_map(|found| &found.covered).for_each(|&position| self.taken[position] = true);
+            matches.extend(found);
         }
         matches
     }
@@ -107,22 +119,22 @@ impl<'a> Finder<'a> {
         Side { graph: self.model, ops: self.ops, private: &self.private }
     }
 
-    /// Runs `body` on a builder that knows the model's values and none of its operations.
-    fn trial<T>(&mut self, body: impl FnOnce(&Self, &mut Builder) -> T) -> T {
-        let mut builder = Builder::new(std::mem::take(&mut self.trials), self.ops);
+    /// Runs `body` on a builder that knows the values in `trials`, the model's among them, and no operation.
+    fn trial<T>(&self, trials: &mut Graph, body: impl FnOnce(&mut Builder) -> T) -> T {
+        let mut builder = Builder::new(std::mem::take(trials), self.ops);
         builder.graph.operations.clear();
-        let result = body(self, &mut builder);
-        self.trials = builder.graph;
+        let result = body(&mut builder);
+        *trials = builder.graph;
         result
     }
 
-    fn try_overlay(&mut self, outline: &Outline, overlay: &Overlay, root: ValueId) -> Option<Match> {
-        if overlay.covered.iter().any(|result| self.taken[self.positions[result]]) {
-            return None;
-        }
-        self.trial(|_, b| outline.suggest_inputs(b, overlay)).into_iter().find_map(|inputs| {
-            let args = outline.args(inputs, overlay.attrs.clone().into_iter());
-            self.trial(|finder, b| finder.verify(b, outline, args, root))
+    fn try_candidate(&self, trials: &mut Graph, outline: &Outline, (root, overlays): &Candidate) -> Option<Match> {
+        let is_free = |overlay: &&Overlay| overlay.covered.iter().all(|result| !self.taken[self.positions[result]]);
+        overlays.iter().filter(is_free).find_map(|overlay| {
+            self.trial(trials, |b| outline.suggest_inputs(b, overlay)).into_iter().find_map(|inputs| {
+                let args = outline.args(inputs, overlay.attrs.clone().into_iter());
+                self.trial(trials, |b| self.verify(b, outline, args, *root))
+            })
         })
     }
 
@@ -180,7 +192,7 @@ impl<'a> Finder<'a> {
 /// The positions of the operations that read each value, in order. The graph's outputs count as one past the last.
 fn readers(graph: &Graph) -> HashMap<ValueId, Vec<usize>> {
     let operands = graph.operations.iter().enumerate().flat_map(|(at, o)| o.given_inputs().map(move |id| (id, at)));
-    let mut readers: HashMap<ValueId, Vec<usize>> = HashMap::new();
+    let mut readers: HashMap<ValueId, Vec<usize>> = HashMap::default();
     for (id, position) in operands.chain(graph.outputs.iter().map(|&(_, id)| (id, graph.operations.len()))) {
         let known = readers.entry(graph.base(id)).or_default();
         known.extend((known.last() != Some(&position)).then_some(position));

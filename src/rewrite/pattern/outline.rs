@@ -1,10 +1,8 @@
 //! A reference graph built on its op's example, and the op's arguments that an overlay of it suggests.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 use toml::Spanned;
 
@@ -97,7 +95,7 @@ impl<'a> Outline<'a> {
     /// A graph broadcasts and takes any type, and a kernel may not. So sizes and types that are equal in the example
     /// must be equal here, and a kernel meets other types only if its entry lists `types`.
     fn resembles_example(&self, graph: &Graph, inputs: &[Option<ValueId>]) -> bool {
-        let (mut sizes, mut types) = (HashMap::new(), HashMap::new());
+        let (mut sizes, mut types) = (HashMap::default(), HashMap::default());
         let mut resembles = |ours: &TensorType, theirs: &TensorType| {
             (ours.dtype() == theirs.dtype() || self.op.types.is_some() || self.op.expr.is_some())
                 && *types.entry(ours.dtype()).or_insert(theirs.dtype()) == theirs.dtype()

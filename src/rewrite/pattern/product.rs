@@ -1,6 +1,6 @@
 //! Reads multiplications, divisions and constant powers as one product, however they were grouped.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use crate::{
     graph::{Access, Attr, Graph, Operation, ValueId, View},

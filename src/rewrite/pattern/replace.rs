@@ -1,9 +1,8 @@
 //! Puts matched ops into a graph.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
 
 use super::product::Term;
 use crate::{
@@ -32,7 +31,7 @@ pub(super) fn replace(mut graph: Graph, ops: &Ops, mut matches: Vec<Match>) -> R
     let covered: HashSet<usize> = matches.iter().flat_map(|found| found.covered.iter().copied()).collect();
     matches.sort_by_key(|found| (found.position, found.covered.contains(&found.position)));
     let mut matches = matches.into_iter().peekable();
-    let (mut b, mut replaced) = (Builder::new(graph, ops), HashMap::new());
+    let (mut b, mut replaced) = (Builder::new(graph, ops), HashMap::default());
     for (position, operation) in operations.iter().enumerate() {
         while let Some(found) = matches.next_if(|found| found.position == position) {
             found.apply(&mut b, &operations, &mut replaced)?;

@@ -8,6 +8,7 @@ mod parsers;
 use std::{
     collections::{BTreeMap, HashSet},
     env, fs,
+    io::{Seek, Write},
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
     time::{Duration, Instant},
@@ -33,6 +34,8 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
     let seed = time.map_or(1, |_| std::time::UNIX_EPOCH.elapsed().unwrap().as_secs());
     let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/fuzz");
     fs::create_dir_all(&kept).unwrap();
+    // It stays open, since a file system may flush a file that is emptied and then closed.
+    let mut last = fs::File::create(kept.join(format!("{name}.last"))).unwrap();
 
     let (dice, start, seeds) = (&mut Dice(seed), Instant::now(), corpus.len());
     let (mut outcomes, mut findings, mut rounds, mut accepted) = (HashSet::new(), BTreeMap::new(), 0, 0);
@@ -42,7 +45,7 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
         let parents = if dice.one_in(2) { &corpus[..] } else { &corpus[..seeds] };
         let input = mutate::mutant(dice, parents);
         // An input that ends the process, or never returns, is then found here.
-        fs::write(kept.join(format!("{name}.last")), &input).unwrap();
+        last.rewind().and_then(|()| last.write_all(&input)).and_then(|()| last.set_len(input.len() as u64)).unwrap();
         let (began, outcome) = (Instant::now(), catch_unwind(AssertUnwindSafe(|| parse(&input))));
         let finding = match outcome {
             Err(panic) => {
