@@ -23,7 +23,7 @@ pub(crate) use rules::Args;
 
 use crate::{
     DType, Result, Tensor, TensorType,
-    graph::{Access, Attrs, Def, Graph, Label, Operation, ValueId},
+    graph::{Access, Attrs, Def, Graph, Label, Operation, Situation, ValueId, spell},
     import::NEWEST_OPSET,
     ops::{Op, Ops},
     template::Scope,
@@ -46,6 +46,8 @@ pub(crate) struct Builder<'a> {
     depth: usize,
     budget: Budget,
     made: HashMap<OperationKey, Vec<ValueId>>,
+    /// Equal layers have their outputs' types worked out once.
+    types: HashMap<Situation, Vec<TensorType>>,
     views: HashMap<(Access, Vec<usize>), ValueId>,
     constants: HashMap<Tensor, ValueId>,
     /// Larger constants, by the address of their bytes: each turn of a loop meets its body's weights again.
@@ -55,8 +57,7 @@ pub(crate) struct Builder<'a> {
 type OperationKey = (Arc<str>, String, Vec<Option<ValueId>>);
 
 fn key(op: &Arc<str>, attrs: &Attrs, inputs: &[Option<ValueId>]) -> OperationKey {
-    let attrs = attrs.iter().map(|(name, attr)| format!("{name}={};", attr.to_value())).collect();
-    (op.clone(), attrs, inputs.to_vec())
+    (op.clone(), spell(attrs), inputs.to_vec())
 }
 
 impl Deref for Builder<'_> {
@@ -70,8 +71,8 @@ impl Deref for Builder<'_> {
 impl<'a> Builder<'a> {
     pub fn new(graph: Graph, ops: &'a Ops) -> Builder<'a> {
         let budget = Budget::new(&graph);
-        let (label, names, made, views, constants, weights) = Default::default();
-        Builder { graph, ops, label, names, depth: 0, budget, made, views, constants, weights }
+        let (label, names, made, types, views, constants, weights) = Default::default();
+        Builder { graph, ops, label, names, depth: 0, budget, made, types, views, constants, weights }
     }
 
     /// The first result of the op `name`, with the meaning of the newest opset.
@@ -138,7 +139,7 @@ impl<'a> Builder<'a> {
     }
 
     fn kernel_op(&mut self, args: Args) -> Result<Vec<ValueId>> {
-        let (op, types) = (&args.op, args.op.output_types(&self.graph, &args.attrs, &args.inputs)?);
+        let (op, types) = (&args.op, self.output_types(&args)?);
         if types.iter().all(TensorType::is_empty) {
             return types.into_iter().map(|ty| self.empty(ty)).collect();
         }
@@ -147,6 +148,16 @@ impl<'a> Builder<'a> {
             Some(tensor) => Ok(vec![self.add_folded(tensor)]),
             None => Ok(self.push(op, args.attrs, args.inputs, types)),
         }
+    }
+
+    fn output_types(&mut self, Args { op, attrs, inputs, .. }: &Args) -> Result<Vec<TensorType>> {
+        let situation = op.constant.is_empty().then(|| self.situation(&op.name, attrs, inputs));
+        if let Some(types) = situation.as_ref().and_then(|situation| self.types.get(situation)) {
+            return Ok(types.clone());
+        }
+        let types = op.output_types(&self.graph, attrs, inputs)?;
+        self.types.extend(situation.map(|situation| (situation, types.clone())));
+        Ok(types)
     }
 
     /// Appends an operation whose types are known, unless the graph has it already.

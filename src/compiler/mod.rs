@@ -3,6 +3,7 @@
 mod dump;
 mod needs;
 mod options;
+mod tasks;
 
 use std::{
     collections::BTreeSet,
@@ -10,7 +11,6 @@ use std::{
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
-use rayon::prelude::*;
 use serde_json::Value;
 
 pub(crate) use dump::Dump;
@@ -21,10 +21,10 @@ use crate::{
     build::{Bindings, build},
     fuse::fuse,
     graph::Graph,
-    lower::{Lowered, lower},
+    lower::lower,
     module::Program,
     ops::Ops,
-    plan::{Plan, Store, Task, plan},
+    plan::{Plan, Store, plan},
     rewrite,
     select::{Chooser, Problem, Selector},
     shader::{Shaders, beyond_shaderc},
@@ -191,7 +191,7 @@ impl Compiler {
         if options.no_fusion {
             return Ok(graph);
         }
-        let selector = Selector::new(&self.ops, &self.target, None);
+        let selector = Selector::new(&self.ops, &self.target, None).with_pushed_sizes(options.push_sizes);
         let is_fast = |graph: &Graph, fused: &_| {
             selector.choose(graph, fused).is_ok_and(|choice| !choice.kernel.needs.is_empty())
         };
@@ -210,15 +210,13 @@ impl Compiler {
         dump: &mut Dump,
     ) -> Result<Plan> {
         log::info!("built a graph of {} operations", graph.operations.len());
-        let selector = Selector::new(&self.ops, &self.target, chooser);
+        let selector = Selector::new(&self.ops, &self.target, chooser).with_pushed_sizes(options.push_sizes);
         let graph = rewrite::cut_to_fit(graph, &self.ops, &self.target)?;
         let (mut graph, work) = selector.select(graph)?;
         let fused = fuse(&mut graph, &work, &selector, &self.ops, &self.target.limits, !options.no_fusion)?;
         let lowered = lower(&graph, fused, &self.target, options.push_sizes)?;
         log::info!("chose kernels, and fused them into {} dispatches", lowered.len());
-        let runs = lowered.par_chunk_by(|earlier, later| later.only_counts_on_from(earlier));
-        let compiled: Vec<_> = runs.flat_map_iter(|turns| self.tasks(turns, options.dump)).collect();
-        let (tasks, shaders): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<_>>()?;
+        let (tasks, shaders) = self.tasks(&lowered, options.dump)?;
         log::info!("compiled their shaders");
         let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
         log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
@@ -237,43 +235,6 @@ impl Compiler {
         let needs = needs::least_target(&self.target, &store.module, &functions)?;
         store.module.programs.push(Program { needs, functions });
         Ok(())
-    }
-
-    /// The tasks of dispatches that differ only in `STEP`, whose shader is therefore rendered once.
-    fn tasks(&self, turns: &[Lowered], keep_shader: bool) -> Vec<Result<(Task, Option<Shader>)>> {
-        let Lowered { node, step, .. } = &turns[0];
-        let shader = match self.compile_shader(node, &step.template, &step.tuning.to_json().into()) {
-            Ok(shader) => shader,
-            Err(error) => return vec![Err(error)],
-        };
-        let task = |turn: &Lowered| Ok((self.task(turn, &shader)?, keep_shader.then(|| shader.clone())));
-        turns.iter().map(task).collect()
-    }
-
-    fn task(&self, Lowered { step, labels, runs_once, .. }: &Lowered, shader: &Shader) -> Result<Task> {
-        let counts = step.grid.counts(shader.workgroup_size(), self.target.limits.workgroup_count);
-        let (groups, is_folded) = counts.map_err(|error| error.within(&step.label))?;
-        ensure!(
-            !(is_folded && (shader.wiring.uses_grid || shader.wiring.is_plain)),
-            Limit,
-            "{}: its workgroups are past the target's {}; only a template that uses THREAD_INDEX or GROUP_INDEX, in \
-             place of GLSL's own variables, can have more",
-            step.label,
-            self.target.limits.workgroup_count[0]
-        );
-        Ok(Task {
-            kernel_name: format!("{}/{}", step.op.name, step.choice),
-            label: step.label.clone(),
-            nodes: labels.clone(),
-            binary: shader.binary.clone(),
-            wiring: if step.repeats { shader.wiring.at_turn(step.turn) } else { shader.wiring.clone() },
-            subgroup_size: step.subgroup_size,
-            groups,
-            flops: step.flops,
-            zeroed: step.writes.iter().filter(|write| write.zeroed).map(|write| write.value).collect(),
-            fault: step.op.fault.clone(),
-            runs_once: *runs_once,
-        })
     }
 }
 

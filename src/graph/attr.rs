@@ -59,6 +59,11 @@ conversions! {
     Tensor => |value| Attr::Tensor(value),
 }
 
+/// Text that is equal only for equal attributes.
+pub(crate) fn spell(attrs: &Attrs) -> String {
+    attrs.iter().map(|(name, attr)| format!("{name}={};", attr.to_value())).collect()
+}
+
 impl Attr {
     /// The attribute that a JSON value spells; an empty list is one of integers.
     pub(crate) fn from_value(value: &Value) -> Option<Attr> {

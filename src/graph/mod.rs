@@ -17,7 +17,7 @@ use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
 use foldhash::HashMap;
 
 pub use attr::Attr;
-pub(crate) use attr::{Attrs, attrs};
+pub(crate) use attr::{Attrs, attrs, spell};
 pub(crate) use memo::Memo;
 pub(crate) use view::{Axis, View, row_major};
 
@@ -57,6 +57,9 @@ pub(crate) enum Def {
     /// Written by the passes of a selected kernel.
     Scratch,
 }
+
+/// An op, its attributes, and its inputs' types and views.
+pub(crate) type Situation = (Arc<str>, String, Vec<Option<(TensorType, View)>>);
 
 /// Elements of a value that has memory of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -159,6 +162,12 @@ impl Graph {
             Def::View(access) => access.clone(),
             _ => Access { base: id, view: View::whole(self.len(id)) },
         }
+    }
+
+    /// All that an entry's expressions can see of an operation, but for the values of `constant` inputs.
+    pub fn situation(&self, op: &Arc<str>, attrs: &Attrs, inputs: &[Option<ValueId>]) -> Situation {
+        let operand = |id: &Option<ValueId>| id.map(|id| (self[id].ty.clone(), self.access(id).view));
+        (op.clone(), spell(attrs), inputs.iter().map(operand).collect())
     }
 
     /// Whether `id` is all of its base, in order.

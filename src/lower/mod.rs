@@ -1,9 +1,11 @@
 //! Turns each fused dispatch into the arguments of `compile_shader`, and a grid that the target allows.
 
+mod likeness;
 mod node;
 
 use foldhash::HashSet;
 
+pub(crate) use likeness::Likeness;
 pub use node::Node;
 pub(crate) use node::{Home, Operand, Pushed};
 

@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::{AttrDecl, Input, Reference, Types, example::Table};
 use crate::{
     target::Feature,
-    template::{Expression, Source},
+    template::{Cache, Expression, Source},
 };
 
 pub(crate) type Expressions = IndexMap<String, Expression>;
@@ -154,6 +154,9 @@ pub(crate) struct Kernel {
     /// The values of `tune` that `shortlist` keeps, worked out on first use.
     #[serde(skip)]
     pub combinations: OnceLock<Vec<Vec<i64>>>,
+    /// The places of the combinations that `where` allows, the cheapest first, by what the expressions read.
+    #[serde(skip)]
+    pub rankings: Cache<Vec<usize>, 1>,
     /// Values derived from the parameters, in order.
     #[serde(default)]
     pub r#let: Expressions,

@@ -18,6 +18,10 @@ const MAX_STEPS: usize = 10;
 
 /// `is_fast` says whether the target has more than a general kernel for an operation.
 pub(crate) fn fuse_attention(graph: Graph, ops: &Ops, is_fast: impl Fn(&Graph, &Operation) -> bool) -> Result<Graph> {
+    let is_halved = |operation: &Operation| operation.given_inputs().any(|id| graph.dtype(id) == DType::F16);
+    if !graph.operations.iter().any(|operation| &*operation.op == "ks.MatMul" && is_halved(operation)) {
+        return Ok(graph);
+    }
     let uses = graph.use_counts();
     rewrite(graph, ops, |b, operation| {
         let Some(found) = (Finder { graph: b, uses: &uses }).attention(operation) else { return Ok(None) };

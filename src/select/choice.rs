@@ -16,6 +16,8 @@ use crate::{
 const MAX_COMBINATIONS: usize = 20_000;
 /// Fewer do not repay waking another thread.
 const COMBINATIONS_PER_JOB: usize = 16;
+/// Pushed sizes are rounded up to a multiple of this before costs are compared.
+const SIZE_STEP: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Choice {
@@ -47,6 +49,7 @@ pub(crate) struct Problem<'a> {
     pub(super) ops: &'a Ops,
     pub(super) target: &'a Target,
     pub(super) scope: Scope,
+    pub(super) has_pushed_sizes: bool,
 }
 
 /// Overrules the default choice, for some problems.
@@ -68,29 +71,32 @@ impl Problem<'_> {
     /// Every combination of `kernel`'s tuning values that its `where` allows, the cheapest first.
     #[cfg(feature = "runtime")]
     pub fn choices(&self, kernel: &Arc<Kernel>) -> Result<Vec<Choice>> {
-        Ok(self.ranked(kernel)?.collect())
+        Ok(self.ranked(kernel, &self.scope)?.collect())
     }
 
-    fn ranked(&self, kernel: &Arc<Kernel>) -> Result<impl Iterator<Item = Choice>> {
+    fn ranked<'k>(&self, kernel: &'k Arc<Kernel>, scope: &Scope) -> Result<impl Iterator<Item = Choice> + use<'k>> {
         let count = kernel.tune.values().fold(1usize, |count, values| count.saturating_mul(values.len()));
         if count > MAX_COMBINATIONS {
             return Err(self.op.error(format!("the tuning values have over {MAX_COMBINATIONS} combinations")));
         }
-        let cost = |scope: &mut Scope, values: &Vec<i64>| {
-            if !allows(kernel, kernel.tune.keys().zip(values), scope)? {
-                return Ok(None);
+        let (all, mut key) = (kernel.combinations.get_or_init(|| combinations(kernel)), Vec::new());
+        for expression in kernel.r#let.values().chain(&kernel.r#where).chain(&kernel.cost) {
+            expression.write_key(&kernel.file, scope, &mut key)?;
+        }
+        let tuning = |place: usize| kernel.tune.keys().cloned().zip(all[place].iter().copied()).collect();
+        let ranking = kernel.rankings.get(&key, || rank(kernel, all, scope))?;
+        Ok(ranking.into_iter().map(move |place| Choice { kernel: kernel.clone(), tuning: tuning(place) }))
+    }
+
+    /// The cheapest choice for sizes near these that also fits these. Near shapes then share a ranking, and a shader.
+    fn near_choice(&self, kernel: &Arc<Kernel>) -> Option<Choice> {
+        let mut near = self.scope.clone();
+        for name in self.op.sizes.keys().filter(|name| !self.op.fixed.contains(name)) {
+            if let Some(size) = self.scope.whole_number(name).filter(|&size| size > SIZE_STEP) {
+                near.set(name, &size.checked_next_multiple_of(SIZE_STEP)?);
             }
-            kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, scope)).map(Some)
-        };
-        let all = kernel.combinations.get_or_init(|| combinations(kernel));
-        let costs: Vec<_> =
-            all.par_iter().with_min_len(COMBINATIONS_PER_JOB).map_init(|| self.scope.clone(), cost).collect();
-        let costs = costs.into_iter().collect::<Result<Vec<_>>>()?;
-        let mut costed: Vec<_> =
-            costs.into_iter().zip(all).filter_map(|(cost, values)| Some((cost?, values))).collect();
-        costed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let tuning = |values: &[i64]| kernel.tune.keys().cloned().zip(values.iter().copied()).collect();
-        Ok(costed.into_iter().map(move |(_, values)| Choice { kernel: kernel.clone(), tuning: tuning(values) }))
+        }
+        self.ranked(kernel, &near).ok()?.find(|choice| self.allows(choice).unwrap_or(false))
     }
 
     /// Whether the kernel's `shortlist` and `where` hold for `choice`.
@@ -102,7 +108,13 @@ impl Problem<'_> {
 
     pub fn default_choice(&self) -> Result<Choice> {
         for kernel in self.kernels()? {
-            if let Some(choice) = self.ranked(kernel)?.next() {
+            if self.has_pushed_sizes
+                && kernel.cost.is_some()
+                && let Some(choice) = self.near_choice(kernel)
+            {
+                return Ok(choice);
+            }
+            if let Some(choice) = self.ranked(kernel, &self.scope)?.next() {
                 return Ok(choice);
             }
         }
@@ -119,6 +131,21 @@ impl Problem<'_> {
             reasons.join("; ")
         )
     }
+}
+
+/// The places in `all` of the combinations that are allowed, the cheapest first.
+fn rank(kernel: &Kernel, all: &[Vec<i64>], scope: &Scope) -> Result<Vec<usize>> {
+    let cost = |scope: &mut Scope, values: &Vec<i64>| {
+        if !allows(kernel, kernel.tune.keys().zip(values), scope)? {
+            return Ok(None);
+        }
+        kernel.cost.as_ref().map_or(Ok(0.0), |cost| cost.evaluate::<f64>(&kernel.file, scope)).map(Some)
+    };
+    let costs: Vec<_> = all.par_iter().with_min_len(COMBINATIONS_PER_JOB).map_init(|| scope.clone(), cost).collect();
+    let costs = costs.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut costed: Vec<_> = costs.into_iter().zip(0..).filter_map(|(cost, place)| Some((cost?, place))).collect();
+    costed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(costed.into_iter().map(|(_, place)| place).collect())
 }
 
 fn define<'a>(

@@ -18,7 +18,7 @@ pub use tuning::Tuning;
 use crate::{
     DType, Result, Target, TensorType,
     build::Builder,
-    graph::{Def, Graph, Label, Operation, ValueId, attrs},
+    graph::{Def, Graph, Label, Operation, Situation, ValueId, attrs},
     ops::{Ops, describe_attrs},
     rewrite::rewrite,
     target::Feature,
@@ -56,14 +56,22 @@ pub(crate) struct Selector<'a> {
     target: &'a Target,
     chooser: Option<&'a Chooser<'a>>,
     scope: Scope,
+    has_pushed_sizes: bool,
     by_signature: RefCell<HashMap<String, Choice>>,
+    /// What [`defined`](Self::defined) gave, with the choice that it was for.
+    scopes: RefCell<HashMap<Situation, (Choice, Scope)>>,
 }
 
 impl<'a> Selector<'a> {
     pub fn new(ops: &'a Ops, target: &'a Target, chooser: Option<&'a Chooser<'a>>) -> Selector<'a> {
         let mut scope = Scope::default();
         scope.set("target", &describe_target(target));
-        Selector { ops, target, chooser, scope, by_signature: RefCell::default() }
+        let (by_signature, scopes) = Default::default();
+        Selector { ops, target, chooser, scope, has_pushed_sizes: false, by_signature, scopes }
+    }
+
+    pub fn with_pushed_sizes(self, has_pushed_sizes: bool) -> Self {
+        Selector { has_pushed_sizes, ..self }
     }
 
     /// The graph's work, in order. Afterwards each of the graph's outputs is contiguous.
@@ -125,14 +133,40 @@ impl<'a> Selector<'a> {
             return Ok(choice.clone());
         }
         let scope = op.scope(self.scope.clone(), graph, &operation.attrs, &operation.inputs)?;
-        let problem =
-            Problem { graph, operation, op, signature: &signature, ops: self.ops, target: self.target, scope };
+        let problem = Problem {
+            graph,
+            operation,
+            op,
+            signature: &signature,
+            ops: self.ops,
+            target: self.target,
+            scope,
+            has_pushed_sizes: self.has_pushed_sizes,
+        };
         let choice = match self.chooser.map(|chooser| chooser(&problem)).transpose()?.flatten() {
             Some(choice) => choice,
             None => problem.default_choice()?,
         };
         self.by_signature.borrow_mut().insert(signature, choice.clone());
         Ok(choice)
+    }
+
+    /// What the chosen kernel's expressions see. Equal layers work it out once.
+    fn defined(&self, graph: &Graph, operation: &Operation, choice: &Choice) -> Result<Scope> {
+        let Operation { op, attrs, inputs, .. } = operation;
+        let op = self.ops.find(op)?;
+        let situation = op.constant.is_empty().then(|| graph.situation(&op.name, attrs, inputs));
+        let mut scopes = self.scopes.borrow_mut();
+        if let Some((known, scope)) = situation.as_ref().and_then(|situation| scopes.get(situation))
+            && Arc::ptr_eq(&known.kernel, &choice.kernel)
+            && known.tuning == choice.tuning
+        {
+            return Ok(scope.clone());
+        }
+        let mut scope = op.scope(self.scope.clone(), graph, attrs, inputs)?;
+        choice.define(&mut scope)?;
+        scopes.extend(situation.map(|situation| (situation, (choice.clone(), scope.clone()))));
+        Ok(scope)
     }
 
     /// Copies each input that the kernel cannot address where it lies.
@@ -153,9 +187,7 @@ impl<'a> Selector<'a> {
     /// Where the kernel writes partial results: keeps the operation, and returns them and their sum.
     fn split(&self, b: &mut Builder, operation: &Operation, choice: &Choice) -> Result<Option<(ValueId, ValueId)>> {
         let Some(split) = &choice.kernel.split else { return Ok(None) };
-        let mut scope =
-            self.ops.find(&operation.op)?.scope(self.scope.clone(), b, &operation.attrs, &operation.inputs)?;
-        choice.define(&mut scope)?;
+        let scope = self.defined(b, operation, choice)?;
         let (count, ty) = (split.evaluate::<usize>(&choice.kernel.file, &scope)?, b[operation.outputs[0]].ty.clone());
         if count <= 1 {
             return Ok(None);

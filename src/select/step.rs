@@ -86,10 +86,9 @@ impl Selector<'_> {
     /// Adds the kernel's scratch tensors to the graph, and returns its dispatches.
     pub fn steps(&self, graph: &mut Graph, operation: &Operation, choice: &Choice) -> Result<Vec<Step>> {
         let (op, kernel) = (self.ops.find(&operation.op)?, &choice.kernel);
-        let mut scope = op.scope(self.scope.clone(), graph, &operation.attrs, &operation.inputs)?;
+        let mut scope = self.defined(graph, operation, choice)?;
         let mut tensors = scope.only(op.inputs.iter().map(|input| &input.name));
         let sizes = scope.only(op.sizes.keys()).to_json();
-        choice.define(&mut scope)?;
         let tuning = scope.only(choice.tuning.keys().chain(kernel.r#let.keys()));
 
         let mut written: Vec<_> = op.outputs.iter().zip(operation.outputs.iter().copied()).collect();

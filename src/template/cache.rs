@@ -47,6 +47,12 @@ impl Weigh for Value {
     }
 }
 
+impl Weigh for Vec<usize> {
+    fn bytes(&self) -> usize {
+        size_of_val(&self[..])
+    }
+}
+
 impl Weigh for Vec<Line> {
     fn bytes(&self) -> usize {
         self.iter().map(|line| 2 * size_of::<Line>() + line.text.capacity()).sum()

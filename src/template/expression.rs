@@ -39,6 +39,10 @@ impl Scope {
         }
     }
 
+    pub fn whole_number(&self, name: &str) -> Option<u64> {
+        self.get(name).filter(|value| !value.is_f64())?.as_u64()
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
     }
@@ -119,6 +123,11 @@ impl Expression {
         let value = self.value(file, scope)?;
         let typed = serde_json::to_value(&value).and_then(serde_json::from_value);
         typed.map_err(|cause| self.error(file, format!("`{}` gives {value}: {cause}", self.text)))
+    }
+
+    /// See [`Reads::write_key`].
+    pub fn write_key(&self, file: &Source, scope: &Scope, key: &mut Vec<u8>) -> Result<()> {
+        self.compile(file, scope).map(|compiled| compiled.reads.write_key(scope, key))
     }
 
     pub fn holds(&self, file: &Source, scope: &Scope) -> Result<bool> {

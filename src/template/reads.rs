@@ -35,11 +35,7 @@ impl Reads {
     /// Appends bytes to `key` that are equal for two scopes only if all that is read is equal in them.
     pub fn write_key(&self, scope: &Scope, key: &mut Vec<u8>) {
         if self.everything {
-            for (name, value) in &scope.0 {
-                write_text(name, key);
-                write_value(Some(value), key);
-            }
-            return;
+            return scope.write_key(key);
         }
         for path in &self.paths {
             let (mut value, mut rest) = (scope.get(&path[0]), &path[1..]);
@@ -53,6 +49,17 @@ impl Reads {
             };
             key.extend([rest.len() as u8, fact.is_some().into()]);
             write_value(fact.as_ref().or(value), key);
+        }
+    }
+}
+
+impl Scope {
+    /// Appends bytes to `key` that are equal only for equal scopes.
+    pub fn write_key(&self, key: &mut Vec<u8>) {
+        key.extend(self.0.len().to_le_bytes());
+        for (name, value) in &self.0 {
+            write_text(name, key);
+            write_value(Some(value), key);
         }
     }
 }
