@@ -10,10 +10,13 @@ use crate::{
     plan::Task,
 };
 
+/// Shaders are compiled this many at a time, so that the first mistake is both found soon and always the same.
+const BATCH: usize = 256;
+
 impl Compiler {
     /// Each dispatch's task and, with `keep_shaders`, its shader.
     pub(super) fn tasks(&self, lowered: &[Lowered], keep_shaders: bool) -> Result<(Vec<Task>, Vec<Option<Shader>>)> {
-        // The turns of a repeated pass differ only in the pushed `STEP`.
+        // The turns of a repeated pass differ only in what is pushed.
         let runs: Vec<&[Lowered]> = lowered.chunk_by(|earlier, later| later.only_counts_on_from(earlier)).collect();
         let likenesses: Vec<Likeness> = runs.iter().map(|turns| Likeness::of(&turns[0])).collect();
         let (mut known, mut originals) = (HashMap::default(), Vec::new());
@@ -28,7 +31,8 @@ impl Compiler {
             let Lowered { node, step, .. } = &runs[run][0];
             self.compile_shader(node, &step.template, &step.tuning.to_json().into())
         };
-        let shaders = originals.par_iter().map(compile).collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
+        let batches = originals.chunks(BATCH).flat_map(|batch| batch.par_iter().map(compile).collect::<Vec<_>>());
+        let shaders = batches.collect::<Result<Vec<_>>>()?;
 
         let mut tasks = (Vec::new(), Vec::new());
         for ((turns, likeness), kind) in runs.iter().zip(&likenesses).zip(kinds) {
@@ -46,7 +50,7 @@ impl Compiler {
         Ok(tasks)
     }
 
-    fn task(&self, Lowered { step, labels, runs_once, .. }: &Lowered, shader: &Shader) -> Result<Task> {
+    fn task(&self, Lowered { node, step, labels, runs_once }: &Lowered, shader: &Shader) -> Result<Task> {
         let counts = step.grid.counts(shader.workgroup_size(), self.target.limits.workgroup_count);
         let (groups, is_folded) = counts.map_err(|error| error.within(&step.label))?;
         ensure!(
@@ -62,7 +66,11 @@ impl Compiler {
             label: step.label.clone(),
             nodes: labels.clone(),
             binary: shader.binary.clone(),
-            wiring: if step.repeats { shader.wiring.at_turn(step.turn) } else { shader.wiring.clone() },
+            wiring: if step.repeats {
+                shader.wiring.at_turn(step.turn, node.folded_groups)
+            } else {
+                shader.wiring.clone()
+            },
             subgroup_size: step.subgroup_size,
             groups,
             flops: step.flops,

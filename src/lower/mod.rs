@@ -27,14 +27,14 @@ pub(crate) struct Lowered {
 }
 
 impl Lowered {
-    /// Whether this is the turn after `earlier`, and differs from it in nothing but the pushed `STEP`.
+    /// Whether this is the turn after `earlier`, and differs from it in nothing but `STEP` and its grid.
     pub fn only_counts_on_from(&self, earlier: &Lowered) -> bool {
         let (step, before) = (&self.step, &earlier.step);
         let written = |step: &Step| step.writes.first().map(|write| write.value);
         step.turn == before.turn + 1
             && !step.renders_turn
-            && (written(step), &step.template, &step.sizes, &step.grid)
-                == (written(before), &before.template, &before.sizes, &before.grid)
+            && (written(step), &step.template, &step.sizes, self.node.folded_groups.is_some())
+                == (written(before), &before.template, &before.sizes, earlier.node.folded_groups.is_some())
     }
 }
 

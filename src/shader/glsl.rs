@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Number, Scalar, Slot, Wiring,
+    FOLDED_GROUPS, Number, Scalar, Slot, Wiring,
     link::{Item, defined_name, identifiers, items, link},
     operands::{Operands, literal},
     slots,
@@ -114,7 +114,7 @@ impl Renderer {
         }));
         scalars.retain(|scalar| used.contains(scalar.name.as_str()));
         scalars.extend(node.folded_groups.map(|count| Scalar {
-            name: "ks_GROUPS".into(),
+            name: FOLDED_GROUPS.into(),
             value: Number::Whole(count.into()),
             pushed: true,
         }));

@@ -26,6 +26,9 @@ use crate::{
 /// The cache starts afresh at this many shaders, which bounds a long-lived compiler's memory.
 const MAX_CACHED: usize = 4096;
 
+/// The pushed number of workgroups, where the grid is folded.
+const FOLDED_GROUPS: &str = "ks_GROUPS";
+
 /// Rewrites a kernel's SPIR-V.
 pub(crate) type Hook = dyn Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync;
 
@@ -61,10 +64,15 @@ pub(crate) struct Wiring {
 
 impl Wiring {
     /// The same wiring for another turn of a repeated pass.
-    pub fn at_turn(&self, turn: usize) -> Wiring {
+    pub fn at_turn(&self, turn: usize, folded_groups: Option<u32>) -> Wiring {
         let mut wiring = self.clone();
-        let steps = wiring.scalars.iter_mut().filter(|scalar| scalar.name == "STEP");
-        steps.for_each(|step| step.value = Number::Whole(turn as i64));
+        for scalar in &mut wiring.scalars {
+            match (scalar.name.as_str(), folded_groups) {
+                ("STEP", _) => scalar.value = Number::Whole(turn as i64),
+                (FOLDED_GROUPS, Some(count)) => scalar.value = Number::Whole(count.into()),
+                _ => {}
+            }
+        }
         wiring
     }
 }

@@ -89,6 +89,15 @@ fn other_ops_are_cut_along_their_separable_axes() {
 }
 
 #[test]
+fn turns_of_a_pass_share_a_shader_however_their_grids_are_folded() {
+    let compiled = assert_agrees(&graph("Det", json!({}), &["f32[2,11,11]"]));
+    let turns = compiled.kernels().filter(|(_, shader)| shader.glsl().contains("ks_GROUPS"));
+    let turns: Vec<_> = turns.filter_map(|(_, shader)| shader.context().get("STEP")).collect();
+    // All but the last of the eleven are folded, and were rendered as the first.
+    assert_eq!(turns, [&json!(0); 10]);
+}
+
+#[test]
 fn fusion_stops_where_bindings_run_out() {
     let mut graph = graph("MatMul", json!({}), &["f32[40,4]", "=f32[4,40]"]);
     graph["inputs"]["z"] = "f32[40,40]".into();

@@ -22,8 +22,9 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Whether, since the last call, a branch was taken for the first time or a new number of times.
-    pub fn has_grown(&mut self) -> bool {
+    /// Whether, since the last call, a branch was taken for the first time or a new number of times. `None` in an
+    /// ordinary build.
+    pub fn has_grown(&mut self) -> Option<bool> {
         let [start, end] = COUNTERS.each_ref().map(|end| end.load(Relaxed));
         let len = end.addr() - start.addr();
         self.counts.resize(len, 0);
@@ -41,7 +42,7 @@ impl Coverage {
                 *seen |= 1 << count.ilog2();
             }
         }
-        has_grown
+        (len > 0).then_some(has_grown)
     }
 
     pub fn branches(&self) -> usize {

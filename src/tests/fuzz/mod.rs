@@ -1,5 +1,5 @@
-//! Feeds each parser mutations of good files, and fails if one panics. A mutant that reaches a new branch, or is
-//! refused in new words, is kept and mutated further.
+//! Feeds each parser mutations of good files, and fails if one panics. A mutant is kept, and mutated further, if it
+//! reaches a new branch or, in a build that counts none, is refused in new words.
 
 mod coverage;
 mod mutate;
@@ -56,7 +56,7 @@ fn fuzz(name: &str, extensions: &[&str], mut corpus: Vec<Vec<u8>>, parse: impl F
             Ok(result) => {
                 accepted += usize::from(result.is_ok());
                 let is_new = outcomes.insert(result.err().map(|error| gist(&error.to_string())));
-                corpus.extend((coverage.has_grown() || is_new).then(|| input.clone()));
+                corpus.extend(coverage.has_grown().unwrap_or(is_new).then(|| input.clone()));
                 None
             }
         };
