@@ -35,13 +35,12 @@ impl Args {
         }
         let mut described = Vec::new();
         for (name, tensor) in &outputs {
-            let values =
-                Vec::from_iter(tensor.scalars().take(SHOWN).map(|value| print::element(tensor.dtype(), value)))
-                    .into_iter();
+            let shown = tensor.scalars().take(SHOWN);
+            let mut values: Vec<String> = shown.map(|value| print::element(tensor.dtype(), value)).collect();
             // JSON has no numbers for NaN and the infinities, so those stay text.
-            let first: Vec<Value> = values.clone().map(|text| text.parse().unwrap_or_else(|_| text.into())).collect();
+            let first: Vec<Value> = values.iter().map(|text| text.parse().unwrap_or_else(|_| json!(text))).collect();
             described.push(json!({ "name": name, "type": tensor.dtype(), "shape": tensor.shape(), "first": first }));
-            let values: Vec<_> = values.chain((tensor.ty().len() > SHOWN).then(|| "..".into())).collect();
+            values.extend((tensor.ty().len() > SHOWN).then(|| "..".into()));
             say!("{}: {} = [{}]", name.escape_debug(), tensor.ty(), values.join(", "))?;
         }
         print::answer(&json!({ "outputs": described }))

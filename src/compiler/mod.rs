@@ -226,8 +226,7 @@ impl Compiler {
             dump.add(&title, &plan, &tasks, shaders);
         }
         plan.function.name = name;
-        // Freeing these takes a tenth of the time that a session's new shape does.
-        rayon::spawn(move || drop((graph, work, lowered, tasks)));
+        drop_aside((graph, work, lowered, tasks));
         Ok(plan)
     }
 
@@ -235,6 +234,14 @@ impl Compiler {
         let needs = needs::least_target(&self.target, &store.module, &functions)?;
         store.module.programs.push(Program { needs, functions });
         Ok(())
+    }
+}
+
+/// Frees `garbage` on another thread, as that would take a tenth of the time of a session's new shape. One of rayon's
+/// own threads frees it at once, since a job that it spawns may wait behind any amount of its caller's work.
+fn drop_aside(garbage: impl Send + 'static) {
+    if rayon::current_thread_index().is_none() {
+        rayon::spawn(move || drop(garbage));
     }
 }
 

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::Compiler;
+use super::{Compiler, drop_aside};
 use crate::{
     Result, Shader,
     lower::{Likeness, Lowered},
@@ -46,7 +46,7 @@ impl Compiler {
                 tasks.extend([(task, keep_shaders.then(|| shader.clone()))]);
             }
         }
-        rayon::spawn(move || drop(shaders));
+        drop_aside(shaders);
         Ok(tasks)
     }
 

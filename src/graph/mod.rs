@@ -15,6 +15,7 @@ mod view;
 use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 
 pub use attr::Attr;
 pub(crate) use attr::{Attrs, attrs, spell};
@@ -268,8 +269,9 @@ impl Graph {
 
     /// Notes that the operations with the label `heir` now compute those that had `labels`.
     pub fn absorb<'a>(&mut self, heir: Label, labels: impl IntoIterator<Item = &'a Label>) {
-        let nodes = labels.into_iter().flat_map(|label| self.nodes_of(label)).cloned().collect();
-        self.absorbed.insert(heir, nodes);
+        // Each turn of a loop brings the same labels again.
+        let nodes: IndexSet<Label> = labels.into_iter().flat_map(|label| self.nodes_of(label)).cloned().collect();
+        self.absorbed.insert(heir, nodes.into_iter().collect());
     }
 
     /// The model's nodes that an operation with this label computes.

@@ -79,6 +79,22 @@ fn attention_becomes_one_kernel() {
 }
 
 #[test]
+fn products_merged_in_each_turn_of_a_loop_name_their_nodes_once() {
+    let node = |op: &str, inputs: &[&str], output: &str| json!({ "op": op, "inputs": inputs, "outputs": [output] });
+    let nodes =
+        [node("MatMul", &["h", "u"], "p"), node("MatMul", &["h", "v"], "q"), node("MatMul", &["p", "q"], "next")];
+    let body = json!({ "inputs": ["turn", "go", "h"], "nodes": nodes, "outputs": ["go", "next"] });
+    let mut repeat = node("Loop", &["turns", "", "x"], "y");
+    repeat["attrs"] = json!({ "body": { "graph": body } });
+    let [u, v] = [1, 2].map(|seed| json!({ "type": "f32[8,8]", "random": seed }));
+    let constants = json!({ "turns": 40, "u": u, "v": v });
+    let graph = json!({ "inputs": { "x": "f32[8,8]" }, "constants": constants, "nodes": [repeat], "outputs": ["y"] });
+    let compiled = LEAST.compile(&model(&graph), &Options::new().keep_sources()).unwrap();
+    assert_eq!(dispatches(compiled.plan()), ["ks.MatMul"; 80]);
+    assert_eq!(compiled.plan().matches("nodes: \"y\" (Loop)\n").count(), 80);
+}
+
+#[test]
 fn products_of_one_input_become_one() {
     let inputs = [("x", random(F32, &[3, 4], 1))];
     let parts = [("u", [4, 8]), ("v", [4, 16]), ("c", [1, 8]), ("d", [1, 16])];
