@@ -81,4 +81,6 @@ fn a_header_that_cannot_be_used_is_explained() {
         let message = Tensor::open(&path).unwrap_err().to_string();
         assert!(message.contains("x.npy: ") && message.contains(words), "{message}");
     }
+    fs::write(&path, [&b"\x93NUMPY\x02\0"[..], &u32::MAX.to_le_bytes()].concat()).unwrap();
+    assert!(Tensor::open(&path).unwrap_err().to_string().contains("the limit is 10000"));
 }

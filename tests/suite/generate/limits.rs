@@ -54,6 +54,13 @@ fn file_sizes() {
         File::options().write(true).open(folder.path("model")).unwrap().set_len(len).unwrap();
         assert_refused_in(&folder, "", words);
     }
+    let folder = Folder::new();
+    folder.write("model", folder.read("demo.json"));
+    std::fs::create_dir(folder.path("ops")).unwrap();
+    for (name, limit, flags) in [("ops/large.comp", 1 << 20, "--ops ops"), ("large", 64 << 20, "--tuning large")] {
+        File::create(folder.path(name)).unwrap().set_len(limit + 1).unwrap();
+        assert_refused_in(&folder, flags, &format!("{name} is over {limit} bytes"));
+    }
 }
 
 #[test]
@@ -107,6 +114,8 @@ fn unrolling() {
     };
     assert_refused(loops(1, 1 << 40), "past 4096 turns");
     assert_refused(loops(4, 4000), "expand to over 1000000 nodes");
+    let steps = graph("f32[70000,1,1]", json!({ "w": [[[0.5]]] }), vec![node("RNN", &["x", "w", "w"], "y")]);
+    assert_refused(steps, "a pass repeats 70000 times; the limit is 65536");
 }
 
 #[test]
