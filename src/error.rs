@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Device,
     /// A kernel met a value that it cannot use, such as an index out of range.
     Data,
+    /// A bug in kernsmith, whatever the input.
+    Internal,
 }
 
 /// A failure, with a message that names its place, its cause and the way out.
@@ -40,7 +42,11 @@ pub struct Error {
 impl Error {
     /// Makes an error; a SPIR-V hook reports its own failures with one.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), unknown_inputs: Vec::new() }
+        let mut message = message.into();
+        if kind == ErrorKind::Internal {
+            message.push_str("; this is a bug in kernsmith, please report it");
+        }
+        Self { kind, message, unknown_inputs: Vec::new() }
     }
 
     /// What sort of failure this is.
