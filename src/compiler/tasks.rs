@@ -50,7 +50,7 @@ impl Compiler {
         Ok(tasks)
     }
 
-    fn task(&self, Lowered { node, step, labels, runs_once }: &Lowered, shader: &Shader) -> Result<Task> {
+    fn task(&self, Lowered { node, step, labels, runs_once, faults }: &Lowered, shader: &Shader) -> Result<Task> {
         let counts = step.grid.counts(shader.workgroup_size(), self.target.limits.workgroup_count);
         let (groups, is_folded) = counts.map_err(|error| error.within(&step.label))?;
         ensure!(
@@ -75,7 +75,8 @@ impl Compiler {
             groups,
             flops: step.flops,
             zeroed: step.writes.iter().filter(|write| write.zeroed).map(|write| write.value).collect(),
-            fault: step.op.fault.clone(),
+            faults: faults.clone(),
+            is_later_turn: step.turn > 0,
             runs_once: *runs_once,
         })
     }

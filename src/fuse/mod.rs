@@ -41,6 +41,17 @@ pub(crate) struct Store {
     pub value: ValueId,
 }
 
+impl Store {
+    /// The node whose result it is, in a dispatch of `step`.
+    pub fn label<'a>(&'a self, step: &'a Step) -> &'a Label {
+        self.tail.operations().last().map_or(&step.label, |operation| &operation.label)
+    }
+
+    pub fn is_narrowed(&self, graph: &Graph, step: &Step) -> bool {
+        graph.is_narrowed(self.value, self.label(step))
+    }
+}
+
 impl Fused {
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         self.loads.iter().chain(self.stores.iter().map(|store| &store.tail))
@@ -49,7 +60,9 @@ impl Fused {
     fn fits(&self, graph: &Graph, limits: &Limits) -> bool {
         let reads = self.formulas().flat_map(Formula::reads).map(|read| read.view.span(graph.dtype(read.base)));
         let writes = self.stores.iter().map(|store| graph.access(store.value).view.span(graph.dtype(store.value)));
-        limits.can_bind(reads.chain(writes).chain(self.step.op.fault.as_ref().map(|_| ALIGNMENT)))
+        let can_overflow = self.stores.iter().any(|store| store.is_narrowed(graph, &self.step));
+        let faults = u64::from(self.step.op.fault.is_some()) + u64::from(can_overflow);
+        limits.can_bind(reads.chain(writes).chain((faults > 0).then_some(faults * ALIGNMENT)))
     }
 }
 

@@ -7,6 +7,7 @@ use super::{Formula, Fused, copy};
 use crate::{
     DType, Result, TensorType,
     graph::{Access, Def, Graph, View, row_major},
+    module::ALIGNMENT,
     select::Selector,
     target::Limits,
 };
@@ -33,11 +34,12 @@ pub(super) fn cut(
         let Some(to) = piece.to.through(&result.view) else { return Ok(None) };
         piece.to = to;
     }
+    let status = store.is_narrowed(graph, &fused.step).then_some(ALIGNMENT);
     let mut pieces = Vec::new();
     while let Some(piece) = pending.pop() {
         let reads = piece.load.reads().map(|read| (&read.view, graph.dtype(read.base)));
         let views: Vec<_> = reads.chain([(&piece.to, dtype)]).collect();
-        if limits.can_bind(views.iter().map(|(view, dtype)| view.span(*dtype))) {
+        if limits.can_bind(views.iter().map(|(view, dtype)| view.span(*dtype)).chain(status)) {
             pieces.push(piece);
             continue;
         }

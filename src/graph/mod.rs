@@ -14,7 +14,7 @@ mod view;
 
 use std::{collections::BTreeSet, fmt, ops::Index, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 pub use attr::Attr;
@@ -109,6 +109,8 @@ pub(crate) struct Graph {
     pub matches: Vec<String>,
     /// Where a pass has made one operation of several: its label, and the model's nodes that it computes.
     absorbed: HashMap<Label, Vec<Label>>,
+    /// The nodes that half precision gave f16 tensors where the model has f32.
+    pub narrowed: HashSet<Label>,
     pub memo: Memo,
 }
 
@@ -148,6 +150,11 @@ impl Graph {
 
     pub fn len(&self, id: ValueId) -> usize {
         self[id].ty.len()
+    }
+
+    /// Whether `id`, which the node `label` writes, is f16 only because of half precision.
+    pub fn is_narrowed(&self, id: ValueId, label: &Label) -> bool {
+        self.dtype(id) == DType::F16 && self.narrowed.contains(label)
     }
 
     /// The value whose memory holds `id`.

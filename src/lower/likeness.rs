@@ -21,10 +21,22 @@ impl Likeness {
     pub fn of(Lowered { node, step, .. }: &Lowered) -> Likeness {
         let mut this = Likeness { key: Vec::new(), values: Vec::new() };
         // The name shows only in errors, and `context` has the attributes.
-        let Node { name: _, attrs: _, op, inputs, outputs, sizes, context, pushed, folded_groups, fault, mistake } =
-            node;
+        let Node {
+            name: _,
+            attrs: _,
+            op,
+            inputs,
+            outputs,
+            sizes,
+            context,
+            pushed,
+            folded_groups,
+            has_fault,
+            status,
+            mistake,
+        } = node;
         let Pushed { by_default, except } = pushed;
-        (&step.template, op, by_default, except, folded_groups, fault, mistake).hash(&mut this);
+        (&step.template, op, by_default, except, folded_groups, has_fault, status, mistake).hash(&mut this);
         (serde_json::to_string(sizes).ok(), inputs.len(), outputs.len()).hash(&mut this);
         context.write_key(&mut this.key);
         step.tuning.write_key(&mut this.key);
@@ -32,8 +44,8 @@ impl Likeness {
         this
     }
 
-    fn operand(&mut self, Operand { name, ty, formula, homes, memory }: &Operand) {
-        (name, ty, homes, memory.as_ref().map(|(_, home)| home), formula.terms.len()).hash(self);
+    fn operand(&mut self, Operand { name, ty, formula, homes, memory, is_narrowed }: &Operand) {
+        (name, ty, homes, is_narrowed, memory.as_ref().map(|(_, home)| home), formula.terms.len()).hash(self);
         memory.iter().for_each(|(access, _)| self.access(access));
         for Term { dtype, kind } in &formula.terms {
             (dtype, std::mem::discriminant(kind)).hash(self);

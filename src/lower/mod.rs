@@ -2,12 +2,14 @@
 
 mod likeness;
 mod node;
+mod overflow;
 
 use foldhash::HashSet;
 
 pub(crate) use likeness::Likeness;
 pub use node::Node;
 pub(crate) use node::{Home, Operand, Pushed};
+use overflow::Overflows;
 
 use crate::{
     Result, Target,
@@ -24,6 +26,8 @@ pub(crate) struct Lowered {
     pub labels: Vec<Label>,
     /// Whether it depends on weights alone, and so runs once, at load.
     pub runs_once: bool,
+    /// What each of its status words means.
+    pub faults: Vec<String>,
 }
 
 impl Lowered {
@@ -40,6 +44,7 @@ impl Lowered {
 
 pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_sizes: bool) -> Result<Vec<Lowered>> {
     let mut state = HashSet::default();
+    let overflows = Overflows::new(graph, &fused);
     let lower_one = |fused: Fused| {
         let is_fixed = |id: ValueId| graph.is_constant(id) || state.contains(&id);
         let runs_once =
@@ -56,14 +61,20 @@ pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_size
             formula: formula.clone(),
             homes: formula.reads().map(|read| home(read.base)).collect(),
             memory: memory.map(|id| (graph.access(id), home(graph.base(id)))),
+            is_narrowed: false,
         };
         let labels = labels(graph, &fused);
+        let own_fault = fused.step.op.fault.as_ref().map(|fault| format!("{}: {fault}", fused.step.label));
+        let faults = Vec::from_iter(own_fault.into_iter().chain(overflows.message(&fused)));
         let Fused { step, loads, stores } = fused;
         let inputs = step.reads.iter().zip(&loads).map(|(read, load)| {
             operand(&read.name, read.value, load, (read.loading == Loading::Direct).then_some(read.value))
         });
         let outputs = step.writes.iter().zip(&stores);
-        let outputs = outputs.map(|(write, store)| operand(&write.name, write.value, &store.tail, Some(store.value)));
+        let outputs = outputs.map(|(write, store)| Operand {
+            is_narrowed: store.is_narrowed(graph, &step),
+            ..operand(&write.name, write.value, &store.tail, Some(store.value))
+        });
 
         let mut context = step.tensors.clone();
         context.set("attrs", &describe_attrs(&step.attrs, step.op.attrs.keys())?);
@@ -89,10 +100,11 @@ pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_size
             context,
             pushed: Pushed { by_default: push_sizes, except },
             folded_groups,
-            fault: step.op.fault.as_ref().map(|_| if runs_once { Home::State } else { Home::Scratch }),
+            has_fault: step.op.fault.is_some(),
+            status: (!faults.is_empty()).then_some(if runs_once { Home::State } else { Home::Scratch }),
             mistake: None,
         };
-        Ok(Lowered { node, step, labels, runs_once })
+        Ok(Lowered { node, step, labels, runs_once, faults })
     };
     fused.into_iter().map(lower_one).collect()
 }

@@ -31,8 +31,10 @@ pub struct Node {
     pub(crate) pushed: Pushed,
     /// The number of workgroups, where the grid is folded and so has some to spare.
     pub(crate) folded_groups: Option<u32>,
-    /// The kind of memory that `report_fault()` writes, if the op has a fault.
-    pub(crate) fault: Option<Home>,
+    /// Whether the op has a fault for `report_fault()`.
+    pub(crate) has_fault: bool,
+    /// The kind of memory in which it reports that fault or an overflow, if it can have either.
+    pub(crate) status: Option<Home>,
     /// The first mistake made in building it, which compiling reports.
     pub(super) mistake: Option<String>,
 }
@@ -64,6 +66,8 @@ pub(crate) struct Operand {
     pub homes: Vec<Home>,
     /// Where the operand itself lies: for an output, and for an input that is addressed by strides.
     pub memory: Option<(Access, Home)>,
+    /// An output that is stored as f16 where the model has f32, so that a finite value must stay finite.
+    pub is_narrowed: bool,
 }
 
 impl Node {
@@ -107,6 +111,10 @@ impl Node {
         self
     }
 
+    pub(crate) fn checks_overflow(&self) -> bool {
+        self.outputs.iter().any(|output| output.is_narrowed)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.mistake.as_ref().map_or(Ok(()), |mistake| Err(error!(Invalid, "{mistake}")))
     }
@@ -127,6 +135,13 @@ impl Node {
         let access = Access { base, view: View::whole(ty.len()) };
         let formula = Formula::of(dtype, kind(&access));
         let homes = formula.reads().map(|_| Home::Scratch).collect();
-        Some(Operand { name: name.to_owned(), ty, formula, homes, memory: Some((access, Home::Scratch)) })
+        Some(Operand {
+            name: name.to_owned(),
+            ty,
+            formula,
+            homes,
+            memory: Some((access, Home::Scratch)),
+            is_narrowed: false,
+        })
     }
 }

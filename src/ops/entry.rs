@@ -58,6 +58,9 @@ pub(crate) struct Op {
     /// Elementwise: it is better computed again by each reader than stored.
     #[serde(default)]
     pub cheap: bool,
+    /// Elementwise: half precision leaves its result in f32, since that may be far larger than its inputs.
+    #[serde(default)]
+    pub wide: bool,
 
     /// The op as a JSON graph of other ops.
     pub graph: Option<Spanned<serde_json::Value>>,
@@ -77,6 +80,15 @@ pub(crate) struct Op {
     /// Inputs that half precision converts to f16, for the matrix units.
     #[serde(default)]
     pub narrow: Vec<String>,
+    /// Inputs that are a layer's activations, for which f16 serves whatever they were computed from.
+    #[serde(default)]
+    pub activations: Vec<String>,
+    /// Inputs that are positions, angles or the like, which half precision leaves in f32.
+    #[serde(default)]
+    pub exact: Vec<String>,
+    /// Inputs that the result is proportional to, so that it is too small for f16 if one of them is.
+    #[serde(default)]
+    pub factors: Vec<String>,
     /// Ways to cut it where its operands need too many bindings: an axis of each output, and of each input that is cut.
     #[serde(default)]
     pub separable: Vec<Expressions>,

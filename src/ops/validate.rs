@@ -67,6 +67,9 @@ impl Ops {
         }
         among("constant", &op.constant, &inputs)?;
         among("narrow", &op.narrow, &inputs)?;
+        among("activations", &op.activations, &inputs)?;
+        among("exact", &op.exact, &inputs)?;
+        among("factors", &op.factors, &inputs)?;
         among("fixed", &op.fixed, &op.sizes.keys().map(String::as_str).collect::<Vec<_>>())?;
         among("kernels_from", &op.kernels_from, &self.entries.keys().map(AsRef::as_ref).collect::<Vec<_>>())?;
         let attrs: Vec<&str> = op.attrs.keys().map(String::as_str).collect();

@@ -48,7 +48,7 @@ impl Moved {
 }
 
 impl Planner<'_> {
-    /// `fault` is where the task's status word lies.
+    /// `fault` is where the task's status words lie.
     pub(super) fn bind(&mut self, task: &Task, fault: Option<Region>) -> Result<Bound> {
         let (wiring, reflection) = (&task.wiring, &task.binary.reflection);
         let declares = |slot: usize| reflection.bindings.iter().any(|binding| binding.binding == slot as u32);

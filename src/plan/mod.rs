@@ -20,7 +20,7 @@ use bind::Bound;
 pub(crate) use store::Store;
 
 use crate::{
-    Result, Target, TensorType,
+    Result, Target,
     graph::{Graph, Label, ValueId},
     module::{ALIGNMENT, Binding, Command, Dispatch, Function, Kernel, Port, Region, Space},
     shader::{Binary, Wiring},
@@ -41,7 +41,10 @@ pub(crate) struct Task {
     pub groups: [u32; 3],
     pub flops: u64,
     pub zeroed: Vec<ValueId>,
-    pub fault: Option<String>,
+    /// What each of its status words means.
+    pub faults: Vec<String>,
+    /// Whether it repeats the task before it, and so shares its status words.
+    pub is_later_turn: bool,
     pub runs_once: bool,
 }
 
@@ -71,16 +74,6 @@ pub(crate) struct Plan {
     pub places: BTreeMap<ValueId, Region>,
     /// The most bytes that are live in any barrier interval of a run: no placing could take less scratch.
     pub most_live: u64,
-    /// What each dispatch writes, in the order of the commands.
-    pub written: Vec<Written>,
-}
-
-pub(crate) struct Written {
-    pub name: Arc<str>,
-    pub ty: TensorType,
-    pub region: Region,
-    /// The model's nodes that the dispatch computes.
-    pub nodes: Vec<Label>,
 }
 
 struct Planner<'a> {
@@ -129,14 +122,7 @@ pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layou
         |uniform: bool| function.sets.iter().flatten().filter(|binding| binding.uniform == uniform).count() as u32;
     (function.pool.storage_buffers, function.pool.uniform_buffers) = (bindings(false), bindings(true));
     function.pool.sets = function.sets.len() as u32;
-    let mut written = Vec::new();
-    for task in order.iter().map(|&number| &tasks[number]) {
-        for (value, _) in task.values().filter(|(_, is_written)| *is_written) {
-            let (name, ty) = (graph[value].name.clone(), graph[value].ty.clone());
-            written.push(Written { name, ty, region: places[&value], nodes: task.nodes.clone() });
-        }
-    }
-    Ok(Plan { function, order, places, most_live, written })
+    Ok(Plan { function, order, places, most_live })
 }
 
 impl Planner<'_> {
@@ -146,9 +132,8 @@ impl Planner<'_> {
             all.iter().enumerate().filter(|(_, task)| task.runs_once == is_setup).unzip();
         self.is_setup = is_setup;
         let intervals = order::intervals(&tasks);
-        let faults = tasks.iter().filter(|task| task.fault.is_some()).count() as u64;
-        let status = self.place_tensors(&tasks, &intervals, kept, faults * ALIGNMENT)?;
-        let reported = Region { space: Space::Status, offset: self.function.status_len(), len: faults * ALIGNMENT };
+        let (reported, status_offsets) = self.list_faults(&tasks);
+        let status = self.place_tensors(&tasks, &intervals, kept, reported.len)?;
 
         let mut recorder = Recorder::default();
         for (position, &id) in self.graph.inputs.iter().enumerate().filter(|_| !is_setup) {
@@ -167,20 +152,16 @@ impl Planner<'_> {
 
         let mut by_interval: Vec<usize> = (0..tasks.len()).collect();
         by_interval.sort_by_key(|&index| intervals[index]);
-        let (mut work, mut next_word) = (0, status);
+        let mut work = 0;
         let budget = self.target.work_per_submit();
         for index in by_interval {
             let task = tasks[index];
-            let word = next_word.filter(|_| task.fault.is_some());
-            if let (Some(word), Some(fault)) = (word, &task.fault) {
-                next_word = Some(Region { offset: word.offset + ALIGNMENT, ..word });
-                self.function.faults.push(format!("{}: {fault}", task.label));
-            }
+            let words = status.map(|status| Region { offset: status.offset + status_offsets[index], ..status });
             if task.groups.contains(&0) {
                 continue;
             }
             let Bound { set, push, touches, moved } =
-                self.bind(task, word).map_err(|error| error.within(&task.label))?;
+                self.bind(task, words).map_err(|error| error.within(&task.label))?;
             let dispatch = self.dispatch(task, set, push, &touches);
             let own_work = dispatch.flops.saturating_add(dispatch.bytes * WORK_PER_BYTE);
             if work > 0 && own_work.saturating_add(work) > budget {
@@ -207,6 +188,21 @@ impl Planner<'_> {
         }
         recorder.order_before(Stage::Host, &for_host);
         Ok(recorder.commands)
+    }
+
+    /// Adds the tasks' faults to the function. Returns where the host finds their words, and the offset of each task's
+    /// first word there. Only the turns of one pass share words, since sharing one takes a barrier.
+    fn list_faults(&mut self, tasks: &[&Task]) -> (Region, Vec<u64>) {
+        let start = self.function.status_len();
+        let (mut offsets, mut offset) = (Vec::new(), 0);
+        for task in tasks {
+            if !task.is_later_turn {
+                offset = self.function.status_len() - start;
+                self.function.faults.extend_from_slice(&task.faults);
+            }
+            offsets.push(offset);
+        }
+        (Region { space: Space::Status, offset: start, len: self.function.status_len() - start }, offsets)
     }
 
     /// Gives a place to each value that the phase writes or uploads, and returns that of its status words.

@@ -61,7 +61,10 @@ struct Cutter<'a> {
 impl Cutter<'_> {
     fn fits(&self, graph: &Graph, operation: &Operation, span: fn(&Graph, ValueId) -> u64) -> bool {
         let operands = operation.given_inputs().chain(operation.outputs.iter().copied());
-        self.target.limits.can_bind(operands.map(|id| span(graph, id)).chain(self.op.fault.as_ref().map(|_| ALIGNMENT)))
+        let can_overflow = operation.outputs.iter().any(|&output| graph.is_narrowed(output, &operation.label));
+        let faults = u64::from(self.op.fault.is_some()) + u64::from(can_overflow);
+        let status = (faults > 0).then_some(faults * ALIGNMENT);
+        self.target.limits.can_bind(operands.map(|id| span(graph, id)).chain(status))
     }
 
     /// A mistake in `flops` is left for `select` to report.

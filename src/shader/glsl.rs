@@ -93,12 +93,16 @@ impl Renderer {
             let wiring = Wiring { memories, slots, scalars, spilled: Vec::new(), uses_grid, is_plain: true };
             return Ok(Rendered { lines, context, wiring });
         }
-        let guard = node.folded_groups.map(|_| "GROUP_INDEX");
-        let mut key = vec![u8::from(guard.is_some()), u8::from(name.is_some())];
+        let is_folded = node.folded_groups.is_some();
+        // What the generated `main` calls around the template's own.
+        let mut wrapper = Vec::new();
+        wrapper.extend(is_folded.then_some("GROUP_INDEX"));
+        wrapper.extend(node.checks_overflow().then_some("ks_report_overflow"));
+        let mut key = vec![u8::from(is_folded), u8::from(name.is_some())];
         key.extend(blake3::hash(name.unwrap_or(&source.text).as_bytes()).as_bytes());
         outline.reads.write_key(&scope, &mut key);
         templates.outline(ACCESSORS)?.reads.write_key(&scope, &mut key);
-        let linked = self.linked.get(&key, || self.link(render_body()?, guard, &scope, ops).map(Arc::new))?;
+        let linked = self.linked.get(&key, || self.link(render_body()?, &wrapper, &scope, ops).map(Arc::new))?;
         let Linked { extensions, support, body, used, uses_grid } = &*linked;
         check_use(node, body, used, ops)?;
 
@@ -135,7 +139,8 @@ impl Renderer {
             "spilled": Vec::from_iter(by_kind(true).skip(room).map(|(_, declared)| declared)),
             "bindings": Vec::from_iter(bindings),
             "slots": slots.len(),
-            "is_folded": guard.is_some(),
+            "is_folded": is_folded,
+            "wraps_main": !wrapper.is_empty(),
             "uses_f16": used.contains("float16_t") || used.contains("f16vec2"),
             "uses_f64": used.contains("double"),
         });
@@ -149,8 +154,8 @@ impl Renderer {
         lines.splice(1.min(lines.len())..1.min(lines.len()), extensions.iter().cloned());
         lines.extend(support.iter().cloned());
         lines.extend(body.iter().cloned());
-        if guard.is_some() {
-            lines.extend(templates.render("generated/folded.glsl", &scope)?);
+        if !wrapper.is_empty() {
+            lines.extend(templates.render("generated/main.glsl", &scope)?);
         }
         lines.dedup_by(|next, previous| next.text.is_empty() && previous.text.is_empty());
         Ok(Rendered {
@@ -160,17 +165,19 @@ impl Renderer {
         })
     }
 
-    fn link(&self, mut body: Vec<Line>, guard: Option<&str>, scope: &Scope, ops: &Ops) -> Result<Linked> {
+    fn link(&self, mut body: Vec<Line>, wrapper: &[&str], scope: &Scope, ops: &Ops) -> Result<Linked> {
         body.retain(|line| !line.text.trim_start().starts_with("#version"));
         let (extensions, body): (Vec<Line>, Vec<Line>) =
             body.into_iter().partition(|line| line.text.starts_with("#extension"));
         let own: HashSet<&str> = body.iter().filter_map(|line| defined_name(&line.text)).collect();
-        let roots = || identifiers(&body).filter(|word| !own.contains(word));
+        let roots = || identifiers(&body).filter(|word| !own.contains(word)).chain(wrapper.iter().copied());
 
-        let accessors = items(ops.templates.render(ACCESSORS, scope)?);
+        let mut scope = scope.clone();
+        scope.set("named_buffers", &Vec::from_iter(roots().filter(|word| word.ends_with("_data"))));
+        let accessors = items(ops.templates.render(ACCESSORS, &scope)?);
         let (accessors, reached) = link(&Vec::from_iter(&accessors), roots());
         let library = self.library(ops, &reached)?;
-        let (library, used) = link(&Vec::from_iter(library), reached.iter().copied().chain(guard));
+        let (library, used) = link(&Vec::from_iter(library), reached.iter().copied());
 
         let (blank, mut support) = (Line { text: String::new(), origin: None }, Vec::new());
         for item in library.iter().chain(&accessors) {

@@ -9,6 +9,7 @@ use crate::{
     fuse::{Kind, Term},
     graph::{Access, MAX_ELEMENTS, Operation, ValueId, View},
     lower::{Home, Node, Operand},
+    module::ALIGNMENT,
     ops::{Ops, classes, describe, describe_attrs, glsl_type},
     template::{Scope, Source},
     tensor::Scalar as Element,
@@ -18,7 +19,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub(crate) struct Memory {
     pub name: String,
-    /// `None` is the word that `report_fault()` sets.
+    /// `None` is the words through which it reports faults.
     pub value: Option<ValueId>,
     pub home: Home,
     pub written: bool,
@@ -46,6 +47,15 @@ pub(crate) enum Number {
     Offset(usize),
 }
 
+/// What a kernel does with a memory.
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Read,
+    Write,
+    /// It writes f16 where the model has f32, and watches for overflow.
+    WriteNarrowed,
+}
+
 pub(super) struct Operands<'a> {
     node: &'a Node,
     ops: &'a Ops,
@@ -67,15 +77,20 @@ impl<'a> Operands<'a> {
         }
         let inputs = node.inputs.iter().map(|input| this.operand(input, false)).collect::<Result<Vec<_>>>()?;
         let outputs = node.outputs.iter().map(|output| this.operand(output, true)).collect::<Result<Vec<_>>>()?;
-        if let Some(home) = node.fault {
-            this.memory("ks_fault", None, &View::whole(1), DType::U32, home, true)?;
+        // Each fault has a word, an alignment after the one before: the op's own comes first, and then overflow.
+        let spacing = ALIGNMENT as usize / DType::U32.size();
+        let overflow_word = node.checks_overflow().then_some(usize::from(node.has_fault) * spacing);
+        if let Some(home) = node.status {
+            let words = View::whole(overflow_word.unwrap_or(0) + 1);
+            this.memory("ks_fault", None, &words, DType::U32, home, Usage::Write)?;
         }
         let generated = json!({
             "memories": std::mem::take(&mut this.described),
             "functions": std::mem::take(&mut this.functions),
             "inputs": inputs,
             "outputs": outputs,
-            "has_fault": node.fault.is_some(),
+            "has_fault": node.has_fault,
+            "overflow_word": overflow_word,
             "window_bytes": window_bytes,
         });
         Ok((this, generated))
@@ -110,14 +125,19 @@ impl<'a> Operands<'a> {
     }
 
     fn operand(&mut self, operand: &Operand, written: bool) -> Result<Value> {
-        let Operand { name, ty, formula, homes, memory } = operand;
+        let Operand { name, ty, formula, homes, memory, is_narrowed } = operand;
         ensure!(ty.len() < MAX_ELEMENTS, Limit, "`{name}` is {ty}, past the limit of 2^31 elements");
         self.size(format!("{name}_LEN"), ty.len() as i64);
         for (axis, &size) in ty.shape().iter().enumerate() {
             self.size(format!("{name}_DIM{axis}"), size as i64);
         }
         if let Some((Access { base, view }, home)) = memory {
-            self.memory(name, Some(*base), view, formula.dtype(), *home, written)?;
+            let usage = match (written, is_narrowed) {
+                (false, _) => Usage::Read,
+                (true, false) => Usage::Write,
+                (true, true) => Usage::WriteNarrowed,
+            };
+            self.memory(name, Some(*base), view, formula.dtype(), *home, usage)?;
             let strides = if ty.is_empty() { Some(vec![0; ty.shape().len()]) } else { view.strides(ty.shape()) };
             for (axis, stride) in strides.into_iter().flatten().enumerate() {
                 self.size(format!("{name}_STRIDE{axis}"), stride);
@@ -137,7 +157,7 @@ impl<'a> Operands<'a> {
                         view,
                         *dtype,
                         homes.next().copied().unwrap_or(Home::Scratch),
-                        false,
+                        Usage::Read,
                     )?;
                     term["read"] = memory.into();
                 }
@@ -152,7 +172,10 @@ impl<'a> Operands<'a> {
             terms.push(term);
         }
         let (glsl, glsl4) = glsl_type(ty.dtype());
-        Ok(json!({ "name": name, "glsl": glsl, "glsl4": glsl4, "direct": memory.is_some(), "terms": terms }))
+        Ok(json!({
+            "name": name, "glsl": glsl, "glsl4": glsl4, "direct": memory.is_some(), "is_narrowed": is_narrowed,
+            "terms": terms,
+        }))
     }
 
     fn memory(
@@ -162,8 +185,9 @@ impl<'a> Operands<'a> {
         view: &View,
         dtype: DType,
         home: Home,
-        written: bool,
+        usage: Usage,
     ) -> Result<()> {
+        let written = usage != Usage::Read;
         let (extent, size) = (view.extent(), dtype.size() as u64);
         ensure!(extent.end < MAX_ELEMENTS, Limit, "`{name}` lies in a tensor past the limit of 2^31 elements");
         let Range { start, end } = view.bound_bytes(dtype);
@@ -187,7 +211,7 @@ impl<'a> Operands<'a> {
         let (glsl, glsl4) = glsl_type(dtype);
         self.described.push(json!({
             "name": name, "type": dtype, "glsl": glsl, "glsl4": glsl4, "bytes": size, "written": written,
-            "windows": windows.len(), "axes": axes, "runs": runs,
+            "windows": windows.len(), "axes": axes, "runs": runs, "is_narrowed": usage == Usage::WriteNarrowed,
         }));
         self.scalars.push(Scalar {
             name: format!("{name}_OFFSET"),

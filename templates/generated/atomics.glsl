@@ -20,12 +20,16 @@ void atomic_{{ verb }}_{{ m }}(uint i, {{ memory.glsl }} value) {
     uint at = ks_{{ m }}_locate(i), word = at / {{ 4 // memory.bytes }}u, expected, found = 0u;
     const int width = {{ memory.bytes * 8 }};
     int shift = int(at % {{ 4 // memory.bytes }}u) * width;
+    {{ memory.glsl }} updated;
     do {
         expected = found;
-        uint bits = ks_encode_{{ type }}(
-            ks_{{ verb }}(ks_decode_{{ type }}(bitfieldExtract(expected, shift, width)), value));
+        updated = ks_{{ verb }}(ks_decode_{{ type }}(bitfieldExtract(expected, shift, width)), value);
+        uint bits = ks_encode_{{ type }}(updated);
         found = ks_{{ m }}_compswap_word(word, expected, bitfieldInsert(expected, bits, shift, width));
     } while (found != expected);
+{% if memory.is_narrowed %}
+    ks_watch(updated);
+{% endif %}
 }
 
 {% endif %}

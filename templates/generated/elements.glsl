@@ -51,12 +51,18 @@ uint ks_{{ m }}_locate(uint i) {
 
 {% if memory.written %}
 void ks_{{ m }}_write(uint at, {{ memory.glsl }} value) {
+{% if memory.is_narrowed %}
+    ks_watch(value);
+{% endif %}
     ks_{{ m }}_put_{{ "narrow" if memory.bytes < 4 else "word" if four else "pair" }}(at, ks_encode_{{ type }}(value));
 }
 
 void ks_{{ m }}_store4(uint i, uint len, {{ memory.glsl4 }} value) {
 {% if four and memory.runs == "contiguous" %}
     if (len % 4u == 0u || i + 4u <= len) {
+{% if memory.is_narrowed %}
+        ks_watch4(value);
+{% endif %}
         ks_{{ m }}_put_{{ four }}(ks_{{ m }}_locate(i) / 4u, ks_encode4_{{ type }}(value));
         return;
     }

@@ -56,7 +56,7 @@ layout(binding = {{ header.slots }}, std140) uniform ks_Spilled {
 {% for binding in header.bindings %}
 #define ks_{{ binding.memory }}_SLOT{{ binding.window }} {{ binding.slot }}
 {% endfor %}
-{% if header.is_folded %}
+{% if header.wraps_main %}
 #define main ks_main
 {% endif %}
 

@@ -20,10 +20,11 @@ double ks_copysign(double size, double sign) {
 }
 {% endif %}
 
+{# The `precise` of an op's expression does not reach into the functions that it calls. #}
 {% for type in [...reals, "int", "uint"] %}
-{{ type }} ks_add({{ type }} a, {{ type }} b) { return a + b; }
-{{ type }} ks_sub({{ type }} a, {{ type }} b) { return a - b; }
-{{ type }} ks_mul({{ type }} a, {{ type }} b) { return a * b; }
+{{ type }} ks_add({{ type }} a, {{ type }} b) { precise {{ type }} sum = a + b; return sum; }
+{{ type }} ks_sub({{ type }} a, {{ type }} b) { precise {{ type }} difference = a - b; return difference; }
+{{ type }} ks_mul({{ type }} a, {{ type }} b) { precise {{ type }} product = a * b; return product; }
 {{ type }} ks_neg({{ type }} x) { return -x; }
 bool ks_less({{ type }} a, {{ type }} b) { return a < b; }
 {% endfor %}

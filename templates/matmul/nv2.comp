@@ -66,7 +66,13 @@ void multiply_all_steps() {
 {% if stored.type in ["f16", "f32"] and stored.windows == 1 and N.multiple_of >= 8 %}
 float finish(const in uint row, const in uint col, const in float sum) {
     uint m = M % BM == 0u ? top + row : min(top + row, M - 1u), n = N % BN == 0u ? left + col : min(left + col, N - 1u);
+{% if stored.is_narrowed %}
+    // A sum past the edge is never stored, and as a NaN it cannot seem to overflow.
+    bool is_inside = (M % BM == 0u || top + row < M) && (N % BN == 0u || left + col < N);
+    return finish_y(y_start + m * N + n, is_inside ? sum : KS_NAN);
+{% else %}
     return finish_y(y_start + m * N + n, sum);
+{% endif %}
 }
 
 void store_sums() {

@@ -26,7 +26,7 @@ void main() {
             bool counts = is_inside(corner, tap);
             Run value = load{{ four }}_x(counts ? corner.at + tap.at : 0u);
             if (counts) sums[next] = {{ "sums[next] + value * weight"
-                if four else "ks_add(sums[next], ks_mul(value, weight))" }};
+                if x.class == "float" else "ks_add(sums[next], ks_mul(value, weight))" }};
             tap.place[{{ last }}] += STRIDE{{ last }};
             tap.at += STRIDE{{ last }} * PITCH{{ last + 1 }};
         }

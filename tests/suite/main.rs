@@ -5,6 +5,8 @@ mod device_limits;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod generate;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod half_precision;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod harness;
 mod inspect_module;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
@@ -15,6 +17,8 @@ mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod order;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod parts;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod passes;
@@ -24,6 +28,8 @@ mod patterns;
 mod running;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod session;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod sketch;
 mod spirv;
 mod target;
 mod tensor_files;

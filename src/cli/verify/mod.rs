@@ -28,7 +28,7 @@ pub(super) struct Args {
     /// References for a model's inner tensors: names the first node that differs [default: those of --expect]
     #[arg(long, value_name = "FILE.npz", hide = cfg!(not(feature = "compiler")))]
     trace: Option<Option<String>>,
-    /// Compares a model in f16 with itself in f32, and names the first tensor that overflows
+    /// Compares a model in f16 with itself in f32
     #[arg(long, conflicts_with_all = ["expect", "trace", "function"], hide = cfg!(not(feature = "compiler")))]
     against_f32: bool,
     #[command(flatten)]

@@ -28,9 +28,6 @@ fn the_first_tensor_to_overflow_is_named_with_the_way_out() {
     folder.write("m.json", model.to_string());
     npz::write(folder.path("x.npz"), [("x", &Tensor::new([8, 8], &[300f32; 64]).unwrap())]).unwrap();
     let verify = "verify m.json -i x.npz --against-f32";
-    assert_fails(
-        folder.run(verify),
-        "first tensor to overflow f16, in node \"large\" (MatMul); try --keep-f32 \"large\"",
-    );
+    assert_fails(folder.run(verify), r#"node "large" (MatMul): a value is too large for f16; try --keep-f32 "large""#);
     folder.run(&format!("{verify} --keep-f32 large")).success();
 }
