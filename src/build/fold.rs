@@ -55,8 +55,11 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
         ("div", &[Int(a), Int(b)]) => Int(a.checked_div(b)?),
         ("mod", &[Int(a), Int(b)]) if fmod() => Int(a.checked_rem(b)?),
         ("mod", &[Int(a), Int(b)]) => Int((a.checked_rem(b)? + b) % b),
+        ("pow", &[Int(a), Int(b @ ..0)]) => evaluate(function, args, &[Int(1i128.checked_div(a)?), Int(b % 2 + 2)])?,
         ("pow", &[Int(a), Int(b)]) => Int(a.wrapping_pow(b.try_into().ok()?)),
-        ("pow", &[Int(a), Float(b)]) => Float((a as f64).powf(b)),
+        ("pow", &[Int(a), Float(b)]) if b.fract() == 0.0 => evaluate(function, args, &[Int(a), Int(b as i128)])?,
+        ("pow", &[Int(a), Float(0.5)]) => Int(a.checked_isqrt()?),
+        ("pow", &[Int(a @ 1..), Float(b)]) => Int(((a as f64).powf(b) as i64).into()),
         ("relu", &[Int(x)]) => Int(x.max(0)),
         ("sign", &[Int(x)]) => Int(x.signum()),
         ("shift", &[Int(a), Int(b @ 0..64)]) => {
@@ -70,7 +73,9 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
         ("div", &[Float(a), Float(b)]) => Float(a / b),
         ("mod", &[Float(a), Float(b)]) if fmod() => Float(a % b),
         ("mod", &[Float(a), Float(b)]) if a >= 0.0 && b > 0.0 => Float(a.abs() % b),
-        ("pow", &[Float(a), b]) => Float(a.powf(b.float())),
+        ("pow", &[Float(a), Float(b)]) => Float(a.powf(b)),
+        // An odd power keeps the sign, though it may be too large for a float to tell.
+        ("pow", &[Float(a), Int(b)]) => Float(a.abs().powf(b as f64).copysign(if b % 2 == 0 { 1.0 } else { a })),
         ("neg", &[Float(x)]) => Float(-x),
         ("abs", &[Float(x)]) => Float(x.abs()),
         ("floor", &[Float(x)]) => Float(x.floor()),

@@ -17,6 +17,9 @@ use crate::{
     template::Expression,
 };
 
+/// Before this opset, ops changed their meaning with no change that shows in a node.
+const FIRST_STABLE_OPSET: i64 = 7;
+
 /// The names in reach while walking.
 #[derive(Default)]
 pub(super) struct Names<'a> {
@@ -177,6 +180,13 @@ impl<'a> Builder<'a> {
         let opset = self.names.body.opsets.get(domain).copied().unwrap_or(NEWEST_OPSET);
         let known = !domain.is_empty() || (1..=NEWEST_OPSET).contains(&opset);
         ensure!(known, Unsupported, "opset {opset} is unknown; export the model at opset {NEWEST_OPSET} or below");
+        // Later opsets' differences are the rules' to know. Exporters also use ops in opsets that predate them.
+        let since = self.ops.get(op).and_then(|op| op.since).filter(|_| domain.is_empty()).unwrap_or(1);
+        ensure!(
+            opset >= since.min(FIRST_STABLE_OPSET),
+            Unsupported,
+            "in opset {opset} it has another meaning, or none; convert the model to opset {FIRST_STABLE_OPSET} or later"
+        );
         Ok(opset)
     }
 

@@ -141,7 +141,7 @@ impl Renderer {
             "slots": slots.len(),
             "is_folded": is_folded,
             "wraps_main": !wrapper.is_empty(),
-            "uses_f16": used.contains("float16_t") || used.contains("f16vec2"),
+            "uses_f16": used.contains("float16_t") || used.contains("f16vec2") || used.contains("unpackHalf2x16"),
             "uses_f64": used.contains("double"),
         });
         let spilled = by_kind(true).skip(room).map(|(scalar, _)| scalar.name.clone()).collect();

@@ -184,7 +184,8 @@ impl Shaders {
         Ok(Shader { binary, context, wiring })
     }
 
-    fn finish(&self, glsl: String, mut words: Vec<u32>, target: &Target) -> Result<Binary> {
+    fn finish(&self, glsl: String, words: Vec<u32>, target: &Target) -> Result<Binary> {
+        let mut words = spirv::hide_specials(words)?;
         let compiled = spirv::reflect(&words)?;
         if let Some(hook) = &self.hook {
             words = hook(words).map_err(|error| error.within("the SPIR-V hook failed"))?;

@@ -133,6 +133,9 @@ fn need(demand: &Demand) -> Need {
                 (SignedZeroInfNanPreserve, 16) => &[PreserveSpecials16],
                 (SignedZeroInfNanPreserve, 32) => &[PreserveSpecials32],
                 (SignedZeroInfNanPreserve, 64) => &[PreserveSpecials64],
+                (DenormPreserve, 16) => &[PreserveSubnormals16],
+                (DenormPreserve, 32) => &[PreserveSubnormals32],
+                (DenormPreserve, 64) => &[PreserveSubnormals64],
                 (RoundingModeRTE, 16) => &[RoundToEven16],
                 _ => &[],
             };

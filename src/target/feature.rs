@@ -51,6 +51,10 @@ features! {
     PreserveSpecials16 = "preserve_specials16",
     PreserveSpecials32 = "preserve_specials32",
     PreserveSpecials64 = "preserve_specials64",
+    /// DenormPreserve, by width, whatever the mode of other widths.
+    PreserveSubnormals16 = "preserve_subnormals16",
+    PreserveSubnormals32 = "preserve_subnormals32",
+    PreserveSubnormals64 = "preserve_subnormals64",
     /// RoundingModeRTE for 16-bit results, whatever the mode of other widths.
     RoundToEven16 = "round_to_even16",
     /// Vulkan's `maintenance4`, for the execution mode LocalSizeId.

@@ -19,13 +19,18 @@
 {% endfor %}
 {% set widths = [[16, header.uses_f16], [32, true], [64, header.uses_f64]] %}
 {% set preserved = [width[0] for width in widths if width[1] and target.has["preserve_specials" ~ width[0]]] %}
+{% set subnormal = [width[0] for width in widths if width[1] and target.has["preserve_subnormals" ~ width[0]]] %}
 {% set rounds = header.uses_f16 and target.has.round_to_even16 %}
-{% if preserved or rounds %}
+{% if preserved or subnormal or rounds %}
 #extension GL_EXT_spirv_intrinsics : require
 
 {% for width in preserved %}
 // SignedZeroInfNanPreserve
 spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, {{ width }});
+{% endfor %}
+{% for width in subnormal %}
+// DenormPreserve
+spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4464], 4459, {{ width }});
 {% endfor %}
 {% if rounds %}
 // RoundingModeRTE

@@ -1,6 +1,7 @@
 {# The functions behind activations, and the hyperbolic ones. None overflows inside where its result is finite. #}
 {% for real in reals %}
 {% set exp = "exp" if real == "float" else "ks_exp" %}
+{% set lf = "" if real == "float" else "lf" %}
 {{ real }} ks_sigmoid({{ real }} x) {
     {{ real }} small = {{ exp }}(-abs(x));
     return ks_isnan(x) ? x : (x < 0.0 ? small : 1.0) / (1.0 + small);
@@ -25,7 +26,8 @@
 
 {{ real }} ks_acosh({{ real }} x) {
     {{ real }} over = x - 1.0;
-    return x < 1.0 ? KS_NAN : x > 1e9 ? ks_log(x) + 0.69314718056 : ks_log1p(over + ks_sqrt(over * (over + 2.0)));
+    if (x > 1e9) return ks_log(x) + 0.6931471805599453{{ lf }};
+    return x < 1.0 ? KS_NAN : ks_log1p(over + ks_sqrt(over * (over + 2.0)));
 }
 
 {{ real }} ks_asinh({{ real }} x) {
@@ -34,24 +36,54 @@
 
 {{ real }} ks_atanh({{ real }} x) { return ks_copysign(0.5 * ks_log1p(2.0 * abs(x) / (1.0 - abs(x))), x); }
 
+{% if real == "float" %}
 // 1 - erf(|x|), within 1.5e-7: Abramowitz and Stegun, 7.1.26.
-{{ real }} ks_erf_tail({{ real }} x) {
-    {{ real }} t = 1.0 / (1.0 + 0.3275911 * abs(x));
-    {{ real }} sum = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
-    return t * sum * {{ exp }}(-x * x);
+float ks_erf_tail(float x) {
+    float t = 1.0 / (1.0 + 0.3275911 * abs(x));
+    float sum = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+    return t * sum * exp(-x * x);
 }
 
+// The series of erf(x), for |x| < 0.5.
+float ks_erf_series(float x) {
+    float s = x * x;
+    float series = 1.0 - s * (1.0 / 3.0 - s * (1.0 / 10.0 - s * (1.0 / 42.0 - s * (1.0 / 216.0 - s / 1320.0))));
+    return 1.1283791671 * x * series;
+}
+{% else %}
+double ks_erf_series(double x) {
+    double sum = 0.0;
+    [[unroll]] for (int k = 12; k >= 0; k--) sum = 1.0 / double(2 * k + 1) - sum * (x * x) * (1.0 / double(k + 1));
+    return 1.1283791670955126lf * x * sum;
+}
+
+// 1 - erf(x) is x exp(-x^2) / pi times the integral of exp(-t^2) / (t^2 + x^2) over all t. The trapezoid rule, in
+// steps of a half, misses that by exp(-4 pi^2), and by a term for the poles while those lie near.
+double ks_erf_tail(double x) {
+    const double TURN = 6.283185307179586lf, DECAY = 0.7788007830714049lf;
+    double size = min(abs(x), 30.0), square = size * size;
+    if (size < 0.5) return 1.0 - ks_erf_series(size);
+    double sum = 0.5 / square, bell = 1.0, ratio = DECAY;
+    [[unroll]] for (int k = 1; k <= 13; k++, ratio *= DECAY * DECAY) {
+        bell *= ratio;
+        sum += bell / (0.25 * double(k * k) + square);
+    }
+    double poles = size < TURN ? 2.0 / ks_expm1(2.0 * TURN * size) : 0.0;
+    return ks_long_exp(ks_exact_product(size, -size)) * (2.0 / TURN * size * sum) - poles;
+}
+{% endif %}
+
 {{ real }} ks_erf({{ real }} x) {
-    {{ real }} s = x * x;
-    {{ real }} series = 1.0 - s * (1.0 / 3.0 - s * (1.0 / 10.0 - s * (1.0 / 42.0 - s * (1.0 / 216.0 - s / 1320.0))));
-    return abs(x) < 0.5 ? 1.1283791671 * x * series : ks_isnan(x) ? x : ks_copysign(1.0 - ks_erf_tail(x), x);
+    return abs(x) < 0.5 ? ks_erf_series(x) : ks_isnan(x) ? x : ks_copysign(1.0 - ks_erf_tail(x), x);
 }
 
 {{ real }} ks_gelu({{ real }} x) {
-    {{ real }} below = 0.5 * ks_erf_tail(0.70710678119 * x);
+    {{ real }} below = 0.5 * ks_erf_tail(0.7071067811865476{{ lf }} * x);
     return x * (x < 0.0 ? below : 1.0 - below);
 }
 
-{{ real }} ks_gelu_tanh({{ real }} x) { return x * ks_sigmoid(1.59576912161 * x * (1.0 + 0.044715 * x * x)); }
+{{ real }} ks_gelu_tanh({{ real }} x) {
+    return x * ks_sigmoid(1.5957691216057308{{ lf }} * x * (1.0 + 0.044715{{ lf }} * x * x));
+}
 
 {% endfor %}

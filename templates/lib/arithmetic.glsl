@@ -1,6 +1,9 @@
 {# Arithmetic under names that every type has, emulated integers included. #}
 #define KS_INFINITY uintBitsToFloat(0x7f800000u)
 #define KS_NAN uintBitsToFloat(0x7fc00000u)
+// The greatest finite numbers.
+#define KS_MAX_FLOAT uintBitsToFloat(0x7f7fffffu)
+#define KS_MAX_DOUBLE 1.7976931348623157e308lf
 
 // By the bits, as a driver that assumes finite numbers would drop isnan.
 bool ks_isnan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }

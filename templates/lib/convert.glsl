@@ -67,3 +67,26 @@ float ks_round_to_f16(float x) {
 
 #define ks_to_f16(x) ks_round_to_f16(ks_to_f32(x))
 #define ks_to_bf16(x) ks_decode_bf16(ks_encode_bf16(ks_to_f32(x)))
+
+{% for type in ["i32", "u32", ...wides] %}
+{% set whole = "ks_" ~ type if type in wides else "int" if type == "i32" else "uint" %}
+{% set end = {"i32": "2147483648.0", "u32": "4294967296.0", "i64": "9223372036854775808.0",
+    "u64": "18446744073709551616.0"}[type] %}
+// Exact comparisons with a float. Rounding keeps the order, so only a tie needs the integer's lower bits.
+bool ks_is_below({{ whole }} x, float bound) {
+    if (ks_to_f32(x) != bound) return ks_to_f32(x) < bound;
+    return bound == {{ end }} || ks_less(x, ks_to_{{ type }}(bound));
+}
+
+bool ks_is_above({{ whole }} x, float bound) {
+    if (ks_to_f32(x) != bound) return ks_to_f32(x) > bound;
+    return bound != {{ end }} && ks_less(ks_to_{{ type }}(bound), x);
+}
+
+// The exact sum, cut toward zero.
+{{ whole }} ks_add_float({{ whole }} x, float term) {
+    {{ whole }} rounded_down = ks_add(x, ks_to_{{ type }}(floor(term)));
+    return ks_add(rounded_down, ks_to_{{ type }}(ks_is_negative(rounded_down) && floor(term) != term));
+}
+
+{% endfor %}

@@ -17,6 +17,9 @@
 {% include "lib/integers.glsl" %}
 {% include "lib/convert.glsl" %}
 {% include "lib/math.glsl" %}
+{% if with.int64 %}
+{% include "lib/whole_powers.glsl" %}
+{% endif %}
 {% include "lib/activations.glsl" %}
 {% include "lib/trigonometry.glsl" %}
 {% include "lib/group.glsl" %}

@@ -1,5 +1,4 @@
-{# Exponentials, logarithms, roots and powers, where GLSL leaves them loose or lacks them.
-   On doubles, they have the range of doubles and at least the accuracy of floats. #}
+{# Exponentials, logarithms, roots and powers, where GLSL leaves them loose or lacks them. #}
 {% for real in reals %}
 // The series of log((1 + s) / (1 - s)), for |s| < 0.2.
 {{ real }} ks_log_series({{ real }} s) {
@@ -35,37 +34,10 @@ float ks_sqrt(float x) {
 
 float ks_rsqrt(float x) { return x < 0.0 ? KS_NAN : x == 0.0 ? ks_copysign(KS_INFINITY, x) : inversesqrt(x); }
 
+float ks_unsigned_pow(float base, float power) { return ks_exp(power * ks_log(base)); }
+
 {% if with.float64 %}
-// Mesa's roundEven cuts a double toward zero.
-double ks_round(double x) {
-    double whole = trunc(x), rest = abs(x - whole);
-    return rest > 0.5 || rest == 0.5 && trunc(0.5 * whole) != 0.5 * whole ? whole + sign(x) : whole;
-}
-
-#define KS_LOG_2 0.6931471805599453lf
-// 2^power, from -1022 to 1023.
-double ks_power_of_two(int power) { return packDouble2x32(uvec2(0u, power + 1023 << 20)); }
-
-double ks_exp(double x) {
-    double bounded = clamp(x, -750.0, 750.0);
-    int twos = int(roundEven(bounded / KS_LOG_2));
-    precise double near_one = 1.0 + ks_exp_series(bounded - double(twos) * KS_LOG_2);
-    precise double scaled = near_one * ks_power_of_two(twos / 2) * ks_power_of_two(twos - twos / 2);
-    return ks_isnan(x) ? x : scaled;
-}
-
-double ks_log(double x) {
-    if (x <= 0.0 || !ks_isfinite(x)) return x < 0.0 ? KS_NAN : x == 0.0 ? -KS_INFINITY : x;
-    int lift = x < ks_power_of_two(-1022) ? 64 : 0;
-    uvec2 bits = unpackDouble2x32(x * ks_power_of_two(lift));
-    // The exponent that leaves a factor between the root of a half and the root of two.
-    int twos = int(bits.y - 0x3fe6a09eu) >> 20;
-    double factor = packDouble2x32(uvec2(bits.x, bits.y - (twos << 20)));
-    return ks_log_series((factor - 1.0) / (factor + 1.0)) + double(twos - lift) * KS_LOG_2;
-}
-
-double ks_sqrt(double x) { return x < 0.0 ? KS_NAN : x == 0.0 || !ks_isfinite(x) ? x : sqrt(x); }
-double ks_rsqrt(double x) { return 1.0 / ks_sqrt(x); }
+{% include "lib/doubles.glsl" %}
 {% endif %}
 
 {% for real in reals %}
@@ -75,10 +47,12 @@ double ks_rsqrt(double x) { return 1.0 / ks_sqrt(x); }
 
 {{ real }} ks_expm1({{ real }} x) { return abs(x) < 0.3 ? ks_exp_series(x) : ks_exp(x) - 1.0; }
 
-// log(exp(a) + exp(b))
+// log(exp(a) + exp(b)). An infinity is only ever chosen or passed over, and never enters arithmetic.
 {{ real }} ks_log_add({{ real }} a, {{ real }} b) {
-    {{ real }} larger = ks_max(a, b);
-    return ks_isfinite(larger) ? larger + ks_log1p(ks_exp(-abs(a - b))) : larger;
+    if (ks_isfinite(a) && ks_isfinite(b)) return max(a, b) + ks_log1p(ks_exp(-abs(a - b)));
+    bool a_is_nothing = ks_isinf(a) && ks_copysign({{ real }}(1.0), a) < 0.0;
+    bool b_is_nothing = ks_isinf(b) && ks_copysign({{ real }}(1.0), b) < 0.0;
+    return a_is_nothing || ks_isnan(b) || ks_isfinite(a) && !b_is_nothing ? b : a;
 }
 
 // As in C: negative bases, zeros and infinities included. Small whole powers are products, and so exact.
@@ -95,30 +69,14 @@ double ks_rsqrt(double x) { return 1.0 / ks_sqrt(x); }
     if (base < 0.0 && !is_whole && !ks_isinf(base)) return KS_NAN;
     if (power == 0.5) return ks_sqrt(abs(base));
     if (base == 2.0 && is_whole && abs(power) < 127.0) return uintBitsToFloat(uint(power + 127.0) << 23);
-    {{ real }} size = ks_exp(power * ks_log(abs(base)));
+    {{ real }} size = ks_unsigned_pow(abs(base), power);
     return is_whole && floor(0.5 * power) != 0.5 * power ? ks_copysign(size, base) : size;
 }
 
+// An odd power keeps the sign, though it may be too large for a float to tell.
+{{ real }} ks_pow_by_parity({{ real }} base, {{ real }} power, uint lowest_bits) {
+    {{ real }} size = ks_pow(abs(base), power);
+    return lowest_bits % 2u == 1u ? ks_copysign(size, base) : size;
+}
+
 {% endfor %}
-{% if with.int64 %}
-ks_i64 ks_whole_pow(ks_i64 base, ks_u64 power) {
-    ks_i64 product = ks_to_i64(1);
-    for (uvec2 bits = ks_encode_u64(power); bits != uvec2(0u); bits = bits >> 1 | uvec2(bits.y << 31, 0u)) {
-        if (bits.x % 2u == 1u) product = ks_mul(product, base);
-        base = ks_mul(base, base);
-    }
-    return product;
-}
-
-// A negative power is cut toward zero, as a quotient is.
-ks_i64 ks_whole_pow(ks_i64 base, ks_i64 power) {
-    return ks_whole_pow(ks_is_negative(power) ? ks_div(ks_to_i64(1), base) : base, ks_magnitude(power));
-}
-
-// A root that is whole must not be cut to the number below it.
-ks_i64 ks_whole_pow(ks_i64 base, float power) {
-    if (floor(power) == power && abs(power) < 1e18) return ks_whole_pow(base, ks_to_i64(power));
-    float real = ks_pow(ks_to_f32(base), power), nearest = roundEven(real);
-    return ks_to_i64(abs(real - nearest) < 1e-6 * nearest ? nearest : real);
-}
-{% endif %}

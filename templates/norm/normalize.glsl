@@ -1,4 +1,7 @@
 {# Layer and RMS norms, in the frame of rows.comp. #}
+// A size would be rounded to a float.
+const Real EPSILON = {{ attrs.epsilon }}{{ "lf" if x.type == "f64" else "" }};
+
 void work_on_row() {
     Run sum = Run(0.0), squares = Run(0.0);
     Real mean = 0.0, error = 0.0;

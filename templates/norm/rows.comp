@@ -7,7 +7,7 @@
 const uint RUN = {{ four or 1 }}u;
 layout(local_size_x = THREADS) in;
 
-uint row_start, member;
+uint row, row_start, member;
 {% if HELD > 0 %}
 Run held[HELD];
 #define EACH_RUN [[unroll]] \
@@ -17,7 +17,7 @@ Run held[HELD];
 #define EACH_RUN for (uint col = member * RUN; col < COLS; col += TEAM * RUN)
 #define X load{{ four }}_x(row_start + col)
 {% endif %}
-#define STORE(value) store{{ four }}_y(row_start + col, value)
+#define STORE(value) if (TEAM == THREADS || row < x_DIM0) store{{ four }}_y(row_start + col, value)
 
 Real row_sum(Run partial) {
     Real sum = {{ "partial.x + partial.y + partial.z + partial.w" if four else "partial" }};
@@ -37,11 +37,9 @@ Real row_max(Run partial) {
 
 void main() {
     uint thread = {{ "gl_SubgroupID * LANES + gl_SubgroupInvocationID" if is_cluster else "gl_LocalInvocationIndex" }};
-    uint row = GROUP_INDEX * (THREADS / TEAM) + thread / TEAM;
-{% if TEAM < THREADS %}
-    if (row >= x_DIM0) return;
-{% endif %}
-    row_start = row * COLS;
+    row = GROUP_INDEX * (THREADS / TEAM) + thread / TEAM;
+    // Spare teams repeat the last row. Were they to leave, the rest of their subgroup need not run together again.
+    row_start = min(row, x_DIM0 - 1u) * COLS;
     member = thread % TEAM;
 {% if HELD > 0 %}
     EACH_RUN X = load{{ four }}_x(row_start + col);

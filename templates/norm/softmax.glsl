@@ -10,7 +10,7 @@ Run powers(Run run) {
 }
 
 void work_on_row() {
-    Run highest = Run(-KS_INFINITY), sum = Run(0.0);
+    Run highest = Run(-KS_MAX_{{ x.glsl | upper }}), sum = Run(0.0);
     EACH_RUN highest = max(highest, X);
     Real peak = row_max(highest);
     EACH_RUN sum += powers(X - peak);

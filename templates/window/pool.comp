@@ -13,6 +13,10 @@
         // A load that no branch guards can be in flight with the others.
         bool counts = is_inside(corner, tap);
         {{ run }} value = load{{ four }}_x(counts ? corner.at + tap.at + i % CHANNELS : 0u);
+{% if attrs.kind == "max" and not target.has["preserve_specials" ~ (64 if x.type == "f64" else 32)] %}
+        // No infinity takes part, unless the data hold one.
+        if (counts && count == 0u) total = value;
+{% endif %}
 {% if attrs.kind != "max" %}
         if (counts) total += value;
 {% elif four %}

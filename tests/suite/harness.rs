@@ -70,7 +70,8 @@ pub fn assert_close(got: &Tensor, want: &Tensor) {
     let tolerance = match want.dtype() {
         DType::F16 => 2e-3,
         DType::BF16 => 1.6e-2,
-        DType::F32 | DType::F64 => 1e-5,
+        DType::F32 => 1e-5,
+        DType::F64 => 1e-13,
         _ => return assert!(got == want, "got {:?}, want {:?}", got.to_f64(), want.to_f64()),
     };
     let (got, want) = (got.to_f64(), want.to_f64());

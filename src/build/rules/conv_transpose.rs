@@ -58,6 +58,8 @@ fn read_axes(args: &Args, image: &[usize], kernel: &[usize]) -> Result<Vec<Axis>
     let (wanted, auto_pad) = (wanted.transpose()?, args.text("auto_pad")?);
     ensure!(wanted.as_ref().is_none_or(|wanted| wanted.len() == rank), Invalid, "`output_shape` lacks {rank} sizes");
     ensure!(auto_pad == "NOTSET" || pads.iter().all(|&pad| pad == 0), Invalid, "`pads` and `auto_pad` are both set");
+    let is_ambiguous = args.opset < 7 && wanted.is_some();
+    ensure!(!is_ambiguous, Unsupported, "before opset 7, `output_shape` cuts other sides; convert the model");
     let read = |k: usize| {
         let (size, kernel, stride, dilation) = (image[k], kernel[k], strides[k], dilations[k]);
         let fits = product(&[size, stride]).max(product(&[kernel, dilation])) <= 1 << 30;

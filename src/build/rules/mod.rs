@@ -37,6 +37,7 @@ mod sequence;
 mod softmax;
 mod spectrum;
 mod view;
+mod whole_reductions;
 mod window;
 
 use std::sync::Arc;

@@ -49,6 +49,9 @@ fn hardmax(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
     let shape = b.shape(x).to_vec();
     let axes = super::softmax::row_axes(args, shape.len())?;
+    if b.len(x) == 0 {
+        return Ok(vec![x]);
+    }
     // A tie goes to the first in row-major order, whatever the order in memory.
     let lines = b.reshape(x, &super::around(&shape, axes))?;
     let length = b.shape(lines)[1];

@@ -4,9 +4,10 @@ use super::{
     Args, Builder, Rules, axes, axis,
     elementwise::computed_as,
     lines::{Lines, parts},
+    whole_reductions,
 };
 use crate::{
-    DType, Result,
+    Result,
     build::fold,
     graph::{ValueId, attrs},
 };
@@ -16,11 +17,11 @@ pub(super) const RULES: Rules = &[
     ("cum_sum", |b, args| cumulative(b, args, "add")),
     ("log_cum_sum_exp", log_cum_sum_exp),
     ("reduce_l1", |b, args| reduction(b, args, |b, x, axes| sum_of(b, "Abs", x, axes))),
-    ("reduce_l2", |b, args| reduction(b, args, l2)),
-    ("reduce_log_sum", |b, args| reduction(b, args, log_sum)),
-    ("reduce_log_sum_exp", |b, args| reduction(b, args, log_sum_exp)),
+    ("reduce_l2", |b, args| by_class(b, args, l2, whole_reductions::l2)),
+    ("reduce_log_sum", |b, args| by_class(b, args, log_sum, whole_reductions::log_sum)),
+    ("reduce_log_sum_exp", |b, args| by_class(b, args, log_sum_exp, whole_reductions::log_sum_exp)),
     ("reduce_max", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "max"))),
-    ("reduce_mean", |b, args| reduction(b, args, |b, x, axes| b.mean(x, axes))),
+    ("reduce_mean", |b, args| by_class(b, args, |b, x, axes| b.mean(x, axes), whole_reductions::mean)),
     ("reduce_min", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "min"))),
     ("reduce_prod", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "mul"))),
     ("reduce_sum", |b, args| reduction(b, args, |b, x, axes| b.reduce(x, axes, "add"))),
@@ -29,6 +30,11 @@ pub(super) const RULES: Rules = &[
 
 /// Gives a result that keeps the reduced axes, in any type.
 type Reduction = fn(&mut Builder, ValueId, &[usize]) -> Result<ValueId>;
+
+fn by_class(b: &mut Builder, args: &Args, of_floats: Reduction, of_integers: Reduction) -> Result<Vec<ValueId>> {
+    let is_float = b.dtype(args.input(0)?).is_float();
+    reduction(b, args, if is_float { of_floats } else { of_integers })
+}
 
 fn reduction(b: &mut Builder, args: &Args, reduce: Reduction) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
@@ -53,7 +59,7 @@ impl Builder<'_> {
         reduce_along(self, x, axes, combine, false)
     }
 
-    /// The mean along `axes`, which stay with a size of 1.
+    /// The mean of floats along `axes`, which stay with a size of 1.
     pub fn mean(&mut self, x: ValueId, axes: &[usize]) -> Result<ValueId> {
         reduce_along(self, x, axes, "add", true)
     }
@@ -85,24 +91,19 @@ pub(super) fn sum_of(b: &mut Builder, op: &str, x: ValueId, axes: &[usize]) -> R
     b.reduce(terms, axes, "add")
 }
 
-fn as_floats(b: &mut Builder, x: ValueId) -> Result<ValueId> {
-    if b.dtype(x).is_float() { b.widen(x) } else { b.cast(x, DType::F32) }
-}
-
 fn l2(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let x = as_floats(b, x)?;
     let squares = sum_of(b, "Square", x, axes)?;
     b.op("Sqrt", &[squares], attrs! {})
 }
 
 fn log_sum(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let x = as_floats(b, x)?;
+    let x = b.widen(x)?;
     let sum = b.reduce(x, axes, "add")?;
     b.op("Log", &[sum], attrs! {})
 }
 
 fn log_sum_exp(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let x = as_floats(b, x)?;
+    let x = b.widen(x)?;
     let peak = b.reduce(x, axes, "max")?;
     let peak = b.op("ks.Usable", &[peak], attrs! { otherwise: 0.0 })?;
     let powers = b.op("ks.ExpOfDifference", &[x, peak], attrs! {})?;

@@ -5,9 +5,6 @@ use std::sync::Arc;
 use super::list::types;
 use crate::{Result, build::NEVER_RUN, import::NEWEST_OPSET, ops::Op};
 
-/// Before this opset, ops broadcast by attributes that no entry has.
-const OLDEST_OPSET: i64 = 7;
-
 pub(super) fn print(ops: &[&Arc<Op>]) -> Result<()> {
     say!("| op | opsets | inputs | attributes | limits |\n|---|---|---|---|---|")?;
     for op in ops.iter().filter(|op| !op.name.starts_with("ks.")) {
@@ -24,7 +21,7 @@ fn opsets(op: &Op) -> String {
         None => "not ONNX's".to_owned(),
         Some(first) if op.name.contains('.') => format!("from {first}"),
         Some(NEWEST_OPSET) => NEWEST_OPSET.to_string(),
-        Some(first) => format!("{} to {NEWEST_OPSET}", first.max(OLDEST_OPSET)),
+        Some(first) => format!("{first} to {NEWEST_OPSET}"),
     }
 }
 

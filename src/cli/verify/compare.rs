@@ -8,10 +8,10 @@ use crate::{
 
 #[derive(clap::Args, Clone, Default)]
 pub(super) struct Tolerance {
-    /// An element may be off by ATOL + RTOL * |expected| [default: 1e-3; f16 4e-3; bf16 3e-2; integers 0]
+    /// An element may be off by ATOL + RTOL * |expected| [default: 1e-3; f64 1e-11; f16 4e-3; bf16 3e-2; integers 0]
     #[arg(long, value_parser = non_negative)]
     rtol: Option<f64>,
-    /// See --rtol [default: 1e-5; f16 2e-3; bf16 2e-2; integers 0]
+    /// See --rtol [default: 1e-5; f64 1e-13; f16 2e-3; bf16 2e-2; integers 0]
     #[arg(long, value_parser = non_negative)]
     atol: Option<f64>,
     /// Judges floats as a whole instead: the most that norm(output - expected) / norm(expected) may be
@@ -30,7 +30,8 @@ pub(super) struct Comparison {
 /// The default `(rtol, atol)`.
 fn defaults(dtype: DType) -> (f64, f64) {
     match dtype {
-        DType::F32 | DType::F64 => (1e-3, 1e-5),
+        DType::F64 => (1e-11, 1e-13),
+        DType::F32 => (1e-3, 1e-5),
         DType::F16 => (4e-3, 2e-3),
         DType::BF16 => (3e-2, 2e-2),
         _ => (0.0, 0.0),
@@ -116,6 +117,13 @@ mod tests {
         assert_eq!((found.relative, found.largest), (0.05, 0.25));
         assert_eq!(found.problem.unwrap(), "differs in 1 of 2 elements; [0, 1] is 4.25, not 4.0");
         assert_eq!(compare(&Tolerance::default(), &[1000.9f32, 9e-6], &[1000.0, 0.0]).problem, None);
+    }
+
+    #[test]
+    fn doubles_must_be_better_than_floats() {
+        let third = 1.0f64 / 3.0;
+        assert!(compare(&Tolerance::default(), &[f64::from(third as f32)], &[third]).problem.is_some());
+        assert_eq!(compare(&Tolerance::default(), &[third + 1e-14], &[third]).problem, None);
     }
 
     #[test]

@@ -91,6 +91,9 @@ const TABLE: &[Row] = &[
     row(Feature::PreserveSpecials16, Some(FLOAT_CONTROLS), &[]),
     row(Feature::PreserveSpecials32, Some(FLOAT_CONTROLS), &[]),
     row(Feature::PreserveSpecials64, Some(FLOAT_CONTROLS), &[]),
+    row(Feature::PreserveSubnormals16, Some(FLOAT_CONTROLS), &[]),
+    row(Feature::PreserveSubnormals32, Some(FLOAT_CONTROLS), &[]),
+    row(Feature::PreserveSubnormals64, Some(FLOAT_CONTROLS), &[]),
     row(Feature::RoundToEven16, Some(FLOAT_CONTROLS), &[]),
     row(Feature::PushDescriptor, Some(never_core(khr::push_descriptor::NAME)), &[]),
 ];

@@ -135,17 +135,27 @@ impl Physical {
     }
 
     fn features(&self) -> BTreeSet<Feature> {
-        use vk::SubgroupFeatureFlags as Operations;
+        use vk::{ShaderFloatControlsIndependence as Independence, SubgroupFeatureFlags as Operations};
         let in_compute = |stages: vk::ShaderStageFlags| stages.contains(vk::ShaderStageFlags::COMPUTE);
         let floats: vk::PhysicalDeviceFloatControlsProperties = self.query_if(FLOAT_CONTROLS).unwrap_or_default();
+        let subnormals_apart = floats.denorm_behavior_independence;
         let mut features = self.switchable_features();
         features.retain(|feature| match feature {
             Feature::PreserveSpecials16 => floats.shader_signed_zero_inf_nan_preserve_float16 == vk::TRUE,
             Feature::PreserveSpecials32 => floats.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE,
             Feature::PreserveSpecials64 => floats.shader_signed_zero_inf_nan_preserve_float64 == vk::TRUE,
+            Feature::PreserveSubnormals16 => {
+                floats.shader_denorm_preserve_float16 == vk::TRUE && subnormals_apart == Independence::ALL
+            }
+            Feature::PreserveSubnormals32 => {
+                floats.shader_denorm_preserve_float32 == vk::TRUE && subnormals_apart != Independence::NONE
+            }
+            Feature::PreserveSubnormals64 => {
+                floats.shader_denorm_preserve_float64 == vk::TRUE && subnormals_apart == Independence::ALL
+            }
             Feature::RoundToEven16 => {
                 floats.shader_rounding_mode_rte_float16 == vk::TRUE
-                    && floats.rounding_mode_independence == vk::ShaderFloatControlsIndependence::ALL
+                    && floats.rounding_mode_independence == Independence::ALL
             }
             Feature::SubgroupSizeControl => in_compute(
                 self.query::<vk::PhysicalDeviceSubgroupSizeControlProperties>().required_subgroup_size_stages,

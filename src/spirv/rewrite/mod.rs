@@ -4,8 +4,12 @@ mod draft;
 mod extract;
 mod link;
 mod merge;
+#[cfg(feature = "compiler")]
+mod specials;
 mod split;
 mod symbols;
 
 pub use link::link;
+#[cfg(feature = "compiler")]
+pub(crate) use specials::hide_specials;
 pub use split::{Part, split_by_entry, split_by_kind};

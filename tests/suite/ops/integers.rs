@@ -97,3 +97,94 @@ fn conversions_wrap_round_and_cut() {
         Case::new("Cast").attr("to", code).input(&floats).check(&[integers(dtype, &cut)]);
     }
 }
+
+/// Given at run time, and as a constant that the host may fold.
+#[track_caller]
+fn check_reduction(op: &str, dtype: DType, values: &[i128], want: i128) {
+    let (x, want) = (integers(dtype, values), [integers(dtype, &[want])]);
+    Case::new(op).input(&x).check(&want);
+    Case::new(op).constant(&x).check(&want);
+}
+
+#[test]
+fn means_are_exact_where_their_sums_would_wrap() {
+    let (top, bottom) = (i128::from(i64::MAX), i128::from(i64::MIN));
+    let cases: [(DType, &[i128]); 8] = [
+        (I8, &[-128, -128, -127]),
+        (I32, &[1_700_000_000, 1_700_000_002, 1_700_000_003]),
+        (U32, &[4_000_000_000, 4_000_000_001, 7]),
+        (I64, &[top, top, top - 1]),
+        (I64, &[bottom, bottom + 1, bottom]),
+        (I64, &[bottom, top, -3]),
+        (I64, &[-1, -1, 0]),
+        (U64, &[2 * top + 1, 2 * top - 9, top]),
+    ];
+    for (dtype, values) in cases {
+        check_reduction("ReduceMean", dtype, values, values.iter().sum::<i128>() / values.len() as i128);
+    }
+    check_reduction("ReduceMean", I32, &[2_000_000_000; 70_000], 2_000_000_000);
+}
+
+#[test]
+fn norms_are_the_whole_part_of_the_true_root() {
+    let (large, huge) = (400_000_001, (1 << 60) + 1);
+    for (dtype, values) in [
+        (U8, [200, 100, 3]),
+        (I32, [3 * large, -4 * large, 0]),
+        (I32, [3 * large, 4 * large - 1, 1]),
+        (I64, [-3 * huge, 4 * huge, 0]),
+        (U64, [9 * huge, 12 * huge - 1, 1 << 30]),
+    ] {
+        let squares: u128 = values.iter().map(|value: &i128| value.unsigned_abs().pow(2)).sum();
+        check_reduction("ReduceL2", dtype, &values, squares.isqrt() as i128);
+    }
+}
+
+#[test]
+fn logarithms_of_integers_are_cut_at_the_true_boundary() {
+    // e^21 is 1,318,815,734.48.
+    check_reduction("ReduceLogSum", I32, &[1_318_815_733, 1], 20);
+    check_reduction("ReduceLogSum", I32, &[1_318_815_734, 1], 21);
+    check_reduction("ReduceLogSumExp", I64, &[(1 << 40) + 1; 3], (1 << 40) + 2);
+    check_reduction("ReduceLogSumExp", I32, &[-100_000_001, -100_000_001], -100_000_000);
+}
+
+#[test]
+fn float_powers_of_integers_keep_every_bit() {
+    let cases: [(i128, f32, i128); 9] = [
+        (3, 39.0, 3i128.pow(39)),
+        (-1, -3.0, -1),
+        (46_340 * 46_340 - 1, 0.5, 46_339),
+        (3_037_000_499 * 3_037_000_499 - 1, 0.5, 3_037_000_498),
+        (10_001 * 10_001, 1.5, 10_001i128.pow(3)),
+        (1_001i128.pow(4) - 1, 0.25, 1_000),
+        (1_000_000_007, 1.25, 177_827_942_559),
+        (9, 13.5, 3i128.pow(27)),
+        (7, -0.5, 0),
+    ];
+    let (a, b) = (integers(I64, &cases.map(|case| case.0)), Tensor::new([9], &cases.map(|case| case.1)).unwrap());
+    let want = [integers(I64, &cases.map(|case| case.2))];
+    Case::new("Pow").input(&a).input(&b).check(&want);
+    Case::new("Pow").constant(&a).constant(&b).check(&want);
+
+    let (a, b) = (integers(I64, &[1 << 50]), Tensor::new([1], &[1.0 + 2f64.powi(-40)]).unwrap());
+    Case::new("Pow").input(&a).input(&b).check(&[integers(I64, &[(1 << 50) + 35_489])]);
+
+    let (a, b) = (Tensor::new([2], &[-1.0f32; 2]).unwrap(), integers(I64, &[(1 << 60) + 1, 1 << 60]));
+    let want = [Tensor::new([2], &[-1.0f32, 1.0]).unwrap()];
+    Case::new("Pow").input(&a).input(&b).check(&want);
+    Case::new("Pow").constant(&a).constant(&b).check(&want);
+}
+
+#[test]
+fn integers_meet_float_attributes_exactly() {
+    let edge = 1 << 30;
+    for dtype in [I32, I64] {
+        let check = |case: Case, want: [i128; 4]| {
+            case.input(&integers(dtype, &[edge + 1, edge, -edge, -edge - 1])).check(&[integers(dtype, &want)]);
+        };
+        check(Case::new("Shrink").attr("lambd", edge).attr("bias", 1.5), [edge - 1, 0, 0, -edge + 1]);
+        check(Case::new("ai.onnx.ml.Binarizer").attr("threshold", edge), [1, 0, 0, 0]);
+        check(Case::new("Clip").attr("min", -edge).attr("max", edge), [edge, edge, -edge, -edge]);
+    }
+}

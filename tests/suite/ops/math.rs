@@ -20,6 +20,10 @@ fn arguments(dtype: DType) -> Vec<f64> {
     tensor(dtype, &[all.len()], all).to_f64()
 }
 
+fn least_normal(dtype: DType) -> f64 {
+    if dtype == F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
+}
+
 /// Each result is within `tolerance` of itself, or else within `floor`. Zeros that are exact keep their sign.
 #[track_caller]
 fn check(case: Case, dtype: DType, inputs: &[Vec<f64>], exact: impl Fn(&[f64]) -> f64, tolerance: f64, floor: f64) {
@@ -30,7 +34,7 @@ fn check(case: Case, dtype: DType, inputs: &[Vec<f64>], exact: impl Fn(&[f64]) -
     let operands = |k: usize| inputs.iter().map(|values| values[k]).collect::<Vec<_>>();
     let want = tensor(dtype, &shape, (0..shape[0]).map(|k| exact(&operands(k)))).to_f64();
     // A device may flush subnormal results.
-    let floor = floor.max(if dtype == F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() });
+    let floor = floor.max(least_normal(dtype));
     for (k, (got, want)) in got.into_iter().zip(want).enumerate() {
         let agrees = match want {
             _ if want.is_nan() => got.is_nan(),
@@ -41,11 +45,18 @@ fn check(case: Case, dtype: DType, inputs: &[Vec<f64>], exact: impl Fn(&[f64]) -
     }
 }
 
+/// Laplace's continued fraction, from 1 up.
+fn erfc(x: f64) -> f64 {
+    let fraction = (1..400).rev().fold(x, |rest, n| x + f64::from(n) / 2.0 / rest);
+    (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI / 2.0 / fraction
+}
+
 fn erf(x: f64) -> f64 {
     let terms = (1..200).scan(x, |term, n| Some(std::mem::replace(term, *term * 2.0 * x * x / f64::from(2 * n + 1))));
     match x.abs() {
         0.0 => x,
         6.0.. => x.signum(),
+        1.0.. => (1.0 - erfc(x.abs())).copysign(x),
         _ => terms.sum::<f64>() * (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI,
     }
 }
@@ -66,7 +77,7 @@ fn functions_are_accurate_over_their_whole_range() {
             } else if x < 1.0 {
                 f64::NAN
             } else {
-                x.acosh()
+                (x - 1.0 + ((x - 1.0) * (x + 1.0)).sqrt()).ln_1p()
             }
         }),
         ("Asin", f64::asin),
@@ -92,15 +103,16 @@ fn functions_are_accurate_over_their_whole_range() {
         ("Softplus", softplus),
     ];
     for dtype in [F32, F64] {
-        for (functions, tolerance) in [(&tight[..], 2e-6), (&exponential, 2e-5)] {
+        let [close, loose] = if dtype == F64 { [2e-15; 2] } else { [2e-6, 2e-5] };
+        for (functions, tolerance) in [(&tight[..], close), (&exponential, loose)] {
             for &(op, exact) in functions {
-                // Mish multiplies a number that a device may flush by up to 104.
-                let floor = if op == "Mish" { 2e-36 } else { 0.0 };
+                // Mish multiplies a number that a device may flush by up to 750.
+                let floor = if op == "Mish" { least_normal(dtype) * 750.0 } else { 0.0 };
                 check(Case::new(op), dtype, &[arguments(dtype)], |x| exact(x[0]), tolerance, floor);
             }
         }
         let gelu = |x: &[f64]| 0.5 * x[0] * (1.0 + erf(x[0] / 2f64.sqrt()));
-        check(Case::new("Gelu"), dtype, &[arguments(dtype)], gelu, 2e-6, 1e-6);
+        check(Case::new("Gelu"), dtype, &[arguments(dtype)], gelu, close, if dtype == F64 { 1e-14 } else { 1e-6 });
     }
 }
 
@@ -110,10 +122,49 @@ fn angles_of_any_size_are_reduced_exactly() {
     for (op, exact) in functions {
         check(Case::new(op), F32, &[arguments(F32)], |x| exact(x[0]), 1e-6, 0.0);
     }
-    // Doubles are reduced as sums of floats, and so only within the range of those.
-    let doubles: Vec<f64> = arguments(F32).into_iter().map(|x| x * 1.1).collect();
-    for (op, exact) in &functions[..2] {
-        check(Case::new(op), F64, std::slice::from_ref(&doubles), |x| exact(x[0]), 1e-6, 3e-7);
+    // Multiples of a quarter turn lose the most, and the last is the double nearest to one.
+    let quarters = (1..200).map(|k| f64::from(k * k * k) * std::f64::consts::FRAC_PI_2);
+    let hardest = [f64::MAX, 6_381_956_970_095_103.0 * 2f64.powi(797)];
+    let doubles: Vec<f64> = arguments(F64).into_iter().chain(quarters).chain(hardest).collect();
+    for (op, exact) in functions {
+        check(Case::new(op), F64, std::slice::from_ref(&doubles), |x| exact(x[0]), 2e-15, 0.0);
+    }
+}
+
+/// The error of the argument's last place is multiplied by its square.
+#[test]
+fn the_tails_of_gelu_have_the_accuracy_of_doubles() {
+    let tail = [Vec::from_iter((15..370).map(|k| f64::from(-k) / 10.0))];
+    check(Case::new("Gelu"), F64, &tail, |x| 0.5 * x[0] * erfc(-x[0] / 2f64.sqrt()), 5e-13, 0.0);
+    let curve = |x: f64| 2.0 * (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));
+    let middle = [Vec::from_iter((-60..60).map(|k| f64::from(k) / 7.0))];
+    check(
+        Case::new("Gelu").attr("approximate", "tanh"),
+        F64,
+        &middle,
+        |x| x[0] / (1.0 + (-curve(x[0])).exp()),
+        5e-14,
+        0.0,
+    );
+}
+
+#[test]
+fn powers_of_doubles_stay_accurate_up_to_the_ends_of_their_range() {
+    let bases = [1e-300, 0.3, 0.71, 1.0 - 1e-9, 1.0 + 1e-13, 1.41, 7.7, 1e200];
+    let pairs = bases.into_iter().flat_map(|a: f64| [-700.3, -31.7, 0.9, 699.1].map(|log| (a, log / a.ln())));
+    let inputs: [Vec<f64>; 2] = pairs.unzip::<_, _, Vec<_>, Vec<_>>().into();
+    check(Case::new("Pow"), F64, &inputs, |x| x[0].powf(x[1]), 5e-15, 0.0);
+}
+
+#[test]
+fn the_attributes_of_norms_on_doubles_are_not_rounded() {
+    let x = tensor(F64, &[1, 3, 1], [1e-3, 2e-3, -3e-3]);
+    let squares: f64 = x.to_f64().iter().map(|x| x * x).sum();
+    let response = Case::new("LRN").attr("size", 7).attr("alpha", 1e5).attr("beta", 0.5).input(&x);
+    let norm = Case::new("RMSNormalization").attr("axis", 1).input(&x).input(&tensor(F64, &[1], [1.0]));
+    for (case, power) in [(response, 1.0 + 1e5 / 7.0 * squares), (norm, squares / 3.0 + f64::from(1e-5f32))] {
+        let got = case.run(&FULL, Options::new(), 1).unwrap()[0].to_f64()[0];
+        assert!((got * power.sqrt() / 1e-3 - 1.0).abs() < 2e-15, "{case:?} gives {got:e}");
     }
 }
 
@@ -124,7 +175,7 @@ fn powers_quotients_and_remainders_follow_c() {
         let values = tensor(dtype, &[2 * sizes.len()], sizes.iter().flat_map(|&size| [size, -size])).to_f64();
         let pairs = values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b)));
         let inputs: [Vec<f64>; 2] = pairs.unzip::<_, _, Vec<_>, Vec<_>>().into();
-        check(Case::new("Pow"), dtype, &inputs, |x| x[0].powf(x[1]), 2e-5, 0.0);
+        check(Case::new("Pow"), dtype, &inputs, |x| x[0].powf(x[1]), if dtype == F64 { 4e-15 } else { 2e-5 }, 0.0);
         check(Case::new("Div"), dtype, &inputs, |x| x[0] / x[1], 0.0, 0.0);
         check(Case::new("Mod").attr("fmod", 1), dtype, &inputs, |x| x[0] % x[1], 0.0, 0.0);
         let floored = |x: &[f64]| match x[0] % x[1] {

@@ -11,6 +11,8 @@ mod products;
 mod quantized;
 mod recurrent;
 mod reductions;
+mod refusals;
 mod sampling;
 mod signal;
+mod specials;
 mod windows;
