@@ -51,7 +51,7 @@
 //!
 //! The first two are on by default. [`Module`], [`Tensor`], [`target`] and the [`spirv`] toolkit need neither.
 //!
-//! Every failure is an [`Error`], whose message names its place, its cause and the way out.
+//! Every failure is an [`Error`], with a kind, a place, a source, and [`Hint`]s at the way out.
 
 #![cfg_attr(
     not(all(feature = "compiler", feature = "runtime")),
@@ -63,6 +63,7 @@ mod error;
 #[doc(hidden)]
 pub mod cli;
 mod files;
+mod memory;
 mod module;
 mod spelling;
 pub mod spirv;
@@ -104,7 +105,7 @@ mod tests;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod tune;
 
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Hint, Result};
 pub use module::{Module, Signature};
 pub use target::Target;
 pub use tensor::{DType, Element, Tensor, TensorType, npz};
@@ -118,6 +119,6 @@ pub use {
 };
 #[cfg(feature = "runtime")]
 pub use {
-    runtime::{Device, DeviceTensor, OnDevice, Runner},
-    session::{Dim, PortInfo, Session, SessionOptions},
+    runtime::{Device, DeviceTensor, Dim, OnDevice, PortInfo, Runner},
+    session::{Session, SessionOptions},
 };

@@ -21,3 +21,19 @@ mod tests {
         assert_eq!(["softmxa", "Softplu", "Gemm", "x"].map(nearest), [Some("Softmax"), Some("Softplus"), None, None]);
     }
 }
+
+/// The first few names in quotes, and a count of the rest.
+pub(crate) fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    list(names.into_iter().map(|name| format!("{:?}", name.as_ref())))
+}
+
+/// The first few items, and a count of the rest.
+pub(crate) fn list(mut items: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 16;
+    let shown = Vec::from_iter(items.by_ref().take(SHOWN));
+    match items.count() {
+        0 if shown.is_empty() => "none".into(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -3,31 +3,17 @@
 
 #![cfg(all(feature = "compiler", feature = "runtime"))]
 
+mod errors;
 mod session;
 mod shader;
 
 use std::ffi::OsString;
 
-use kernsmith::{Error, ErrorKind};
-use pyo3::{
-    exceptions::{PyNotImplementedError, PyOSError, PyRuntimeError, PyValueError},
-    prelude::*,
-};
-
-/// Python's own exception for each kind of error.
-fn raise(error: Error) -> PyErr {
-    let message = error.to_string();
-    match error.kind() {
-        ErrorKind::Invalid | ErrorKind::Limit | ErrorKind::Template | ErrorKind::Data => PyValueError::new_err(message),
-        ErrorKind::Unsupported => PyNotImplementedError::new_err(message),
-        ErrorKind::Io => PyOSError::new_err(message),
-        _ => PyRuntimeError::new_err(message),
-    }
-}
+use pyo3::prelude::*;
 
 /// Does `work` while other Python threads run.
 fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> kernsmith::Result<T> + Send) -> PyResult<T> {
-    py.detach(work).map_err(raise)
+    py.detach(work).map_err(|error| errors::raise(py, &error))
 }
 
 #[pyfunction]

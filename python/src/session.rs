@@ -3,11 +3,7 @@
 use std::path::PathBuf;
 
 use kernsmith::{Dim, OnDevice, Options, PortInfo, Precision, Tensor, TensorType, Tuning};
-use pyo3::{
-    prelude::*,
-    pybacked::PyBackedBytes,
-    types::{PyByteArray, PyDict},
-};
+use pyo3::{ffi, prelude::*, pybacked::PyBackedBytes, types::PyDict};
 
 use crate::released;
 
@@ -16,16 +12,23 @@ use crate::released;
 struct Given(String, Vec<usize>, PyBackedBytes);
 
 impl Given {
-    fn tensor(&self) -> kernsmith::Result<Tensor> {
-        Tensor::from_bytes(TensorType::new(self.0.parse()?, &self.1[..])?, self.2.to_vec())
+    fn into_tensor(self) -> kernsmith::Result<Tensor> {
+        Tensor::from_owner(TensorType::new(self.0.parse()?, self.1)?, self.2)
     }
 }
 
 /// As [`Given`], in memory that NumPy may write.
-type Returned<'py> = (&'static str, Vec<usize>, Bound<'py, PyByteArray>);
+type Returned<'py> = (&'static str, Vec<usize>, Bound<'py, PyAny>);
 
-fn returned<'py>(py: Python<'py>, tensor: &Tensor) -> Returned<'py> {
-    (tensor.dtype().name(), tensor.shape().to_vec(), PyByteArray::new(py, tensor.bytes()))
+fn returned<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Returned<'py>> {
+    let bytes = tensor.bytes();
+    // SAFETY: the call copies a live slice, and gives a new reference or else sets MemoryError. `PyByteArray::new`
+    // would panic on that.
+    let elements = unsafe {
+        let copy = ffi::PyByteArray_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as ffi::Py_ssize_t);
+        Bound::from_owned_ptr_or_err(py, copy)?
+    };
+    Ok((tensor.dtype().name(), tensor.shape().to_vec(), elements))
 }
 
 #[pyclass(frozen, module = "kernsmith._native")]
@@ -40,7 +43,7 @@ impl Device {
     }
 
     fn upload(&self, py: Python<'_>, array: Given) -> PyResult<DeviceTensor> {
-        released(py, || kernsmith::DeviceTensor::new(&self.0, &array.tensor()?)).map(DeviceTensor)
+        released(py, || kernsmith::DeviceTensor::new(&self.0, &array.into_tensor()?)).map(DeviceTensor)
     }
 }
 
@@ -51,7 +54,7 @@ pub struct DeviceTensor(kernsmith::DeviceTensor);
 #[pymethods]
 impl DeviceTensor {
     fn download<'py>(&self, py: Python<'py>) -> PyResult<Returned<'py>> {
-        Ok(returned(py, &released(py, || self.0.to_host())?))
+        returned(py, &released(py, || self.0.to_host())?)
     }
 }
 
@@ -113,7 +116,7 @@ impl Session {
         let open = || {
             let options = settings.options()?.device(device.0.clone());
             match source {
-                Source::Bytes(bytes) => options.open_bytes(bytes.to_vec()),
+                Source::Bytes(bytes) => options.open_bytes(bytes),
                 Source::Path(path) => options.open(path),
             }
         };
@@ -143,10 +146,10 @@ impl Session {
                 None => on_device.output(output, &mut tensor.0),
             };
         }
-        let tensors = on_host.iter().map(|(name, given)| Ok((name, given.tensor()?)));
+        let tensors = on_host.into_iter().map(|(name, given)| Ok((name, given.into_tensor()?)));
         let outputs = released(py, || self.0.run_with(tensors.collect::<kernsmith::Result<Vec<_>>>()?, on_device))?;
         let named = PyDict::new(py);
-        outputs.iter().try_for_each(|(name, tensor)| named.set_item(name, returned(py, tensor)))?;
+        outputs.iter().try_for_each(|(name, tensor)| named.set_item(name, returned(py, tensor)?))?;
         Ok(named)
     }
 }

@@ -68,7 +68,7 @@ pub fn compile_shader(
 ) -> PyResult<Compiled> {
     released(py, || {
         let context: Value = serde_json::from_str(context)
-            .map_err(|cause| Error::new(ErrorKind::Invalid, format!("the context is not JSON: {cause}")))?;
+            .map_err(|cause| Error::new(ErrorKind::Invalid, "the context is not JSON").caused_by(cause))?;
         let compiler = ops.iter().try_fold(Compiler::new(Target::preset(target)?)?, Compiler::with_ops)?;
         let shader = compiler.compile_shader(&node.node()?, template, &context)?;
         let spirv = shader.spirv().iter().flat_map(|word| word.to_le_bytes()).collect();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Bindings, Builder};
 use crate::{
-    Result, TensorType,
+    Hint, Result, TensorType,
     graph::{
         Def, ValueId,
         model::{Declared, Dim, Subgraph},
@@ -20,7 +20,7 @@ pub(super) fn declare_inputs(
     keeps: impl Fn(&Declared) -> bool,
 ) -> Result<Vec<Option<ValueId>>> {
     let dims = named_dims(graph, bindings)?;
-    let mut flags = BTreeSet::new();
+    let (mut open_dims, mut open_inputs) = (BTreeSet::new(), BTreeSet::new());
     let mut ids = Vec::new();
     for input in &graph.inputs {
         if !keeps(input) {
@@ -34,12 +34,11 @@ pub(super) fn declare_inputs(
             ids.push(Some(builder.add_constant(tensor.clone())));
             continue;
         }
-        let whole_shape = || format!("--shape {name:?}=N,N..");
         let mut size = |dim: &Dim| match dim {
             Dim::Fixed(size) => *size,
             Dim::Named(dim) if dims.contains_key(dim) => dims[dim],
-            Dim::Named(dim) => usize::from(flags.insert(format!("--dim {dim:?}=N"))),
-            Dim::Unknown => usize::from(flags.insert(whole_shape())),
+            Dim::Named(dim) => usize::from(open_dims.insert(dim.clone())),
+            Dim::Unknown => usize::from(open_inputs.insert(name.clone())),
         };
         let shape = match (bindings.shapes.get(name), &input.shape) {
             (Some(given), _) => given.clone(),
@@ -51,8 +50,10 @@ pub(super) fn declare_inputs(
         builder.graph.inputs.push(id);
         ids.push(Some(id));
     }
-    let flags = Vec::from_iter(flags).join(" ");
-    ensure!(flags.is_empty(), Invalid, "the model's inputs have dimensions without a value; give them with {flags}");
+    if !open_dims.is_empty() || !open_inputs.is_empty() {
+        let hint = Hint::GiveSizes { dims: Vec::from_iter(open_dims), inputs: Vec::from_iter(open_inputs) };
+        return Err(error!(Invalid, "the model's inputs have dimensions without a value").with_hint(hint));
+    }
     Ok(ids)
 }
 

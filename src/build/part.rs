@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Refusals};
 use crate::{
-    ErrorKind, Model, Result, Tensor, TensorType,
+    ErrorKind, Hint, Model, Result, Tensor, TensorType,
     graph::{Def, Graph, Memo},
     ops::Ops,
     template::suggestion,
@@ -69,7 +69,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
         let is_missing = is_blocked || built.is_err();
         match built {
             Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.within(call.label())),
-            Err(error) => refusals.add_error(call.label(), error),
+            Err(error) => refusals.add_node(call, &error),
             Ok(()) => {}
         }
         if is_missing {
@@ -115,9 +115,7 @@ fn cut_types(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Vec<(Strin
         let inputs = stated().filter(|(name, _)| read.contains(name.as_str())).cloned().collect();
         let before = build(model, &Bindings { inputs, outputs: vec![name.clone()], ..bindings.clone() }, ops);
         let before = before.map_err(|error| {
-            error.within(format!(
-                "state the type of {name:?}, as in --input {name:?}=f32[1,8], as it cannot be inferred"
-            ))
+            error.within(format!("inferring the type of {name:?}")).with_hint(Hint::StateType(name.clone()))
         })?;
         Ok((name.clone(), before[before.outputs[0].1].ty.clone()))
     };

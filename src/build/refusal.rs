@@ -5,17 +5,16 @@ use std::{collections::HashSet, fmt::Display};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Builder;
-use crate::{Error, ErrorKind, Model, Result, graph::model::Call};
+use crate::{Error, ErrorKind, Hint, Model, Result, graph::model::Call};
 
 /// The most names in one list. The rest are counted.
 const MOST_NAMED: usize = 100;
 
+const RANDOM: &str = "its result is random, and a module's results depend on its inputs alone";
+
 /// ONNX's ops that no entry can provide, by cause.
 pub(crate) const NEVER_RUN: [(&str, &[&str]); 6] = [
-    (
-        "its result is random, and a module's results depend on its inputs alone; pass the numbers in with --input",
-        &["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"],
-    ),
+    (RANDOM, &["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]),
     (
         "it works on strings, and a device holds only numbers",
         &[
@@ -63,7 +62,10 @@ pub(super) struct Refusals<'a> {
     /// The last tensors that can be computed.
     frontier: IndexSet<&'a str>,
     searched_functions: HashSet<&'a str>,
-    unknown_inputs: Vec<String>,
+    /// The model's inputs that must be fixed, as they decide shapes.
+    inputs_to_fix: IndexSet<String>,
+    /// The results of random ops, which could be inputs.
+    random_tensors: Vec<String>,
 }
 
 impl<'a> Refusals<'a> {
@@ -71,9 +73,16 @@ impl<'a> Refusals<'a> {
         self.causes.entry(cause.to_string()).or_default().push(place.to_string());
     }
 
-    pub fn add_error(&mut self, place: impl Display, error: Error) {
-        self.add(place, &error);
-        self.unknown_inputs.extend(error.unknown_inputs);
+    pub fn add_node(&mut self, call: &Call, error: &Error) {
+        self.add(call.label(), error.without_hints());
+        for hint in error.hints() {
+            if let Hint::FixInputs(inputs) = hint {
+                self.inputs_to_fix.extend(inputs.iter().cloned());
+            }
+        }
+        if cause(&call.op) == Some(RANDOM) {
+            self.random_tensors.extend(call.outputs.iter().cloned());
+        }
     }
 
     pub fn suggest_outputs(&mut self, names: impl IntoIterator<Item = &'a str>) {
@@ -90,7 +99,10 @@ impl<'a> Refusals<'a> {
             for inner in function.body.nodes.iter().filter(|_| !self.searched_functions.contains(name)) {
                 pending.push(&inner.op);
                 if let Some(error) = builder.check_op(inner).err().filter(|e| e.kind() == ErrorKind::Unsupported) {
-                    self.causes.entry(error.to_string()).or_default().push(format!("{} in {name:?}", inner.label()));
+                    self.causes
+                        .entry(error.without_hints())
+                        .or_default()
+                        .push(format!("{} in {name:?}", inner.label()));
                 }
             }
             self.searched_functions.insert(name);
@@ -101,21 +113,28 @@ impl<'a> Refusals<'a> {
         if self.causes.is_empty() {
             return Ok(());
         }
-        let causes = self.causes.iter().map(|(cause, places)| format!("\n  {}: {cause}", listed(places, ", ")));
-        let mut message = format!("the model has nodes that cannot run:{}", causes.collect::<String>());
-        if !self.frontier.is_empty() {
-            let flags: Vec<String> = self.frontier.iter().map(|name| format!("--output {name:?}")).collect();
-            message += &format!("\nthe part before them compiles with {}", listed(&flags, " "));
+        let mut message = String::from("the model has nodes that cannot run:");
+        for (cause, places) in &self.causes {
+            message += &format!("\n  {}: {cause}", listed(places));
         }
-        let mut error = error!(Unsupported, "{message}\n`kernsmith op list` shows the ops, and --ops DIR adds more");
-        error.unknown_inputs = self.unknown_inputs;
-        Err(error)
+        let mut error = error!(Unsupported, "{message}");
+        if !self.inputs_to_fix.is_empty() {
+            error = error.with_hint(Hint::FixInputs(Vec::from_iter(self.inputs_to_fix)));
+        }
+        if !self.random_tensors.is_empty() {
+            error = error.with_hint(Hint::CutAtInputs(self.random_tensors.into_iter().take(MOST_NAMED).collect()));
+        }
+        if !self.frontier.is_empty() {
+            let outputs = self.frontier.into_iter().take(MOST_NAMED).map(String::from);
+            error = error.with_hint(Hint::CutAtOutputs(outputs.collect()));
+        }
+        Err(error.with_hint(Hint::AddOps))
     }
 }
 
-fn listed(names: &[String], separator: &str) -> String {
+fn listed(names: &[String]) -> String {
     match names.split_at_checked(MOST_NAMED) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(separator), rest.len()),
-        _ => names.join(separator),
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }

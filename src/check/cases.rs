@@ -65,12 +65,12 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
     let mut cases = Vec::new();
     let Some(example) = op.example()? else { return Ok(cases) };
     if !settings.shapes.is_empty() {
-        return Ok(vec![Case::new(op, &reshaped(op, with(&example, &Attrs::new())?, &settings.shapes)?, None)]);
+        return Ok(vec![Case::new(op, &reshaped(op, with(&example, &Attrs::new())?, &settings.shapes)?, None)?]);
     }
     let graphs = op.reference.iter().filter(|reference| reference.graph().is_some());
     for attrs in [&Attrs::new()].into_iter().chain(graphs.map(|reference| &reference.attrs)) {
         let example = with(&example, attrs)?;
-        let case = Case::new(op, &example, None);
+        let case = Case::new(op, &example, None)?;
         if cases.contains(&case) {
             continue;
         }
@@ -78,10 +78,10 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
         let has_kernels = !op.outputs.is_empty();
         cases.extend(has_kernels.then_some(Case { pushes_sizes: true, ..case }));
         // The edges of other ops' kernels are for those ops' checks.
-        cases.extend(made_up(op, &example).into_iter().filter(|case| has_kernels || case.is_ragged));
+        cases.extend(made_up(op, &example)?.into_iter().filter(|case| has_kernels || case.is_ragged));
     }
     for further in &op.check.examples {
-        cases.push(Case::new(op, &with(&op.read_example(further)?, &Attrs::new())?, None));
+        cases.push(Case::new(op, &with(&op.read_example(further)?, &Attrs::new())?, None)?);
     }
     for reference in op.reference.iter().filter(|_| set().next().is_none()) {
         if let Truth::Arrays(file) = &reference.truth {
@@ -93,7 +93,7 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
 }
 
 /// Sizes that are equal in the example change together, and a size of 1, or of a constant input, stays.
-fn made_up(op: &Op, example: &Example) -> Vec<Case> {
+fn made_up(op: &Op, example: &Example) -> Result<Vec<Case>> {
     let mut sizes: Vec<usize> = example.types().flat_map(|ty| ty.shape().to_vec()).collect();
     sizes.retain(|size| *size > 1 && op.check.vary.as_ref().is_none_or(|varied| varied.contains(size)));
     let known = example
@@ -115,11 +115,14 @@ fn made_up(op: &Op, example: &Example) -> Vec<Case> {
         // Integers may be indices, which must stay in range.
         let limit = op.fault.as_ref().and(change.iter().map(|&(_, new)| new.max(1)).min());
         let is_ragged = !is_fused && change == all(&PRIMES);
-        let case = changed.filter(|_| is_fused || !change.is_empty()).map(|changed| Case::new(op, &changed, limit));
-        let case = case.map(|case| Case { is_made_up: true, is_ragged, pushes_sizes: true, is_fused, ..case });
-        cases.extend(case.filter(|case| !cases.contains(case)));
+        let Some(changed) = changed.filter(|_| is_fused || !change.is_empty()) else { continue };
+        let case =
+            Case { is_made_up: true, is_ragged, pushes_sizes: true, is_fused, ..Case::new(op, &changed, limit)? };
+        if !cases.contains(&case) {
+            cases.push(case);
+        }
     }
-    cases
+    Ok(cases)
 }
 
 /// The example with these shapes, and with its other sizes following those that they were equal to.
@@ -147,7 +150,7 @@ fn stored(op: &Op, example: &Example, file: &str) -> Result<Case> {
         let found = arrays.iter().find(|(known, _)| known == name).map(|(_, tensor)| tensor.clone());
         found.ok_or_else(|| error!(Template, "{file} holds no array named {name:?}"))
     };
-    let mut case = Case::new(op, example, None);
+    let mut case = Case::new(op, example, None)?;
     for input in case.inputs.iter_mut().flatten() {
         input.tensor =
             array(&input.name).or_else(|error| input.is_constant.then(|| input.tensor.clone()).ok_or(error))?;
@@ -175,32 +178,39 @@ impl Example {
 
 impl Case {
     /// The example on random values, with integers below `limit`.
-    fn new(op: &Op, example: &Example, limit: Option<usize>) -> Case {
-        let random = |ty: &TensorType, seed: usize| {
-            let tensor = Tensor::random(ty.clone(), seed as u64 + 1);
-            let limit = limit.filter(|_| !ty.dtype().is_float() && ty.dtype() != DType::Bool);
-            let below = |limit: usize| tensor.scalars().map(move |value| Scalar::Int(value.int() % limit as i128));
-            limit.and_then(|limit| Tensor::from_scalars(ty.clone(), below(limit)).ok()).unwrap_or(tensor)
-        };
-        let input = |(position, operand): (usize, &Option<Operand>)| {
-            let (tensor, is_constant) = match operand.as_ref()? {
-                Operand::Given(ty) => (random(ty, position), false),
-                Operand::Known(tensor) => (tensor.clone(), true),
-            };
-            Some(Input { name: op.operand_name(position), tensor, is_constant })
-        };
-        let (inputs, attrs) = (example.inputs.iter().enumerate().map(input).collect(), example.attrs.clone());
-        let outputs = example.outputs;
-        Case {
+    fn new(op: &Op, example: &Example, limit: Option<usize>) -> Result<Case> {
+        let mut inputs = Vec::new();
+        for (position, operand) in example.inputs.iter().enumerate() {
+            let name = op.operand_name(position);
+            inputs.push(match operand {
+                Some(Operand::Given(ty)) => {
+                    Some(Input { name, tensor: random(ty, position, limit)?, is_constant: false })
+                }
+                Some(Operand::Known(tensor)) => Some(Input { name, tensor: tensor.clone(), is_constant: true }),
+                None => None,
+            });
+        }
+        Ok(Case {
             inputs,
-            attrs,
-            outputs,
+            attrs: example.attrs.clone(),
+            outputs: example.outputs,
             stored: None,
             is_made_up: false,
             is_ragged: false,
             pushes_sizes: false,
             is_fused: false,
+        })
+    }
+}
+
+/// Values for the input at `position`, with integers below `limit`.
+fn random(ty: &TensorType, position: usize, limit: Option<usize>) -> Result<Tensor> {
+    let tensor = Tensor::random(ty.clone(), position as u64 + 1)?;
+    match limit {
+        Some(limit) if !ty.dtype().is_float() && ty.dtype() != DType::Bool => {
+            Tensor::from_scalars(ty.clone(), tensor.scalars().map(|value| Scalar::Int(value.int() % limit as i128)))
         }
+        _ => Ok(tensor),
     }
 }
 

@@ -106,10 +106,10 @@ impl Checker<'_> {
                 let (case, peer) = (&cases[at], &mut first_results[at]);
                 let problem = match trial {
                     Err(error) if is_refusal(&error) || case.is_made_up && error.kind() == ErrorKind::Data => {
-                        found.refusal.get_or_insert(error.to_string());
+                        found.refusal.get_or_insert(error.without_hints());
                         continue;
                     }
-                    Err(error) => Some(error.to_string()),
+                    Err(error) => Some(error.without_hints()),
                     Ok(mut trial) => {
                         let truths = truths[at].iter().map(|truth| (truth.source, &truth.outputs));
                         let mut others = truths.chain(peer.iter().map(|(name, outputs)| (name.as_str(), outputs)));

@@ -114,7 +114,9 @@ fn examples(compilers: &[Compiler], options: &Options) -> Result<(Dump, Vec<Valu
             let Some(model) = op.example_model()? else { continue };
             let (graph, mut store) = (compiler.graph(&model, &Bindings::default(), options)?, Store::default());
             match compiler.function(graph, op.name.to_string(), options, None, &mut store, &mut dump) {
-                Err(error) if error.kind() == ErrorKind::Unsupported => note!("note: left out for {target}: {error}"),
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    note!("note: left out for {target}: {}", error.without_hints())
+                }
                 plan => {
                     compiler.add_program(&mut store, vec![plan?.function])?;
                     store.module.check()?;

@@ -13,6 +13,7 @@ mod device;
 mod doctor;
 #[cfg(feature = "compiler")]
 mod generate;
+mod hints;
 mod inspect;
 #[cfg(feature = "runtime")]
 mod load;
@@ -108,7 +109,7 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     match Cli::try_parse_from(args).map(run) {
         Ok(Ok(())) => 0,
         Ok(Err(failure)) => {
-            note!("error: {failure}");
+            note!("error: {}", hints::worded(&failure));
             1
         }
         Err(usage) => {

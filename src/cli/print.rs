@@ -51,13 +51,16 @@ pub(super) fn raw(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout: Box<dyn Write> =
         if STDOUT_IS_RESERVED.get() { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     match progress::aside(|| stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush())) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => bail!(Io, "cannot write to stdout: {cause}"),
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error!(Io, "cannot write to stdout").caused_by(cause))
+        }
         _ => Ok(()),
     }
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
-    raw(serde_json::to_string_pretty(value).map_err(|cause| error!(Invalid, "cannot write JSON: {cause}"))? + "\n")
+    raw(serde_json::to_string_pretty(value).map_err(|cause| error!(Invalid, "cannot write JSON").caused_by(cause))?
+        + "\n")
 }
 
 /// Prints aligned columns: those of figures to the right, and the rest to the left.

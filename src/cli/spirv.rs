@@ -81,8 +81,8 @@ impl Args {
             Tool::As { file, output } => {
                 // The text is read as it is, since a string in it may hold a carriage return.
                 let bytes = files::read(&file)?;
-                let text =
-                    str::from_utf8(&bytes).map_err(|cause| error!(Invalid, "this is not assembly text: {cause}"));
+                let text = str::from_utf8(&bytes)
+                    .map_err(|cause| error!(Invalid, "this is not assembly text").caused_by(cause));
                 let words = text.and_then(spirv::assemble).map_err(|error| error.within(file.display()))?;
                 files::write(&output, spirv::to_bytes(&words))
             }

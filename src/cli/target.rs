@@ -58,7 +58,7 @@ fn list(json: bool) -> Result<()> {
     if json {
         let files: Result<Vec<serde_json::Value>, _> =
             presets.iter().map(|it| serde_json::from_str(&it.to_json())).collect();
-        return print::json(&files.map_err(|cause| error!(Invalid, "cannot write JSON: {cause}"))?);
+        return print::json(&files.map_err(|cause| error!(Invalid, "cannot write JSON").caused_by(cause))?);
     }
     for preset @ Description { target, .. } in presets {
         let matrices = if target.matrices.is_empty() { "" } else { ", matrix units" };

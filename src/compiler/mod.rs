@@ -62,7 +62,7 @@ pub struct Compiled {
 /// target and ops.
 pub fn compile_shader(node: &Node, template: &str, ctx: &Value) -> Result<Shader> {
     static DEFAULT: LazyLock<Result<Compiler>> = LazyLock::new(|| Compiler::new(Target::minimum()));
-    DEFAULT.as_ref().map_err(|error| Error::new(error.kind(), error.to_string()))?.compile_shader(node, template, ctx)
+    DEFAULT.as_ref().map_err(Error::clone)?.compile_shader(node, template, ctx)
 }
 
 impl Compiler {

@@ -226,15 +226,9 @@ impl Graph {
         let name = &self[id].name;
         let inputs = self.inputs.iter().filter(|input| seen.contains(input));
         let inputs: Vec<String> = inputs.map(|&input| self[input].name.to_string()).collect();
-        let flags: Vec<String> = inputs.iter().map(|input| format!("--const {input:?}=FILE")).collect();
-        ensure!(!flags.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
-        let mut error = error!(
-            Unsupported,
-            "{name:?} must be known at generation, and it depends on the model's input; fix that with {}, or cut the graph",
-            flags.join(" ")
-        );
-        error.unknown_inputs = inputs;
-        Err(error)
+        ensure!(!inputs.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
+        let error = error!(Unsupported, "{name:?} must be known at generation, and it depends on the model's input");
+        Err(error.with_hint(crate::Hint::FixInputs(inputs)))
     }
 
     /// The one constant element that `access` sees everywhere, if so.

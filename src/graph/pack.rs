@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Axis, View};
-use crate::{Result, Tensor, TensorType};
+use crate::{Result, Tensor, TensorType, memory};
 
 /// Rows copied together, so that a transposition uses all of each cache line that it reads.
 const ROWS_AT_ONCE: usize = 32;
@@ -15,7 +15,7 @@ pub(crate) fn pack(base: &Tensor, view: &View, ty: &TensorType) -> Result<Tensor
         let extent = view.extent();
         return Tensor::from_shared(ty.clone(), base.shared_bytes().slice(extent.start * size..extent.end * size));
     }
-    let mut bytes = vec![0; ty.byte_len()];
+    let mut bytes = memory::zeros(ty.byte_len())?;
     match size {
         1 => gather::<1>(base.bytes(), view, &mut bytes),
         2 => gather::<2>(base.bytes(), view, &mut bytes),
@@ -47,7 +47,7 @@ fn gather<const SIZE: usize>(from: &[u8], view: &View, to: &mut [u8]) {
 /// Joins `parts` along `axis` into a tensor of type `ty`.
 pub(crate) fn concatenate(parts: &[Tensor], axis: usize, ty: &TensorType) -> Result<Tensor> {
     let rows: usize = ty.shape()[..axis].iter().product();
-    let mut bytes = Vec::with_capacity(ty.byte_len());
+    let mut bytes = memory::with_capacity(ty.byte_len())?;
     for row in 0..rows {
         for part in parts {
             let width = part.bytes().len() / rows;

@@ -28,7 +28,12 @@ impl Model {
 
     /// Reads an ONNX model or a JSON graph that names no other file.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Model> {
-        read(bytes.into().into(), Folder::default())
+        Self::from_shared(bytes.into().into())
+    }
+
+    /// As [`Model::from_bytes`], with no copy.
+    pub(crate) fn from_shared(bytes: Bytes) -> Result<Model> {
+        read(bytes, Folder::default())
     }
 
     /// Reads a JSON graph that names no other file.

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{ALIGNMENT, Kernel, Module, Program, Weight};
-use crate::{Result, files};
+use crate::{Hint, Result, files};
 
 /// As in PNG, the first byte is not text, and a transfer that changes line ends changes the rest.
 const MAGIC: [u8; 8] = *b"\x89KSM\r\n\x1a\n";
@@ -137,7 +137,9 @@ fn read(file: Bytes) -> Result<Module> {
 /// Verifies the header, and returns the index that it vouches for.
 fn read_header(file: &[u8]) -> Result<&[u8]> {
     let recognised = !file.is_empty() && (Module::has_magic(file) || MAGIC.starts_with(file));
-    ensure!(recognised, Invalid, "this is not a kernsmith module; `kernsmith gen` makes one from a model");
+    if !recognised {
+        return Err(error!(Invalid, "this is not a kernsmith module").with_hint(Hint::CompileModel));
+    }
     let len = file.len() as u64;
     ensure!(file.len() >= HEADER_LEN, Invalid, "the module is cut short at {len} bytes; {REMEDY}");
 

@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::{NamedTensor, OnDevice, Outputs, body::Shared, inputs, prepared::Prepared, resident::download};
 use crate::{
-    Result, Signature, Tensor,
+    Result, Signature, Tensor, memory,
     module::{Function, Port},
+    spelling::quoted,
 };
 
 /// A function that is ready to run, borrowed from its [`Runner`](super::Runner).
@@ -56,7 +57,7 @@ impl<'a> Call<'a> {
     pub(super) fn outputs_where(&self, wanted: impl Fn(usize) -> bool) -> Result<Outputs> {
         let results = &self.prepared.resources.outputs;
         let copy = |(index, port): (usize, &Port)| {
-            Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), results.bytes(index).to_vec())?))
+            Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), memory::copy(results.bytes(index))?)?))
         };
         self.function.outputs.iter().enumerate().filter(|&(index, _)| wanted(index)).map(copy).collect()
     }
@@ -90,7 +91,7 @@ impl fmt::Debug for Call<'_> {
 
 pub(super) fn position(ports: &[Port], kind: &str, name: &str) -> Result<usize> {
     ports.iter().position(|port| port.name == name).ok_or_else(|| {
-        let names = inputs::quoted(ports.iter().map(|port| port.name.as_str()));
+        let names = quoted(ports.iter().map(|port| port.name.as_str()));
         error!(Invalid, "there is no {kind} {name:?}; the {kind}s are {names}")
     })
 }

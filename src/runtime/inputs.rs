@@ -2,11 +2,11 @@
 
 use std::{borrow::Borrow, collections::BTreeSet};
 
-use indexmap::IndexMap;
-
+use super::ports::{InputTypes, PortInfo, check_inputs};
 use crate::{
-    Result, Tensor, TensorType,
+    Hint, Result, Tensor, TensorType,
     module::{Function, Port},
+    spelling::quoted,
 };
 
 /// A name and a tensor, owned or borrowed: what iterating over an array, a slice or a map of inputs gives.
@@ -27,11 +27,8 @@ impl<T: NamedTensor> NamedTensor for &T {
     }
 }
 
-/// The type of each input that a caller gives.
-pub(crate) type Types<'a> = IndexMap<&'a str, &'a TensorType>;
-
-pub(super) fn by_name<'a>(inputs: impl Iterator<Item = (&'a str, &'a TensorType)>) -> Result<Types<'a>> {
-    let mut named = Types::new();
+pub(super) fn by_name<'a>(inputs: impl Iterator<Item = (&'a str, &'a TensorType)>) -> Result<InputTypes<'a>> {
+    let mut named = InputTypes::new();
     for (name, ty) in inputs {
         ensure!(named.insert(name, ty).is_none(), Invalid, "input {name:?} is given twice");
     }
@@ -46,7 +43,7 @@ pub(super) fn function_named(functions: &[Function], name: &str) -> Result<usize
 }
 
 /// The index of the one function that takes `inputs`.
-pub(super) fn choose(functions: &[Function], inputs: &Types) -> Result<usize> {
+pub(super) fn choose(functions: &[Function], inputs: &InputTypes) -> Result<usize> {
     let taking = |same: fn(&TensorType, &TensorType) -> bool| {
         functions.iter().enumerate().filter(move |(_, function)| {
             let given = |port: &Port| inputs.get(port.name.as_str()).is_some_and(|given| same(given, &port.ty));
@@ -54,8 +51,10 @@ pub(super) fn choose(functions: &[Function], inputs: &Types) -> Result<usize> {
         })
     };
     let fitting: Vec<_> = taking(TensorType::eq).collect();
-    let names = || quoted(fitting.iter().map(|(_, function)| function.name.as_str()));
-    ensure!(fitting.len() <= 1, Invalid, "several functions take these inputs; name one of {}", names());
+    if fitting.len() > 1 {
+        let names = fitting.iter().map(|(_, function)| function.name.clone()).collect();
+        return Err(error!(Invalid, "several functions take these inputs").with_hint(Hint::NameFunction(names)));
+    }
     if let [(index, _)] = fitting[..] {
         return Ok(index);
     }
@@ -67,43 +66,17 @@ pub(super) fn choose(functions: &[Function], inputs: &Types) -> Result<usize> {
             near[0].inputs.iter().map(|port| describe(&port.name, inputs[port.name.as_str()])).collect();
         let taken: Vec<_> = near[0].inputs.iter().map(|port| describe(&port.name, shapes(&near, port))).collect();
         let (given, taken) = (given.join(", "), taken.join(", "));
-        bail!(
-            Invalid,
-            "no function takes {given}; they take {taken}. Pad the inputs, or add this shape with `gen --dim`"
-        );
+        return Err(error!(Invalid, "no function takes {given}; they take {taken}").with_hint(Hint::CompileForShapes));
     }
     // The nearest function says what is wrong.
     let nearest = near.into_iter().chain(taking(|_, _| true)).map(|(_, function)| function).chain(functions).next();
     check(nearest.ok_or_else(|| error!(Invalid, "the module has no function"))?, inputs)?;
-    unreachable!("a function that accepts the inputs is among those that fit")
+    bail!(Internal, "a function accepts the inputs, yet is not among those that fit")
 }
 
-pub(super) fn check(function: &Function, inputs: &Types) -> Result<()> {
-    let expected = || list(function.inputs.iter().map(|port| describe(&port.name, &port.ty)));
-    let known: BTreeSet<_> = function.inputs.iter().map(|port| port.name.as_str()).collect();
-    if let Some(name) = inputs.keys().find(|name| !known.contains(*name)) {
-        bail!(Invalid, "there is no input {name:?}; the inputs are {}", expected());
-    }
-    for port in &function.inputs {
-        let Some(given) = inputs.get(port.name.as_str()) else {
-            bail!(Invalid, "input {:?} is missing; the inputs are {}", port.name, expected())
-        };
-        check_type(port, given)?;
-    }
-    Ok(())
-}
-
-fn check_type(Port { name, ty }: &Port, given: &TensorType) -> Result<()> {
-    let advice = if given.dtype() != ty.dtype() {
-        format!("convert it, in NumPy with `.astype(\"{}\")`", ty.dtype().numpy_name())
-    } else if given.shape().len() != ty.shape().len() {
-        format!("its rank must be {}, not {}", ty.shape().len(), given.shape().len())
-    } else if given != ty {
-        "resize it, or generate the module for this shape with `--shape` or `--dim`".into()
-    } else {
-        return Ok(());
-    };
-    bail!(Invalid, "input {name:?} is {given} where {ty} is expected; {advice}")
+pub(super) fn check(function: &Function, inputs: &InputTypes) -> Result<()> {
+    let ports = Vec::from_iter(function.inputs.iter().map(PortInfo::of));
+    check_inputs(&ports, inputs, Some(&Hint::CompileForShapes))
 }
 
 /// The shapes that one input takes over functions that agree on its rank, such as `i64[1|8,1..128]`.
@@ -122,19 +95,4 @@ fn shapes(functions: &[&Function], port: &Port) -> String {
 
 fn describe(name: &str, ty: impl std::fmt::Display) -> String {
     format!("{name:?}: {ty}")
-}
-
-pub(super) fn quoted<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
-    list(names.map(|name| format!("{name:?}")))
-}
-
-pub(crate) fn list(items: impl ExactSizeIterator<Item = String>) -> String {
-    const SHOWN: usize = 16;
-    let count = items.len();
-    let shown = items.take(SHOWN).collect::<Vec<_>>().join(", ");
-    match count {
-        0 => "none".into(),
-        1..=SHOWN => shown,
-        _ => format!("{shown} and {} more", count - SHOWN),
-    }
 }

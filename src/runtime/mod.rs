@@ -19,6 +19,7 @@ mod device;
 mod embed;
 mod gpu;
 mod inputs;
+mod ports;
 mod prepared;
 #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "`op check` and `tune` use part of it"))]
 pub(crate) mod profile;
@@ -37,8 +38,9 @@ pub use device::ValidationLog;
 pub use device::{Device, DeviceOptions};
 pub use embed::{Embedded, Embedding};
 pub use inputs::NamedTensor;
+pub use ports::{Dim, PortInfo};
 #[cfg(feature = "compiler")]
-pub(crate) use inputs::{Types, list};
+pub(crate) use ports::{InputTypes, check_inputs};
 pub use resident::{DeviceTensor, OnDevice};
 pub use runner::{Outputs, Runner};
 

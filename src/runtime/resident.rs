@@ -14,9 +14,10 @@ use super::{
     Device, call,
     gpu::{Batch, Buffer, Context, HostBuffers},
     inputs,
+    ports::InputTypes,
 };
 use crate::{
-    DType, Result, Tensor, TensorType,
+    DType, Hint, Result, Tensor, TensorType, memory,
     module::{Function, Stages},
 };
 
@@ -99,7 +100,7 @@ pub(super) fn download(context: &Arc<Context>, buffer: &Buffer, len: u64) -> Res
     })?;
     batch.run()?;
     copy.invalidate()?;
-    Ok(copy.bytes(0).to_vec())
+    memory::copy(copy.bytes(0))
 }
 
 /// The inputs and outputs of one [`Session::run_with`](crate::Session::run_with) that lie in device memory.
@@ -140,7 +141,8 @@ impl<'a> OnDevice<'a> {
     pub(super) fn arrange(&self, function: &Function, context: &Arc<Context>) -> Result<Vec<Option<&'a DeviceTensor>>> {
         let mut all = self.inputs.iter().chain(&self.outputs);
         if let Some((name, _)) = all.find(|(_, tensor)| !Arc::ptr_eq(&tensor.context, context)) {
-            bail!(Invalid, "the tensor for {name:?} is on another device; make it with this session's `device()`");
+            let error = error!(Invalid, "the tensor for {name:?} is on another device");
+            return Err(error.with_hint(Hint::UseSessionDevice));
         }
         let mut residents = vec![None; function.inputs.len() + function.outputs.len()];
         for &(name, tensor) in &self.inputs {
@@ -162,7 +164,7 @@ impl<'a> OnDevice<'a> {
     }
 
     /// The types of these inputs together with those on the host.
-    pub(crate) fn types_with(&self, host: &[(&'a str, &'a Tensor)]) -> Result<inputs::Types<'a>> {
+    pub(crate) fn types_with(&self, host: &[(&'a str, &'a Tensor)]) -> Result<InputTypes<'a>> {
         let own = self.inputs.iter().map(|&(name, tensor)| (name, tensor.ty()));
         inputs::by_name(host.iter().map(|&(name, tensor)| (name, tensor.ty())).chain(own))
     }

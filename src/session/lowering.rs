@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    Compiler, Device, Model, Options, Result, Runner, Tensor, TensorType,
-    runtime::{OnDevice, Outputs, Types, lock},
+    Compiler, Device, Error, Hint, Model, Options, Result, Runner, Tensor, TensorType,
+    runtime::{InputTypes, OnDevice, Outputs, lock},
 };
 
 /// The most scratch, state, input and output memory that the shapes before the latest may hold.
@@ -47,9 +47,9 @@ impl Lowering {
     }
 
     /// Lowers for these types ahead of a run, unless that takes the inputs' values too.
-    pub fn warm(&self, types: &Types) -> Result<()> {
+    pub fn warm(&self, types: &InputTypes) -> Result<()> {
         match self.lowered(self.key(types, &[])) {
-            Err(error) if error.unknown_inputs.is_empty() => Err(error),
+            Err(error) if inputs_to_fix(&error).is_empty() => Err(error),
             _ => Ok(()),
         }
     }
@@ -58,21 +58,24 @@ impl Lowering {
         let types = on_device.types_with(inputs)?;
         let may_decide =
             |name: &String| inputs.iter().any(|(given, tensor)| given == name && tensor.ty().len() <= MAX_DECIDING_LEN);
-        // Each failure names inputs that were not fixed, and that are fixed in the next turn.
+        // Each failure names inputs that were not fixed, and that are fixed in the next attempt.
         let lowered = loop {
-            match self.lowered(self.key(&types, inputs)) {
-                Err(error) if !error.unknown_inputs.is_empty() && error.unknown_inputs.iter().all(may_decide) => {
-                    lock(&self.deciding).extend(error.unknown_inputs);
-                }
-                done => break done?,
+            let error = match self.lowered(self.key(&types, inputs)) {
+                Ok(lowered) => break lowered,
+                Err(error) => error,
+            };
+            let names = inputs_to_fix(&error);
+            if names.is_empty() || !names.iter().all(may_decide) {
+                return Err(error);
             }
+            lock(&self.deciding).extend(names.iter().cloned());
         };
         let taken: Vec<_> =
             inputs.iter().copied().filter(|(name, _)| !lowered.key.values.contains_key(*name)).collect();
         lock(&lowered.runner).run_with(&taken, on_device)
     }
 
-    fn key(&self, types: &Types, inputs: &[(&str, &Tensor)]) -> Key {
+    fn key(&self, types: &InputTypes, inputs: &[(&str, &Tensor)]) -> Key {
         let deciding = lock(&self.deciding);
         let values = inputs.iter().filter(|(name, _)| deciding.contains(*name));
         Key {
@@ -111,6 +114,16 @@ impl Lowering {
         });
         Ok(Lowered { key, bytes: bytes.sum(), runner: Mutex::new(self.device.load_for_session(&module)?) })
     }
+}
+
+/// The inputs whose values the compiler asks for.
+fn inputs_to_fix(error: &Error) -> &[String] {
+    for hint in error.hints() {
+        if let Hint::FixInputs(names) = hint {
+            return names;
+        }
+    }
+    &[]
 }
 
 /// Finds an entry, and makes it the most recent.

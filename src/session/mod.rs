@@ -8,10 +8,9 @@ mod ports;
 use std::{fmt, path::Path, sync::Mutex};
 
 pub use options::SessionOptions;
-pub use ports::{Dim, PortInfo};
 
 use crate::{
-    Device, Result, Runner,
+    Device, PortInfo, Result, Runner,
     runtime::{NamedTensor, OnDevice, Outputs, lock},
 };
 
@@ -113,7 +112,7 @@ impl Session {
             Source::Module(runner) => lock(runner).run_with(&inputs, &on_device),
             #[cfg(feature = "compiler")]
             Source::Model(lowering) => {
-                ports::check(&self.inputs, &on_device.types_with(&inputs)?)?;
+                crate::runtime::check_inputs(&self.inputs, &on_device.types_with(&inputs)?, None)?;
                 lowering.run(&inputs, &on_device)
             }
         }

@@ -88,7 +88,7 @@ impl SessionOptions {
         let bytes = Bytes::from_owner(bytes);
         #[cfg(feature = "compiler")]
         if !Module::has_magic(&bytes) {
-            return self.with_model(Model::from_bytes(bytes)?);
+            return self.with_model(Model::from_shared(bytes)?);
         }
         self.with_module(&Module::from_bytes(bytes)?)
     }
@@ -112,7 +112,7 @@ impl SessionOptions {
         let (device, options) = (self.opened_device()?, self.compile.clone().unwrap_or_default());
         let compiler = self.ops.iter().try_fold(Compiler::new(device.target().clone())?, Compiler::with_ops)?;
         let (inputs, outputs) = ports::of_model(&model, &options)?;
-        let fixed: Option<Vec<_>> = inputs.iter().map(ports::PortInfo::fixed_type).collect();
+        let fixed: Option<Vec<_>> = inputs.iter().map(crate::PortInfo::fixed_type).collect();
         let options = if fixed.is_some() { options } else { options.pushed_sizes() };
         let lowering = super::lowering::Lowering::new(device.clone(), compiler, model, options, self.cached_shapes);
         if let Some(types) = &fixed {

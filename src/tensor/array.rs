@@ -3,7 +3,7 @@
 use ndarray::{Array, ArrayBase, Data, Dimension};
 
 use super::{Element, Tensor, TensorType};
-use crate::Result;
+use crate::{Result, memory};
 
 impl Tensor {
     /// Copies an array or a view of any layout.
@@ -17,7 +17,7 @@ impl Tensor {
     /// ```
     pub fn from_array<T: Element, D: Dimension>(array: &ArrayBase<impl Data<Elem = T>, D>) -> Result<Self> {
         let ty = TensorType::new(T::DTYPE, array.shape())?;
-        let mut bytes = Vec::with_capacity(ty.byte_len());
+        let mut bytes = memory::with_capacity(ty.byte_len())?;
         array.iter().for_each(|value| value.append(&mut bytes));
         Self::from_bytes(ty, bytes)
     }

@@ -67,7 +67,8 @@ impl DType {
         TYPES.iter().map(|row| row.0)
     }
 
-    pub(crate) fn numpy_name(self) -> &'static str {
+    /// NumPy's name for it, such as `float32`.
+    pub fn numpy_name(self) -> &'static str {
         TYPES[self as usize].2
     }
 

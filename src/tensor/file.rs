@@ -5,7 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::{DType, Tensor, TensorType, npy, npz, proto};
-use crate::{Result, files};
+use crate::{Result, files, memory};
 
 impl Tensor {
     /// Reads a NumPy `.npy` file or an ONNX tensor (`.pb`). See [`npz`](crate::npz) for archives of tensors.
@@ -23,7 +23,7 @@ impl Tensor {
     /// Takes elements from a file, in which any byte but 0 is a true boolean.
     pub(super) fn from_stored(ty: TensorType, mut bytes: Bytes) -> Result<Tensor> {
         if ty.dtype() == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
-            bytes = bytes.iter().map(|&byte| byte.min(1)).collect();
+            bytes = memory::collect(bytes.len(), bytes.iter().map(|&byte| byte.min(1)))?.into();
         }
         Self::from_shared(ty, bytes)
     }

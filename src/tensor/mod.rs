@@ -21,7 +21,7 @@ pub use element::Element;
 pub(crate) use element::Scalar;
 pub(crate) use file::refuse_failed_download;
 
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The most axes that a tensor may have.
 const MAX_RANK: usize = 32;
@@ -127,7 +127,7 @@ pub struct Tensor {
 impl Tensor {
     /// Copies `values`, which must fill `shape`.
     pub fn new<T: Element>(shape: impl Into<Vec<usize>>, values: &[T]) -> Result<Self> {
-        let mut bytes = Vec::with_capacity(size_of_val(values));
+        let mut bytes = memory::with_capacity(size_of_val(values))?;
         values.iter().for_each(|value| value.append(&mut bytes));
         Self::from_bytes(TensorType::new(T::DTYPE, shape)?, bytes)
     }
@@ -137,6 +137,11 @@ impl Tensor {
         Self::from_shared(ty, bytes.into())
     }
 
+    /// As [`from_bytes`](Self::from_bytes), for bytes that something other than a vector owns.
+    pub fn from_owner(ty: TensorType, owner: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        Self::from_shared(ty, Bytes::from_owner(owner))
+    }
+
     pub(crate) fn from_shared(ty: TensorType, bytes: Bytes) -> Result<Self> {
         ensure!(bytes.len() == ty.byte_len(), Invalid, "{ty} takes {} bytes, not {}", ty.byte_len(), bytes.len());
         Ok(Self { ty, bytes })
@@ -144,7 +149,7 @@ impl Tensor {
 
     /// Casts each of `values` to the element type.
     pub(crate) fn from_scalars(ty: TensorType, values: impl IntoIterator<Item = Scalar>) -> Result<Self> {
-        let mut bytes = Vec::new();
+        let mut bytes = memory::with_capacity(ty.byte_len())?;
         values.into_iter().for_each(|value| value.append(ty.dtype, &mut bytes));
         Self::from_bytes(ty, bytes)
     }
@@ -172,7 +177,7 @@ impl Tensor {
     /// Copies the elements out. Fails if they are not of type `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         ensure!(T::DTYPE == self.dtype(), Invalid, "the tensor holds {}, not {}", self.dtype(), T::DTYPE);
-        Ok(self.bytes.chunks_exact(size_of::<T>()).map(T::read).collect())
+        memory::collect(self.ty.len(), self.bytes.chunks_exact(size_of::<T>()).map(T::read))
     }
 
     /// The elements as `f64`, whatever their type.

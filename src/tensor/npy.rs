@@ -7,7 +7,7 @@ use std::io::Read;
 use bytes::Bytes;
 
 use super::{DType, Tensor, TensorType};
-use crate::Result;
+use crate::{Result, memory};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// The longest header that NumPy itself reads.
@@ -37,7 +37,8 @@ impl Header {
     /// Leaves `file` at the first element.
     pub fn read(file: &mut impl Read) -> Result<Header> {
         let mut fill = |bytes: &mut [u8]| {
-            file.read_exact(bytes).map_err(|cause| error!(Invalid, "the header is truncated or damaged: {cause}"))
+            file.read_exact(bytes)
+                .map_err(|cause| error!(Invalid, "the header is truncated or damaged").caused_by(cause))
         };
         let (mut start, mut len) = ([0; 8], [0; 4]);
         fill(&mut start)?;
@@ -90,24 +91,26 @@ impl Header {
         let problem = if found < ty.byte_len() { "is truncated" } else { "has more bytes than its header states" };
         ensure!(found == ty.byte_len(), Invalid, "the array {problem}: {ty} takes {} bytes", ty.byte_len());
         if self.big_endian {
-            bytes = bytes.chunks_exact(ty.dtype().size()).flat_map(|element| element.iter().rev().copied()).collect();
+            let mut swapped = memory::copy(&bytes)?;
+            swapped.chunks_exact_mut(ty.dtype().size()).for_each(<[u8]>::reverse);
+            bytes = swapped.into();
         }
         if self.fortran_order {
-            bytes = to_row_major(&ty, &bytes).into();
+            bytes = to_row_major(&ty, &bytes)?.into();
         }
         Tensor::from_stored(ty, bytes)
     }
 }
 
-fn to_row_major(ty: &TensorType, column_major: &[u8]) -> Vec<u8> {
+fn to_row_major(ty: &TensorType, column_major: &[u8]) -> Result<Vec<u8>> {
     let size = ty.dtype().size();
-    let mut bytes = Vec::with_capacity(column_major.len());
+    let mut bytes = memory::with_capacity(column_major.len())?;
     for index in 0..ty.len() {
         let step = |(rest, at), &axis| (rest / axis, at * axis + rest % axis);
         let (_, at) = ty.shape().iter().rev().fold((index, 0), step);
         bytes.extend_from_slice(&column_major[at * size..][..size]);
     }
-    bytes
+    Ok(bytes)
 }
 
 pub(super) fn read(bytes: Bytes) -> Result<Tensor> {

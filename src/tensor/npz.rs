@@ -11,14 +11,14 @@
 
 use std::{
     collections::HashSet,
-    io::{Cursor, Read, Write},
+    io::{self, Cursor, Read, Write},
     path::Path,
 };
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::SimpleFileOptions};
 
 use super::{Tensor, npy, refuse_failed_download};
-use crate::{Result, files};
+use crate::{Result, files, memory};
 
 const SUFFIX: &str = ".npy";
 
@@ -61,7 +61,7 @@ pub(crate) fn is_archive(bytes: &[u8]) -> bool {
 pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
     refuse_failed_download(bytes)?;
     ensure!(is_archive(bytes), Invalid, "this is not a .npz archive; numpy.savez writes one");
-    let damaged = |cause: ZipError| error!(Invalid, "the archive is truncated or damaged: {cause}");
+    let damaged = |cause: ZipError| error!(Invalid, "the archive is truncated or damaged").caused_by(cause);
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
     ensure!(!archive.has_duplicate_names(), Invalid, "the archive has two entries of one name");
     // Entries that share their bytes let a small file unpack without bound.
@@ -83,6 +83,9 @@ fn read_entry(mut entry: impl Read) -> Result<Tensor> {
     let mut bytes = Vec::new();
     // Asking for a byte too many reaches the entry's end, where its checksum is compared.
     let read = entry.take(header.ty.byte_len() as u64 + 1).read_to_end(&mut bytes);
-    read.map_err(|cause| error!(Invalid, "cannot unpack {}: {cause}", header.ty))?;
+    read.map_err(|cause| match cause.kind() {
+        io::ErrorKind::OutOfMemory => memory::exhausted(header.ty.byte_len()),
+        _ => error!(Invalid, "cannot unpack {}", header.ty).caused_by(cause),
+    })?;
     header.with_elements(bytes.into())
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{DType, Tensor, TensorType};
-use crate::Result;
+use crate::{Result, memory};
 
 /// `TensorProto.DataLocation.EXTERNAL`.
 const EXTERNAL: i32 = 1;
@@ -69,16 +69,18 @@ impl TensorProto {
 
     fn typed_bytes(&self, ty: &TensorType) -> Result<Vec<u8>> {
         // Narrow types, 16-bit floats included, keep their bits at the low end of a wider integer.
-        let low_bytes = |values: &mut dyn Iterator<Item = i128>| {
-            values.flat_map(|value| value.to_le_bytes().into_iter().take(ty.dtype().size())).collect()
+        let low_bytes = |values: &mut dyn ExactSizeIterator<Item = i128>| {
+            let len = values.len();
+            let bytes = values.flat_map(|value| value.to_le_bytes().into_iter().take(ty.dtype().size()));
+            memory::collect(len * ty.dtype().size(), bytes)
         };
         let bytes: Vec<u8> = match ty.dtype() {
-            DType::F32 => bytemuck::cast_slice(&self.float_data).to_vec(),
-            DType::F64 => bytemuck::cast_slice(&self.double_data).to_vec(),
-            DType::I64 => bytemuck::cast_slice(&self.int64_data).to_vec(),
-            DType::Bool => self.int32_data.iter().map(|&value| u8::from(value != 0)).collect(),
-            DType::U32 | DType::U64 => low_bytes(&mut self.uint64_data.iter().map(|&value| value.into())),
-            _ => low_bytes(&mut self.int32_data.iter().map(|&value| value.into())),
+            DType::F32 => memory::copy(bytemuck::cast_slice(&self.float_data))?,
+            DType::F64 => memory::copy(bytemuck::cast_slice(&self.double_data))?,
+            DType::I64 => memory::copy(bytemuck::cast_slice(&self.int64_data))?,
+            DType::Bool => low_bytes(&mut self.int32_data.iter().map(|&value| (value != 0).into()))?,
+            DType::U32 | DType::U64 => low_bytes(&mut self.uint64_data.iter().map(|&value| value.into()))?,
+            _ => low_bytes(&mut self.int32_data.iter().map(|&value| value.into()))?,
         };
         let count = bytes.len() / ty.dtype().size();
         ensure!(count == ty.len(), Invalid, "{ty} takes {} values, not {count}", ty.len());

@@ -1,16 +1,17 @@
 //! Reproducible random tensors, for examples, checks and benchmarks.
 
 use super::{DType, Scalar, Tensor, TensorType};
+use crate::{Result, memory};
 
 impl Tensor {
     /// Uniform floats in -1..1, integers in 0..8, or booleans. A seed gives the same values on every machine.
-    pub(crate) fn random(ty: TensorType, seed: u64) -> Tensor {
+    pub(crate) fn random(ty: TensorType, seed: u64) -> Result<Tensor> {
         Self::random_scaled(ty, seed, 1.0)
     }
 
     /// As [`Tensor::random`], with floats multiplied by `scale`.
-    pub(crate) fn random_scaled(ty: TensorType, seed: u64, scale: f64) -> Tensor {
-        let mut bytes = Vec::with_capacity(ty.byte_len());
+    pub(crate) fn random_scaled(ty: TensorType, seed: u64, scale: f64) -> Result<Tensor> {
+        let mut bytes = memory::with_capacity(ty.byte_len())?;
         for bits in split_mix(seed).take(ty.len()) {
             let value = match ty.dtype() {
                 DType::Bool => Scalar::Int((bits >> 63).into()),
@@ -20,7 +21,7 @@ impl Tensor {
             };
             value.append(ty.dtype(), &mut bytes);
         }
-        Tensor { ty, bytes: bytes.into() }
+        Tensor::from_bytes(ty, bytes)
     }
 }
 
@@ -46,7 +47,7 @@ mod tests {
     #[test]
     fn values_fill_their_range() {
         for (ty, low, high) in [("f32[999]", -1.0, 1.0), ("i64[999]", 0.0, 7.0), ("bool[999]", 0.0, 1.0)] {
-            let mut values = Tensor::random(ty.parse().unwrap(), 3).to_f64();
+            let mut values = Tensor::random(ty.parse().unwrap(), 3).unwrap().to_f64();
             values.sort_by(f64::total_cmp);
             assert!((low..low + 0.02).contains(&values[0]) && (high - 0.02..=high).contains(&values[998]), "{ty}");
         }

@@ -70,7 +70,7 @@ impl Tuner<'_> {
             let Some(search) = open.max_by(|a, b| a.weight().total_cmp(&b.weight())) else { break };
             if let Err(error) = search.step(self.compiler, self.device, report) {
                 search.finished = true;
-                report(Event::Warning(format!("{}: not tuned: {error}", search.title)));
+                report(Event::Warning(format!("{}: not tuned: {}", search.title, error.without_hints())));
                 continue;
             }
             self.tuning.insert(search.entry());

@@ -108,7 +108,12 @@ impl Search {
                     report(Event::Timed(&candidate.entry));
                 }
                 Err(error) if at == 0 => return Err(error),
-                Err(error) => report(Event::Warning(format!("{}: left out {}: {error}", self.title, candidate.choice))),
+                Err(error) => report(Event::Warning(format!(
+                    "{}: left out {}: {}",
+                    self.title,
+                    candidate.choice,
+                    error.without_hints()
+                ))),
             }
         }
         self.finished = self.next(1).is_empty();

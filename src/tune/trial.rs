@@ -72,7 +72,7 @@ impl Trial {
         for (seed, (name, ty)) in (0..).zip(call.signature().inputs()) {
             let period = TensorType::new(ty.dtype(), [PERIOD.min(ty.len().max(1))])?;
             let pattern = match ty.dtype().is_float() {
-                true => Tensor::random(period, seed),
+                true => Tensor::random(period, seed)?,
                 false => {
                     Tensor::from_scalars(period.clone(), (0..period.len()).map(|at| Scalar::Int((at % 3 / 2) as i128)))?
                 }

@@ -91,8 +91,10 @@ fn one_message_has_every_node_that_cannot_run() {
         ("\"pieces\" (SplitToSequence)", "sequences"),
         ("\"bent\" (Gelu)", "\"fast\""),
         ("\"words\" (Cast)", "string"),
-        ("\"shaped\" (Reshape)", "--const \"size\"=FILE"),
-        ("the part before them", "--output \"boxes\""),
+        ("\"shaped\" (Reshape)", "\"size\" must be known"),
+        ("fix that", ".constant(\"size\", tensor)"),
+        ("pass the numbers in", ".input(\"noise\", ty)"),
+        ("the part before them", ".output(\"boxes\")"),
     ] {
         assert!(message.lines().any(|line| line.contains(place) && line.contains(cause)), "{place}: {message}");
     }

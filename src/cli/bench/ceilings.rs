@@ -42,9 +42,9 @@ impl Ceilings {
         let compiled = Compiler::new(device.target().clone())?.compile(&Model::from_value(&graph, None)?, &options)?;
         let mut runner = device.load(compiled.module())?;
         let mut call = runner.prepare("main")?;
-        let inputs =
-            (0..).zip(call.signature().inputs()).map(|(seed, (name, ty))| (name, Tensor::random(ty.clone(), seed)));
-        call.set_inputs(inputs)?;
+        for (seed, (name, ty)) in (0..).zip(call.signature().inputs()) {
+            call.input_mut(name)?.copy_from_slice(Tensor::random(ty.clone(), seed)?.bytes());
+        }
         let times = call.profile(if device.is_software() { 3 } else { 100 })?;
         let rate = |node: &str, amount: fn(&crate::module::Dispatch) -> u64| {
             let own = times.iter().filter(|time| time.dispatch.nodes == [node] && !time.duration.is_zero());

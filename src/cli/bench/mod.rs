@@ -116,7 +116,7 @@ fn make_inputs(loaded: &mut Loaded) -> Result<()> {
     };
     for ((name, ty), seed) in loaded.runner.prepare(function)?.signature().inputs().zip(0..) {
         let tensor = if ty.dtype().is_float() {
-            Tensor::random(ty.clone(), seed)
+            Tensor::random(ty.clone(), seed)?
         } else {
             // One is valid as a token, an index, a divisor and a mask, and as a mask it lets no work be skipped.
             Tensor::from_scalars(ty.clone(), std::iter::repeat_n(Scalar::Int(1), ty.len()))?

@@ -54,7 +54,7 @@ impl Finding {
 
     /// The library's messages end with the way out.
     fn missing(name: &'static str, failure: &crate::Error) -> Finding {
-        let message = failure.to_string();
+        let message = super::hints::worded(failure);
         let (found, advice) =
             message.split_once("; ").map_or((&*message, None), |(found, advice)| (found, Some(advice)));
         Finding { status: Status::Missing, advice: advice.map(String::from), ..Finding::ok(name, found) }

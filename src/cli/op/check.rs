@@ -13,7 +13,7 @@ use crate::{
     cli::{
         compile::{OpsArgs, sizes},
         device::DeviceArgs,
-        print,
+        hints, print,
         progress::Progress,
     },
     compiler::Dump,
@@ -81,7 +81,7 @@ impl Args {
         loop {
             let (seen, start) = (self.files(), Instant::now());
             if let Err(failure) = self.check(&device, &target, &mut compiler) {
-                note!("error: {failure}");
+                note!("error: {}", hints::worded(&failure));
             }
             say!("watching for changes; that took {:.2} s\n", start.elapsed().as_secs_f64())?;
             while self.files() == seen {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Result,
     check::{Report, Settings, Timing, VariantReport},
+    cli::hints,
     ops::Op,
 };
 
@@ -22,7 +23,7 @@ pub(super) fn print(op: &Op, checked: &Result<Option<Report>>, settings: &Settin
     let report = match checked {
         Ok(Some(report)) => report,
         Ok(None) => return say!("{name}: unverified: it has no example").map(|()| Verdict::Unverified),
-        Err(error) => return say!("{name}: FAILED\n{}", indented(&error.to_string())).map(|()| Verdict::Failed),
+        Err(error) => return say!("{name}: FAILED\n{}", indented(&hints::worded(error))).map(|()| Verdict::Failed),
     };
     let (verdict, word) = match &report.variants {
         variants if variants.iter().any(|variant| variant.failure.is_some()) => (Verdict::Failed, "FAILED"),
@@ -76,7 +77,7 @@ pub(super) fn describe(op: &Op, checked: &Result<Option<Report>>, verdict: Verdi
         })
     };
     let variants: Vec<Value> = checked.iter().flatten().flat_map(|report| &report.variants).map(variant).collect();
-    let error = checked.as_ref().err().map(ToString::to_string);
+    let error = checked.as_ref().err().map(hints::worded);
     json!({ "op": op.name, "verdict": verdict, "error": error, "variants": variants })
 }
 

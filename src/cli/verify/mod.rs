@@ -62,7 +62,7 @@ impl Args {
             Some(Some(file)) if self.expect.is_empty() => self.trace(std::slice::from_ref(file), judge),
             Some(Some(file)) => self.trace(std::slice::from_ref(file), judge).and_then(|()| self.verify(judge)),
         };
-        let error = verdict.as_ref().err().map(ToString::to_string);
+        let error = verdict.as_ref().err().map(super::hints::worded);
         print::answer(&serde_json::json!({ "passed": verdict.is_ok(), "tensors": judge, "error": error }))?;
         verdict
     }

@@ -176,7 +176,7 @@ impl Reader {
             (None, Some(values), None, None) => Values::new(&values)?.untyped(),
             (Some(ty), Some(values), None, None) => Values::new(&values)?.typed(ty),
             (None, None, Some(_), None) => bail!(Invalid, "\"random\" needs a \"type\", such as \"f32[4,8]\""),
-            (Some(ty), None, Some(seed), None) => Ok(Tensor::random_scaled(ty, seed, scale.unwrap_or(1.0))),
+            (Some(ty), None, Some(seed), None) => Tensor::random_scaled(ty, seed, scale.unwrap_or(1.0)),
             (ty, None, None, Some(file)) => {
                 let tensor = Tensor::from_file_bytes(self.folder.read(&file)?);
                 let tensor = tensor.map_err(|failure| failure.within(format_args!("{file:?}")))?;

@@ -1,7 +1,7 @@
 //! Turns numbers and nested lists into tensors and attributes.
 
 use super::syntax::Literal;
-use crate::{DType, Result, Tensor, TensorType, graph::Attr, tensor::Scalar};
+use crate::{DType, Result, Tensor, TensorType, graph::Attr, memory, tensor::Scalar};
 
 /// A number, or nested lists of numbers, in row-major order.
 pub(super) struct Values {
@@ -54,7 +54,8 @@ impl Values {
     pub fn typed(self, ty: TensorType) -> Result<Tensor> {
         let mut bytes = self.bytes(ty.dtype())?;
         if self.shape.is_empty() {
-            bytes = bytes.repeat(ty.len());
+            let element = std::mem::replace(&mut bytes, memory::zeros(ty.byte_len())?);
+            bytes.chunks_exact_mut(element.len()).for_each(|place| place.copy_from_slice(&element));
         } else if self.shape != ty.shape() && self.shape != [ty.len()] {
             bail!(Invalid, "values of shape {:?} do not fill {ty}", self.shape);
         }

@@ -49,8 +49,8 @@ mod kind {
 
 pub(super) fn read(bytes: Bytes, folder: Folder) -> Result<Model> {
     survey::check(&bytes)?;
-    let model =
-        ModelProto::decode(bytes).map_err(|cause| error!(Invalid, "this is not a valid ONNX model: {cause}"))?;
+    let model = ModelProto::decode(bytes)
+        .map_err(|cause| error!(Invalid, "this is not a valid ONNX model").caused_by(cause))?;
     let graph = model.graph.ok_or_else(|| error!(Invalid, "the file holds no ONNX graph; is it truncated?"))?;
     ensure!(!model.opset_import.is_empty(), Invalid, "the ONNX model states no opset; is it truncated?");
 

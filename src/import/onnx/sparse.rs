@@ -1,6 +1,6 @@
 //! Writes a sparse tensor out in full.
 
-use crate::{Result, Tensor, TensorType};
+use crate::{Result, Tensor, TensorType, memory};
 
 /// Puts `values` at `indices`, which are either offsets `[count]` or coordinates `[count, rank]`, among zeros.
 pub(super) fn to_dense(ty: TensorType, values: &Tensor, indices: &Tensor) -> Result<Tensor> {
@@ -11,7 +11,7 @@ pub(super) fn to_dense(ty: TensorType, values: &Tensor, indices: &Tensor) -> Res
         _ => bail!(Invalid, "indices of type {} do not place {count} values in {ty}", indices.ty()),
     };
     let mut coordinates = indices.scalars();
-    let mut bytes = vec![0; ty.byte_len()];
+    let mut bytes = memory::zeros(ty.byte_len())?;
     for value in values.bytes().chunks_exact(size) {
         let mut at = 0;
         for (&axis, index) in axes.iter().zip(coordinates.by_ref().map(|index| index.int())) {

@@ -2,12 +2,14 @@
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use crate::{Error, Result, import::MAX_NODES};
+use crate::{Error, Result, import::MAX_NODES, memory};
 
 /// Protobuf's own limit.
 const MAX_FILE_BYTES: usize = 1 << 31;
 /// The most strings and messages. Two bytes of file can stand for one, which decodes to hundreds.
 const MAX_PARTS: usize = 8_000_000;
+/// What one of those takes once it is decoded, on average.
+const PART_BYTES: usize = 128;
 /// How deep graphs may lie in one another.
 const MAX_NESTING: usize = 24;
 
@@ -44,18 +46,34 @@ impl Message {
             _ => return None,
         })
     }
+
+    /// What a field decodes to, if it is all or part of a list of numbers.
+    fn numbers_bytes(self, tag: u32, body: &[u8]) -> usize {
+        let varints = || body.iter().filter(|&&byte| byte < 0x80).count().max(1);
+        match (self, tag) {
+            (Message::Tensor, 4 | 10) | (Message::Attribute, 7) => body.len(),
+            (Message::Tensor, 5) => varints() * size_of::<i32>(),
+            (Message::Tensor, 1 | 7 | 11) | (Message::Attribute, 8) => varints() * size_of::<i64>(),
+            _ => 0,
+        }
+    }
 }
 
 pub(super) fn check(file: &[u8]) -> Result<()> {
     let fits = file.len() <= MAX_FILE_BYTES;
     ensure!(fits, Limit, "an ONNX file may have at most 2 GiB; save the weights as external data");
-    Survey { file, nodes: 0, parts: 0 }.walk(Message::Model, file, 0)
+    let mut survey = Survey { file, nodes: 0, parts: 0, numbers_bytes: 0 };
+    survey.walk(Message::Model, file, 0)?;
+    // The decoder aborts where it cannot allocate, so its room is tried first. Its vectors grow by doubling.
+    memory::zeros(survey.numbers_bytes.saturating_mul(2) + survey.parts * PART_BYTES).map(drop)
 }
 
 struct Survey<'a> {
     file: &'a [u8],
     nodes: usize,
     parts: usize,
+    /// What the lists of numbers decode to. Raw data is not among them, as it stays in place.
+    numbers_bytes: usize,
 }
 
 impl Survey<'_> {
@@ -69,6 +87,7 @@ impl Survey<'_> {
                 return Err(self.broken(message, rest.is_empty()));
             };
             let body = rest.split_off(..len).ok_or_else(|| self.broken(message, true))?;
+            self.numbers_bytes += message.numbers_bytes(tag, body);
             if wire == WireType::LengthDelimited {
                 self.parts += 1;
                 ensure!(self.parts <= MAX_PARTS, Limit, "the model is past the limit of {MAX_PARTS} names and records");

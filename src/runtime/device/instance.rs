@@ -63,7 +63,7 @@ impl Instance {
             // SAFETY: the extension is enabled, and the log is kept until the messenger is destroyed.
             let messenger = unsafe { instance.debug_utils().create_debug_utils_messenger(&log.messenger(), None) };
             let messenger =
-                messenger.map_err(|cause| error!(Device, "cannot listen to the validation layer: {cause}"))?;
+                messenger.map_err(|cause| error!(Device, "cannot listen to the validation layer").caused_by(cause))?;
             instance.messenger = Some((messenger, log));
         }
         Ok(instance)

@@ -20,7 +20,7 @@ pub use self::validation::ValidationLog;
 pub(super) use self::{features::to_enable, physical::Physical};
 use super::{Runner, gpu::Context, lock};
 use crate::{
-    Module, Result, Target,
+    Hint, Module, Result, Target,
     module::Program,
     target::{Feature, Version},
 };
@@ -131,10 +131,7 @@ pub(super) fn first_that_fits<'a>(module: &'a Module, device: &Target) -> Result
     }
     ensure!(!reasons.is_empty(), Invalid, "the module holds no program");
     let name = device.device.as_deref().unwrap_or_default();
-    bail!(
-        Unsupported,
-        "{name:?} cannot run this module; generate it with `--target device` or `--target vulkan1.1`{reasons}"
-    )
+    Err(error!(Unsupported, "{name:?} cannot run this module:{reasons}").with_hint(Hint::CompileForDevice))
 }
 
 /// Which loader and which device to open.

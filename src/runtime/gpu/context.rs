@@ -11,7 +11,7 @@ use std::{
 use ash::{prelude::VkResult, vk};
 
 use super::{Buffer, Pipeline};
-use crate::{Error, Result, runtime::device::Physical, target::Feature};
+use crate::{Error, Hint, Result, runtime::device::Physical, target::Feature};
 
 pub(in crate::runtime) struct Context {
     pub physical: Arc<Physical>,
@@ -97,15 +97,17 @@ impl Drop for Context {
 }
 
 pub(in crate::runtime) fn driver_error(action: &str, cause: vk::Result) -> Error {
-    let reason = match cause {
+    let error = match cause {
         vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => {
-            "the device is out of memory; close what else uses it, or use a smaller batch or `--precision f16`"
+            error!(Device, "cannot {action}: the device is out of memory").with_hint(Hint::UseLessMemory)
         }
-        vk::Result::ERROR_OUT_OF_HOST_MEMORY => "the host is out of memory",
-        vk::Result::ERROR_DEVICE_LOST => {
-            "the device was lost, as when a kernel faults or outlasts the driver's watchdog; load the module again"
-        }
-        _ => return error!(Device, "cannot {action}: the driver reported {cause:?}"),
+        vk::Result::ERROR_OUT_OF_HOST_MEMORY => error!(OutOfMemory, "cannot {action}: the host is out of memory"),
+        vk::Result::ERROR_DEVICE_LOST => error!(
+            Device,
+            "cannot {action}: the device was lost, as when a kernel faults or outlasts the driver's watchdog; \
+             load the module again"
+        ),
+        _ => error!(Device, "cannot {action}: the driver reported {cause:?}"),
     };
-    error!(Device, "cannot {action}: {reason}")
+    error.with_source(cause)
 }

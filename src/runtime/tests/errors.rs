@@ -34,7 +34,7 @@ fn wrong_inputs_say_what_was_expected() {
         (&[("X", &good)], r#"there is no input "X"; the inputs are "x": i32[5]"#),
         (&[("x", &good), ("mask", &good)], r#"there is no input "mask""#),
         (&[("x", &good), ("x", &good)], "given twice"),
-        (&[("x", &wide)], r#"is i64[5] where i32[5] is expected; convert it, in NumPy with `.astype("int32")`"#),
+        (&[("x", &wide)], r#"is i64[5] where i32[5] is expected; convert its elements to i32"#),
         (&[("x", &matrix)], "its rank must be 1, not 2"),
         (&[("x", &long)], "is i32[6] where i32[5] is expected"),
     ];

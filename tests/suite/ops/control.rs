@@ -89,7 +89,7 @@ fn only_the_branch_taken_is_built() {
     let outputs = run(with(1.0).unwrap().module(), &[("x", tensor(F32, &[1], [2.0]))]).unwrap();
     assert_close(&outputs["y"], &tensor(F32, &[1], [-2.0]));
     assert!(with(0.0).unwrap_err().to_string().contains("random"));
-    assert!(FULL.compile(&model, &Options::new()).unwrap_err().to_string().contains("--const \"flag\"=FILE"));
+    assert!(FULL.compile(&model, &Options::new()).unwrap_err().to_string().contains(".constant(\"flag\", tensor)"));
 }
 
 #[test]

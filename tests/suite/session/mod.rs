@@ -76,7 +76,7 @@ fn bad_input_says_what_was_expected_and_leaves_the_session_usable() {
         (&[("ids", &ids)], r#"input "gain" is missing; the inputs are "ids": i64[batch,seq], "gain": f32["#),
         (&[("ids", &ids), ("Gain", &gain)], r#"there is no input "Gain""#),
         (&[("ids", &ids), ("ids", &ids)], "given twice"),
-        (&[("ids", &zeros(F32, &[1, 3])), ("gain", &gain)], r#"`.astype("int64")`"#),
+        (&[("ids", &zeros(F32, &[1, 3])), ("gain", &gain)], "convert its elements to i64"),
         (&[("ids", &zeros(I64, &[3])), ("gain", &gain)], "its rank must be 2, not 1"),
         (&[("ids", &ids), ("gain", &zeros(F32, &[1, 3, 2]))], "axis 2 must be 1"),
         (&[("ids", &zeros(I64, &[1, 4])), ("gain", &gain)], r#"is "seq", which is 3, not 4"#),

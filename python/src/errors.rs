@@ -1,0 +1,58 @@
+//! Errors as Python's own exceptions, in Python's own words.
+
+use std::{error::Error as _, io};
+
+use kernsmith::{DType, Error, ErrorKind, Hint};
+use pyo3::{
+    exceptions::{PyMemoryError, PyNotImplementedError, PyOSError, PyRuntimeError, PyValueError},
+    prelude::*,
+};
+
+pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
+    // A signal's handler raised it, as Ctrl-C does.
+    if let Some(raised) = source::<PyErr>(error) {
+        return raised.clone_ref(py);
+    }
+    let message = error.worded(word);
+    match error.kind() {
+        ErrorKind::Invalid | ErrorKind::Limit | ErrorKind::Template | ErrorKind::Data => PyValueError::new_err(message),
+        ErrorKind::Unsupported => PyNotImplementedError::new_err(message),
+        ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
+        ErrorKind::Io => match source::<io::Error>(error) {
+            // PyO3 picks the subclass, such as FileNotFoundError.
+            Some(cause) => io::Error::new(cause.kind(), message).into(),
+            None => PyOSError::new_err(message),
+        },
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+fn source<T: std::error::Error + 'static>(error: &Error) -> Option<&T> {
+    error.source()?.downcast_ref()
+}
+
+fn word(hint: &Hint) -> String {
+    match hint {
+        Hint::GiveSizes { .. } => "run it on arrays, whose shapes give them".into(),
+        Hint::FixInputs(inputs) => {
+            format!("an input decides shapes only as a NumPy array of up to 64 elements; pass {inputs:?} so")
+        }
+        Hint::CutAtInputs(tensors) => format!("make {tensors:?} inputs, as `onnx.utils.extract_model` does"),
+        Hint::CutAtOutputs(tensors) => {
+            format!("the part before them ends at {tensors:?}, and `onnx.utils.extract_model` cuts it out")
+        }
+        Hint::StateType(tensor) => format!("state the type of {tensor:?} in the model"),
+        Hint::AddOps => "`ops=` adds a folder of ops".into(),
+        Hint::KeepF32(nodes) => format!("open the model with `keep_f32={nodes:?}`"),
+        Hint::CompileModel => "open the model itself".into(),
+        Hint::CompileForShapes => "pad the inputs, or open the model itself, which follows their shapes".into(),
+        Hint::CompileForDevice => "open the model itself, which is then compiled for this device".into(),
+        Hint::NameFunction(_) => "a session cannot choose among them, so open a module that has only one".into(),
+        Hint::ConvertInput(DType::BF16) => "convert it with `.astype(ml_dtypes.bfloat16)`".into(),
+        Hint::ConvertInput(dtype) => format!("convert it with `.astype({:?})`", dtype.numpy_name()),
+        Hint::UseSessionDevice => "make it with this session's `to_device`".into(),
+        Hint::UseLessMemory => "close what else uses it, or use a smaller batch or `precision=\"f16\"`".into(),
+        Hint::Spawn => "start workers with `multiprocessing.get_context(\"spawn\")`, or use threads".into(),
+        _ => hint.to_string(),
+    }
+}
