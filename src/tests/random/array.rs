@@ -1,5 +1,5 @@
 //! The reference's tensors. Each element carries a bound on how far a correct device may be from it, which stays 0 for
-//! as long as no rounding can have happened.
+//! as long as every step has only one right result. A NaN stands for a value that is not certain at all.
 
 use crate::{DType, Tensor, TensorType, tensor::Scalar};
 
@@ -19,8 +19,18 @@ impl Near {
     }
 
     pub fn times(self, other: Near) -> Near {
+        if self.value.is_infinite() || other.value.is_infinite() {
+            let has_sign = |factor: Near| factor.value.abs() > factor.error;
+            return Near::exactly(if has_sign(self) && has_sign(other) { self.value * other.value } else { f64::NAN });
+        }
         let error = self.error * other.value.abs() + other.error * (self.value.abs() + self.error);
         Near { value: self.value * other.value, error }
+    }
+
+    /// A device's quotient may be 2.5 units off, so none is taken to be exact.
+    pub fn over(self, divisor: f64) -> Near {
+        let value = self.value / divisor;
+        Near { value, error: self.error / divisor.abs() + 3.0 * value.abs() * f64::from(f32::EPSILON) }
     }
 
     pub fn max(self, other: Near) -> Near {
@@ -35,26 +45,39 @@ impl Near {
     /// The sum in f32, in any order.
     pub fn sum(terms: impl IntoIterator<Item = Near>) -> Near {
         let terms: Vec<Near> = terms.into_iter().collect();
-        let size: f64 = terms.iter().map(|term| term.value.abs() + term.error).sum();
+        let finite = terms.iter().filter(|term| term.value.is_finite());
+        let size: f64 = finite.map(|term| term.value.abs() + term.error).sum();
+        if size > f64::from(f32::MAX) / 2.0 {
+            return Near::exactly(f64::NAN);
+        }
         let is_exact =
             size < 65_536.0 && terms.iter().all(|term| term.error == 0.0 && (term.value * 256.0).fract() == 0.0);
         let error = if is_exact { 0.0 } else { size * terms.len() as f64 * f64::from(f32::EPSILON) };
         terms.into_iter().fold(Near { value: 0.0, error }, Near::plus)
     }
 
-    /// After a store as `dtype`. Fusion may skip the rounding of a float, so that counts as an error.
+    /// After a store as `dtype`. Kernels round each step to f32. Fusion may skip the rounding to f16, and a device may
+    /// flush a subnormal, so those count as errors.
     pub fn stored(self, dtype: DType) -> Near {
-        let mut bytes = Vec::new();
-        Scalar::Float(self.value).append(dtype, &mut bytes);
-        let rounded = Scalar::read(dtype, &bytes).float();
-        let (relative, least) = match dtype {
-            _ if !dtype.is_float() => return Near::exactly(rounded),
-            _ if rounded == self.value && self.error == 0.0 => return self,
-            DType::F16 => (2f64.powi(-10), 2f64.powi(-14)),
-            _ => (2f64.powi(-22), 1e-30),
-        };
+        if !dtype.is_float() {
+            return Near::exactly(rounded(self.value, dtype));
+        }
+        let computed = rounded(self.value, DType::F32);
+        let is_subnormal = self.value != 0.0 && self.value.abs() < f32::MIN_POSITIVE.into();
+        let is_certain = self.value.is_infinite() || self.error == 0.0 && !is_subnormal;
+        if is_certain && rounded(computed, dtype) == computed {
+            return Near::exactly(computed);
+        }
+        let (relative, least) =
+            if dtype == DType::F16 { (2f64.powi(-10), 2f64.powi(-14)) } else { (2f64.powi(-22), 1e-30) };
         Near { error: self.error + relative * (self.value.abs() + self.error) + least, ..self }
     }
+}
+
+fn rounded(value: f64, dtype: DType) -> f64 {
+    let mut bytes = Vec::new();
+    Scalar::Float(value).append(dtype, &mut bytes);
+    Scalar::read(dtype, &bytes).float()
 }
 
 #[derive(Clone, Debug)]

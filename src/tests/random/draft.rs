@@ -15,9 +15,20 @@ use crate::{
 /// Sizes around the widths of words, vectors and tiles.
 pub const SIZES: [usize; 14] = [1, 1, 2, 3, 3, 4, 4, 5, 7, 8, 12, 16, 17, 33];
 const MAX_LEN: usize = 2400;
-/// A step is left out if its result could overflow f16, or is too uncertain to tell a wrong one from.
-const MAX_VALUE: f64 = 2000.0;
+/// The largest finite value of any type but f32, which keeps the next step within f16.
+pub const MAX_NARROW_VALUE: f64 = 2000.0;
+/// A result that is less certain than these allow could not be told from a wrong one.
 const MAX_ERROR: f64 = 0.05;
+const MAX_RELATIVE_ERROR: f64 = 1e-5;
+
+/// What a graph's values must allow for.
+#[derive(Clone, Copy, Default)]
+pub struct Arithmetic {
+    /// f32 tensors may be stored as f16.
+    pub is_halved: bool,
+    /// The target promises to keep infinities.
+    pub has_infinities: bool,
+}
 
 #[derive(Clone)]
 pub struct Known {
@@ -27,8 +38,7 @@ pub struct Known {
 
 #[derive(Clone, Default)]
 pub struct Draft {
-    /// Whether f32 tensors may be stored as f16.
-    halved: bool,
+    arithmetic: Arithmetic,
     /// The tensors that a step may take, oldest first.
     pub pool: Vec<Known>,
     pub inputs: Vec<(String, Tensor)>,
@@ -41,8 +51,8 @@ pub struct Draft {
 
 impl Draft {
     /// Each seed adds one step, so that dropping seeds shrinks the graph.
-    pub fn grow(seeds: &[u64], halved: bool) -> Draft {
-        let mut draft = Draft { halved, ..Draft::default() };
+    pub fn grow(seeds: &[u64], arithmetic: Arithmetic) -> Draft {
+        let mut draft = Draft { arithmetic, ..Draft::default() };
         for &seed in seeds {
             let dice = &mut Dice(seed);
             let attempt = |_| {
@@ -88,14 +98,26 @@ impl Draft {
         }
     }
 
-    /// A new input or weight, of small values that every type holds exactly.
+    /// A new input or weight, most often of small values that every type holds exactly.
     pub fn source(&mut self, dice: &mut Dice, dtype: DType, shape: &[usize]) -> Known {
         let (first, step) = match dtype {
             U8 => (0.0, 1.0),
             _ if dtype.is_float() => (-1.0, 0.25),
             _ => (-4.0, 1.0),
         };
-        let array = Array::new(dtype, shape, |_| Near::exactly(first + step * dice.below(9) as f64));
+        let has_wide_range = dtype == F32 && !self.arithmetic.is_halved && dice.one_in(4);
+        // A convolution's padding would make a NaN of an infinite filter, in one way of computing it and not in another.
+        let has_infinities = dtype.is_float() && self.arithmetic.has_infinities && shape.len() != 4 && dice.one_in(6);
+        let array = Array::new(dtype, shape, |_| {
+            let sign = dice.pick(&[-1.0, 1.0]);
+            Near::exactly(if has_infinities && dice.one_in(8) {
+                sign * f64::INFINITY
+            } else if has_wide_range {
+                sign * dice.below(1 << 24) as f64 * 2f64.powi(dice.below(60) as i32 - 54)
+            } else {
+                first + step * dice.below(9) as f64
+            })
+        });
         let known = self.given(array, !self.pool.is_empty() && dice.one_in(2));
         self.pool.push(known.clone());
         known
@@ -104,7 +126,9 @@ impl Draft {
     pub fn given(&mut self, array: Array, is_constant: bool) -> Known {
         let name = format!("{}{}", if is_constant { "c" } else { "x" }, self.inputs.len() + self.constants.len());
         if is_constant {
-            self.constants.insert(name.clone(), json!({ "type": array.ty(), "values": array.tensor().to_f64() }));
+            let spell = |value: f64| if value.is_finite() { json!(value) } else { json!(value.to_string()) };
+            let values: Vec<Value> = array.tensor().to_f64().into_iter().map(spell).collect();
+            self.constants.insert(name.clone(), json!({ "type": array.ty(), "values": values }));
         } else {
             self.inputs.push((name.clone(), array.tensor()));
         }
@@ -124,10 +148,10 @@ impl Draft {
         (dtype, shape): (DType, &[usize]),
         each: impl Fn(&[usize]) -> Near,
     ) -> Option<Known> {
-        let stored = if self.halved && dtype == F32 { F16 } else { dtype };
+        let stored = if self.arithmetic.is_halved && dtype == F32 { F16 } else { dtype };
         let fits = shape.iter().map(|size| size.max(&1)).product::<usize>() <= MAX_LEN;
         let array = fits.then(|| Array::new(dtype, shape, |index| each(index).stored(stored)))?;
-        if !array.cells.iter().all(|cell| cell.value.abs() <= MAX_VALUE && cell.error <= MAX_ERROR) {
+        if !array.cells.iter().all(|cell| self.can_check(*cell, stored)) {
             return None;
         }
         let (name, names) = (format!("t{}", self.nodes.len()), Vec::from_iter(inputs.iter().map(|input| &input.name)));
@@ -137,6 +161,20 @@ impl Draft {
         self.results.push((known.clone(), true));
         self.pool.extend((dtype != Bool).then(|| known.clone()));
         Some(known)
+    }
+
+    /// Whether every right device gives much the same for `cell`, stored as `dtype`.
+    fn can_check(&self, cell: Near, dtype: DType) -> bool {
+        let size = cell.value.abs();
+        if size.is_infinite() {
+            return self.arithmetic.has_infinities;
+        }
+        let limit = if dtype == F32 { f32::MAX.into() } else { MAX_NARROW_VALUE };
+        size + cell.error <= limit && cell.error <= MAX_ERROR + MAX_RELATIVE_ERROR * size
+    }
+
+    pub fn has_infinities(&self) -> bool {
+        self.arithmetic.has_infinities
     }
 
     /// The results that nothing reads, and a few that something does.

@@ -19,7 +19,7 @@ use proptest::{
     test_runner::{Config, RngSeed, TestError, TestRunner},
 };
 
-use self::draft::Draft;
+use self::draft::{Arithmetic, Draft};
 use super::Dice;
 use crate::{
     Compiler, Device, ErrorKind, Model, Options, Precision, Result, Target,
@@ -28,6 +28,7 @@ use crate::{
     module::{ALIGNMENT, Space},
     plan::{Layout, Store},
     runtime::ValidationLog,
+    target::Feature,
 };
 
 /// `N` or `FIRST..END`: the numbers of the graphs to run, in place of the first few.
@@ -71,6 +72,8 @@ impl Bench {
     fn try_graph(&self, number: u64) -> Result<(), String> {
         let dice = &mut Dice(number);
         let (compiler, halved) = (&self.compilers[dice.pick(&[0, 0, 1, 2])], dice.one_in(4));
+        let has_infinities = compiler.target().has(Feature::PreserveSpecials32);
+        let arithmetic = Arithmetic { is_halved: halved, has_infinities };
         let mut fused = Options::new().precision(if halved { Precision::F16 } else { Precision::Original });
         let mut unfused = fused.clone();
         (fused.push_sizes, fused.layout) = (dice.one_in(2), if dice.one_in(4) { GUARDED } else { Layout::default() });
@@ -81,7 +84,7 @@ impl Bench {
             Config { cases: 1, rng_seed, failure_persistence: None, max_shrink_iters: 40, ..Config::default() };
         let seeds = prop::collection::vec(any::<u64>().no_shrink(), 1..20);
         let outcome = TestRunner::new(config).run(&seeds, |seeds| {
-            let draft = Draft::grow(&seeds, halved);
+            let draft = Draft::grow(&seeds, arithmetic);
             for (name, options) in [("fused", &fused), ("unfused", &unfused)] {
                 match self.run(compiler, options, &draft) {
                     Err(error) if error.kind() == ErrorKind::Limit && compiler.target().name == "cramped" => {
@@ -96,7 +99,7 @@ impl Bench {
         });
         outcome.map_err(|failure| {
             let TestError::Fail(reason, seeds) = failure else { return failure.to_string() };
-            let (target, graph) = (&compiler.target().name, Draft::grow(&seeds, halved).json());
+            let (target, graph) = (&compiler.target().name, Draft::grow(&seeds, arithmetic).json());
             format!("graph {number}, for {target}: {reason}\nfused: {fused:?}\nunfused: {unfused:?}\n{graph}")
         })
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     array::{Array, Near, indices, joint, with},
-    draft::{Draft, Known, SIZES},
+    draft::{Draft, Known, MAX_NARROW_VALUE, SIZES},
 };
 use crate::{DType::*, tests::Dice};
 
@@ -14,7 +14,8 @@ type Step = fn(&mut Draft, &mut Dice, Known) -> Option<Known>;
 /// Some are listed twice or more, to come up more often.
 pub const STEPS: &[Step] = &[
     unary, unary, binary, binary, binary, binary, choose, cast, transpose, transpose, reshape, reshape, slice, slice,
-    mirror, mirror, expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax,
+    mirror, mirror, expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax, extremes, extremes,
+    extremes, extremes,
 ];
 
 /// The error that the device's `exp` and `tanh` may have.
@@ -60,6 +61,37 @@ fn binary(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     draft.node((op, json!({})), &[&a, &b], (a.array.dtype, &shape), |at| function(a.array.at(at), b.array.at(at)))
 }
 
+/// Two ops in a row with constants far from 1, whose result changes if they are regrouped.
+fn extremes(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+    (x.array.dtype == F32).then_some(())?;
+    let epsilon = dice.pick(&[1e-8, 1e-12, 1e-30]);
+    let huge = dice.pick(&[12_582_912.0, -1e9, 1e30, f32::MIN]);
+    let hidden = if draft.has_infinities() { f32::NEG_INFINITY } else { f32::MIN };
+    let pairs = [
+        [("Add", dice.pick(&[-1.0, 1.0])), ("Add", epsilon)],
+        [("Add", huge), ("Sub", huge)],
+        [("Mul", huge), ("Mul", 2.0)],
+        [("Mul", epsilon), ("Mul", epsilon.recip())],
+        [("Mul", huge), ("Div", huge)],
+        [("Add", hidden), ("Max", -1.0)],
+    ];
+    dice.pick(&pairs).into_iter().try_fold(x, |x, (op, number)| with_number(draft, x, op, number.into()))
+}
+
+fn with_number(draft: &mut Draft, x: Known, op: &str, number: f64) -> Option<Known> {
+    let constant = draft.given(Array::new(F32, &[], |_| Near::exactly(number)), true);
+    draft.node((op, json!({})), &[&x, &constant], (F32, &x.array.shape), |at| {
+        let x = x.array.at(at);
+        match op {
+            "Add" => x.plus(Near::exactly(number)),
+            "Sub" => x.plus(Near::exactly(-number)),
+            "Mul" => x.times(Near::exactly(number)),
+            "Div" => x.over(number),
+            _ => x.max(Near::exactly(number)),
+        }
+    })
+}
+
 fn choose(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (other, shape) = beside(draft, dice, &x.array)?;
     let gap = |at: &[usize]| other.array.at(at).plus(x.array.at(at).map(|x| -x));
@@ -74,7 +106,8 @@ fn choose(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
 
 fn cast(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, to) = (&x.array, dice.pick(&[F32, F32, F16, F16, I32, I64, I8, U8]));
-    let is_defined = to.is_float() || !a.dtype.is_float() || to.size() >= 4 && a.cells.iter().all(|x| x.error == 0.0);
+    let truncates_alike = |x: &Near| x.error == 0.0 && x.value.abs() <= MAX_NARROW_VALUE;
+    let is_defined = to.is_float() || !a.dtype.is_float() || to.size() >= 4 && a.cells.iter().all(truncates_alike);
     is_defined.then_some(())?;
     draft.node(("Cast", json!({ "to": to.onnx_code() })), &[&x], (to, &a.shape), |at| a.at(at))
 }
