@@ -86,9 +86,12 @@ pub(crate) struct Op {
     /// Inputs that are positions, angles or the like, which half precision leaves in f32.
     #[serde(default)]
     pub exact: Vec<String>,
-    /// Inputs that the result is proportional to, so that it is too small for f16 if one of them is.
+    /// Inputs and attributes that scale the result, and so may take it beyond f16's range.
     #[serde(default)]
     pub factors: Vec<String>,
+    /// Inputs that scale the result inversely.
+    #[serde(default)]
+    pub divisors: Vec<String>,
     /// Ways to cut it where its operands need too many bindings: an axis of each output, and of each input that is cut.
     #[serde(default)]
     pub separable: Vec<Expressions>,

@@ -69,10 +69,11 @@ impl Ops {
         among("narrow", &op.narrow, &inputs)?;
         among("activations", &op.activations, &inputs)?;
         among("exact", &op.exact, &inputs)?;
-        among("factors", &op.factors, &inputs)?;
+        among("divisors", &op.divisors, &inputs)?;
         among("fixed", &op.fixed, &op.sizes.keys().map(String::as_str).collect::<Vec<_>>())?;
         among("kernels_from", &op.kernels_from, &self.entries.keys().map(AsRef::as_ref).collect::<Vec<_>>())?;
         let attrs: Vec<&str> = op.attrs.keys().map(String::as_str).collect();
+        among("factors", &op.factors, &[&inputs[..], &attrs].concat())?;
         for reference in &op.reference {
             among("reference.attrs", reference.attrs.keys(), &attrs)?;
             if let Truth::Arrays(file) = &reference.truth

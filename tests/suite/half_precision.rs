@@ -116,6 +116,9 @@ fn weights_beyond_f16_survive() {
     for (factor, inverse) in [(1e6, 1e-6), (1e-8, 1e8)] {
         let with = |nodes: &str| after_a_layer(nodes).constant("v", scaled(&[16, 16], factor)).number("back", inverse);
         assert_survives(&with("a = MatMul h v; b = acme.Stored a; y = Mul b back"));
+        assert_survives(&with("a = MatMul h v; b = Relu a; y = MatMul b w"));
+        assert_survives(&with("a = Div h back; y = MatMul a w"));
+        assert_survives(&with(&format!("a = Gemm h w alpha={factor:e}; y = MatMul a w")));
         // This weight is computed at load.
         assert_survives(&with("u = Softsign w; t = Mul u v; y = MatMul h t"));
     }

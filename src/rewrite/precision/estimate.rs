@@ -3,7 +3,7 @@
 use super::{Operand, floats};
 use crate::{
     DType, Tensor,
-    graph::{Graph, ValueId},
+    graph::{Attr, Attrs, Graph, ValueId},
     ops::Op,
 };
 
@@ -11,8 +11,10 @@ const F16_MAX: f32 = 65504.0;
 const F16_LEAST_NORMAL: f32 = 1.0 / 16384.0;
 /// From here on, f16 keeps less than a sixteenth of a unit: such a constant is a mask or a position, or may overflow.
 const LARGE_CONSTANT: f32 = 64.0;
-/// The magnitude that integers are taken to have, so that the tiny scale of a quantised weight does not make it tiny.
-const INTEGER_MAGNITUDE: f32 = 128.0;
+/// The magnitude that integers and inputs are taken to have, so that a scale which brings them to 1 is not tiny.
+const RAW_MAGNITUDE: f32 = 128.0;
+/// How far above its magnitude a value that depends on the inputs is expected to reach.
+const HEADROOM: f32 = 32.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
@@ -35,60 +37,81 @@ impl Estimate {
         let mut estimate = Estimate { magnitude: 1.0, is_wide: is_f32, is_half: false, follows_half: false, is_fixed };
         if let Some(tensor) = graph.constant_base(id).filter(|_| is_f32) {
             let peak = graph.memo.get(format_args!("peak"), tensor.shared_bytes(), || peak(tensor));
-            estimate.is_wide = peak >= LARGE_CONSTANT;
-            if !(F16_LEAST_NORMAL..LARGE_CONSTANT).contains(&peak) {
-                estimate.magnitude = peak;
-            }
+            (estimate.magnitude, estimate.is_wide) = (unless_usual(peak), peak >= LARGE_CONSTANT);
         }
         estimate
     }
 
     /// For the results of `op`, while they are f32.
-    pub fn of_result(graph: &Graph, op: &Op, operands: &[Operand]) -> Estimate {
-        let has_float = operands.iter().any(|operand| graph.dtype(operand.value).is_float());
-        let mut is_wide = op.wide || operands.is_empty();
-        let (mut product, mut largest) = (None, None);
-        for operand in operands {
-            let (dtype, estimate) = (graph.dtype(operand.value), operand.estimate);
-            let magnitude = match dtype {
-                DType::Bool => continue,
-                _ if dtype.is_float() => {
-                    is_wide |= estimate.is_wide || dtype == DType::F64;
-                    estimate.magnitude
-                }
-                // A kernel's integers only say which of its floats to take.
-                _ if op.expr.is_none() && has_float => continue,
-                _ => {
-                    is_wide |= dtype.size() > 1;
-                    INTEGER_MAGNITUDE
-                }
-            };
-            if operand.is_factor {
-                product = Some(magnitude * product.unwrap_or(1.0));
-            } else if !operand.is_activation {
-                largest = Some(magnitude.max(largest.unwrap_or(0.0)));
-            }
-        }
+    pub fn of_result(op: &Op, attrs: &Attrs, operands: &[Operand]) -> Estimate {
+        // A kernel's integers only say which of its floats to take.
+        let selects = op.expr.is_none() && operands.iter().any(|operand| operand.dtype.is_float());
+        let is_number = |operand: &&Operand| operand.dtype.is_float() || operand.dtype != DType::Bool && !selects;
+        let numbers = Vec::from_iter(operands.iter().filter(is_number));
+        let is_wide = |operand: &&Operand| match operand.dtype {
+            DType::F32 | DType::F16 | DType::BF16 => operand.estimate.is_wide,
+            dtype => dtype.size() > 1,
+        };
+        let is_fixed = operands.iter().all(|operand| operand.estimate.is_fixed);
+        let magnitude = scaled_magnitude(op, attrs, &numbers).unwrap_or_else(|| largest_magnitude(&numbers, is_fixed));
+        // A huge constant beside anything but a layer's values is a mask, of which a softmax will leave nothing.
+        let is_amplified = numbers.iter().any(|Operand { estimate, is_factor, is_for_matrix_units, .. }| {
+            *is_for_matrix_units || !estimate.is_fixed && (estimate.magnitude > 1.0 || estimate.is_half && *is_factor)
+        });
         Estimate {
-            magnitude: product.or(largest).unwrap_or(1.0),
-            is_wide,
+            magnitude: if is_fixed || is_amplified { magnitude } else { magnitude.min(1.0) },
+            is_wide: op.wide || operands.is_empty() || numbers.iter().any(is_wide),
             is_half: false,
             follows_half: operands.iter().any(|operand| operand.estimate.follows_half),
-            is_fixed: operands.iter().all(|operand| operand.estimate.is_fixed),
+            is_fixed,
         }
     }
 
     /// For the same value in f16. A large weight still makes for large results.
     pub fn narrowed(self) -> Estimate {
-        Estimate { magnitude: 1.0, is_wide: self.is_wide && self.is_fixed, is_half: true, follows_half: true, ..self }
+        let (magnitude, is_wide) = if self.is_fixed { (self.magnitude, self.is_wide) } else { (1.0, false) };
+        Estimate { magnitude, is_wide, is_half: true, follows_half: true, ..self }
     }
 
     /// Whether it is not known to be beyond f16. What only may be too large is checked as it is stored.
     pub fn fits_f16(self) -> bool {
-        let is_tiny = self.magnitude > 0.0 && self.magnitude < F16_LEAST_NORMAL;
-        let is_huge = self.is_fixed && self.magnitude > F16_MAX;
-        !is_tiny && !is_huge
+        let limit = if self.is_fixed { F16_MAX } else { F16_MAX / HEADROOM };
+        self.magnitude == 0.0 || (F16_LEAST_NORMAL..=limit).contains(&self.magnitude)
     }
+}
+
+fn unless_usual(magnitude: f32) -> f32 {
+    if (F16_LEAST_NORMAL..LARGE_CONSTANT).contains(&magnitude) { 1.0 } else { magnitude }
+}
+
+/// The magnitude of the result, if `op` has factors.
+fn scaled_magnitude(op: &Op, attrs: &Attrs, operands: &[&Operand]) -> Option<f32> {
+    operands.iter().find(|operand| operand.is_factor)?;
+    let mut product = 1.0;
+    for Operand { dtype, estimate, is_factor, is_divisor, .. } in operands {
+        let is_raw = !dtype.is_float() || estimate.is_wide && !estimate.is_fixed && estimate.magnitude == 1.0;
+        if *is_factor {
+            product *= if is_raw && op.expr.is_some() { RAW_MAGNITUDE } else { estimate.magnitude };
+        } else if *is_divisor && estimate.magnitude > 0.0 {
+            product /= estimate.magnitude;
+        }
+    }
+    for name in &op.factors {
+        if let Some(&Attr::Float(factor)) = attrs.get(name) {
+            product *= unless_usual(factor.abs() as f32);
+        }
+    }
+    Some(product)
+}
+
+/// The magnitude of a result that is of the order of its largest operand. A norm's `activations` do not count.
+fn largest_magnitude(operands: &[&Operand], is_fixed: bool) -> f32 {
+    let magnitudes = operands.iter().filter(|operand| !operand.is_activation).map(|operand| match operand.estimate {
+        _ if !operand.dtype.is_float() => RAW_MAGNITUDE,
+        constant if constant.is_fixed && !is_fixed => constant.magnitude.min(1.0),
+        estimate => estimate.magnitude,
+    });
+    magnitudes.reduce(f32::max).unwrap_or(1.0)
 }
 
 /// The largest finite magnitude in an f32 tensor.

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use self::{estimate::Estimate, uses::Uses};
 use super::rewrite;
 use crate::{
-    DType::{F16, F32},
+    DType::{self, F16, F32},
     Result, Tensor,
     build::Builder,
     graph::{Def, Graph, Label, Operation, Value, ValueId},
@@ -51,7 +51,7 @@ pub(crate) fn halve(graph: Graph, ops: &Ops, keeps_f32: impl Fn(&Label) -> bool)
             b.graph.narrowed.insert(operation.label.clone());
         }
 
-        let mut result = Estimate::of_result(b, op, &operands);
+        let mut result = Estimate::of_result(op, &operation.attrs, &operands);
         result.is_wide |= is_kept;
         let mut halved = operation.clone();
         for (position, output) in halved.outputs.iter_mut().enumerate() {
@@ -89,11 +89,15 @@ fn addresses_memory_itself(op: &Op, ops: &Ops) -> bool {
 struct Operand {
     position: usize,
     value: ValueId,
+    /// Its type before this operation converts it.
+    dtype: DType,
     estimate: Estimate,
     /// The entry lists it in `narrow`.
     is_for_matrix_units: bool,
     /// The entry lists it in `narrow` or in `factors`.
     is_factor: bool,
+    /// The entry lists it in `divisors`.
+    is_divisor: bool,
     /// The entry lists it in `activations`.
     is_activation: bool,
 }
@@ -116,9 +120,11 @@ impl Halver {
             operands.push(Operand {
                 position,
                 value,
+                dtype: graph.dtype(value),
                 estimate: *self.estimates.entry(base).or_insert_with(|| Estimate::of_source(graph, base)),
                 is_for_matrix_units,
                 is_factor: is_for_matrix_units || op.factors.contains(&declared.name),
+                is_divisor: op.divisors.contains(&declared.name),
                 is_activation: op.activations.contains(&declared.name),
             });
         }
