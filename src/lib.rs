@@ -65,6 +65,7 @@ pub mod cli;
 mod files;
 mod memory;
 mod module;
+mod process;
 mod spelling;
 pub mod spirv;
 pub mod target;

@@ -27,6 +27,14 @@ pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
     }
 }
 
+/// Runs the handlers of any signals that have come, which Python would put off until the native call had ended.
+pub fn check_signals() -> kernsmith::Result<()> {
+    match Python::try_attach(|py| py.check_signals()) {
+        Some(Err(raised)) => Err(Error::new(ErrorKind::Interrupted, "a signal came").caused_by(raised)),
+        _ => Ok(()),
+    }
+}
+
 fn source<T: std::error::Error + 'static>(error: &Error) -> Option<&T> {
     error.source()?.downcast_ref()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kernsmith::{Dim, OnDevice, Options, PortInfo, Precision, Tensor, TensorType, Tuning};
 use pyo3::{ffi, prelude::*, pybacked::PyBackedBytes, types::PyDict};
 
-use crate::released;
+use crate::{errors::check_signals, released};
 
 /// An element type, a shape and the elements.
 #[derive(FromPyObject)]
@@ -39,7 +39,7 @@ impl Device {
     #[new]
     fn new(py: Python<'_>, index_or_name: &str, loader: Option<PathBuf>) -> PyResult<Self> {
         let options = loader.into_iter().fold(kernsmith::Device::options(), |options, path| options.loader(path));
-        released(py, || options.select(index_or_name).open()).map(Self)
+        released(py, || options.select(index_or_name).interrupt(check_signals).open()).map(Self)
     }
 
     fn upload(&self, py: Python<'_>, array: Given) -> PyResult<DeviceTensor> {

@@ -1,10 +1,12 @@
 //! The arguments of every command that compiles.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::progress::Progress;
 use crate::{
-    Compiled, Compiler, Model, Options, Precision, Result, Target, Tensor, Tuning, compiler::MAX_FUNCTIONS, files,
+    Compiled, Compiler, Model, Options, Precision, Result, Target, Tensor, Tuning,
+    compiler::{Dump, MAX_FUNCTIONS},
+    files::{self, guard},
 };
 
 /// Compiles a program for each compiler's target, under a progress bar, and prints any warnings.
@@ -13,6 +15,16 @@ pub(super) fn compile(compilers: &[Compiler], model: &Model, options: &Options) 
     let compiled = Compiler::compile_reporting(compilers, model, options, |done, total| progress.set(done, total))?;
     compiled.warnings().iter().for_each(|warning| note!("warning: {warning}"));
     Ok(compiled)
+}
+
+/// An earlier dump may be replaced even inside an op folder, where its GLSL was read along with the templates.
+pub(super) fn save_dump(dump: &Dump, folder: &Path) -> Result<()> {
+    for (name, _) in &dump.kernels {
+        if folder.join(format!("{name}.spvasm")).exists() {
+            guard::unprotect(&folder.join(format!("{name}.comp")));
+        }
+    }
+    dump.write(folder)
 }
 
 #[derive(clap::Args)]
@@ -91,7 +103,12 @@ pub(super) struct CompileArgs {
 
 impl CompileArgs {
     pub fn options(&self) -> Result<Options> {
-        Ok(self.tuning.open()?.into_iter().fold(self.untuned_options()?, Options::tuning))
+        let options = self.untuned_options()?;
+        let Some(tuning) = self.tuning.open()? else { return Ok(options) };
+        if let Some(path) = self.tuning.path().filter(|_| self.tuning.is_default()) {
+            note!("note: read the tuning in {}; --no-tuning leaves it out", path.display());
+        }
+        Ok(options.tuning(tuning))
     }
 
     pub fn untuned_options(&self) -> Result<Options> {

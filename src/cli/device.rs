@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Device, Result, runtime::DeviceOptions};
+use crate::{Device, Result, files::guard, runtime::DeviceOptions};
 
 #[derive(clap::Args)]
 pub(super) struct DeviceArgs {
@@ -21,6 +21,7 @@ impl DeviceArgs {
     }
 
     pub fn options(&self) -> DeviceOptions {
+        self.loader.iter().for_each(|library| guard::protect(library));
         let options = self.loader.iter().fold(Device::options(), DeviceOptions::loader);
         self.device.iter().fold(options, DeviceOptions::select)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    compile::{CompileArgs, compile},
+    compile::{CompileArgs, compile, save_dump},
     print,
     progress::Progress,
     targets::TargetArgs,
@@ -14,7 +14,7 @@ use crate::{
     Compiler, Error, ErrorKind, Model, Options, Result, TensorType,
     build::Bindings,
     compiler::Dump,
-    files,
+    files::{Holding, InputFile, guard},
     module::{Command, Function, Program},
     plan::Store,
 };
@@ -61,28 +61,29 @@ impl Args {
         options = self.inputs.iter().fold(options, |options, (name, ty)| options.input(name, ty.clone()));
         options.dump = self.dump_asm || self.dump_dir.is_some();
         print::begin(self.out.as_deref(), self.json);
-        let model = self.model.as_deref().map(|path| Ok((path, Model::open(path)?))).transpose()?;
+        let open = |path| Model::from_file(InputFile::open(path)?, Holding::Map);
+        let model = self.model.as_deref().map(open).transpose()?;
         let compiler =
             |target| self.compile.ops.compiler(target).map(|c| if self.strip { c.without_names() } else { c });
         let compilers = self.targets.all()?.into_iter().map(compiler).collect::<Result<Vec<_>>>()?;
         let write_dump = |dump: &Dump| match self.dump_dir.as_deref().unwrap_or(Path::new("dump")) {
             _ if !options.dump => Ok(None),
             folder => {
-                dump.write(folder)?;
+                save_dump(dump, folder)?;
                 say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), folder.display())?;
                 Ok::<_, Error>(Some(json!({ "folder": folder.to_string_lossy(), "kernels": dump.kernels.len() })))
             }
         };
-        let Some((path, model)) = model else {
+        let Some((path, model)) = self.model.as_deref().zip(model) else {
             let (dump, examples) = examples(&compilers, &options)?;
             return print::answer(&json!({ "examples": examples, "dump": write_dump(&dump)? }));
         };
 
-        let compiled = compile(&compilers, &model, &options)?;
-        let dump = write_dump(&compiled.dump)?;
         let out =
             self.out.clone().unwrap_or_else(|| Path::new(path.file_name().unwrap_or_default()).with_extension("ksm"));
-        files::ensure_apart(&out, path)?;
+        guard::ensure_writable(&out)?;
+        let compiled = compile(&compilers, &model, &options)?;
+        let dump = write_dump(&compiled.dump)?;
         compiled.module().save(&out)?;
         let mut programs = Vec::new();
         for Program { needs, functions } in &compiled.module().programs {

@@ -8,12 +8,13 @@ use super::{
     tensors::{self, Tensors},
 };
 use crate::{
-    Device, Module, Result, Runner, files,
+    Device, Module, Result, Runner,
+    files::InputFile,
     runtime::{Call, Outputs},
 };
 
 #[cfg(feature = "compiler")]
-use crate::{Compiler, Model, Options};
+use crate::{Compiler, Model, Options, files::Holding};
 
 #[derive(clap::Args)]
 pub(super) struct LoadArgs {
@@ -49,12 +50,12 @@ impl LoadArgs {
     /// FILE as a module.
     #[cfg_attr(not(feature = "compiler"), allow(unused_variables, reason = "only a model needs them"))]
     fn module(&self, device: &Device, inputs: &Tensors) -> Result<Module> {
-        let bytes = files::read(&self.file)?;
+        let file = InputFile::open(&self.file)?;
         #[cfg(feature = "compiler")]
-        if !Module::has_magic(&bytes) {
-            return self.compiled(&Model::from_file_bytes(bytes, &self.file)?, &[], device, inputs);
+        if !Module::has_magic(file.start()) {
+            return self.compiled(&Model::from_file(file, Holding::Copy)?, &[], device, inputs);
         }
-        Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))
+        Module::from_file(file)
     }
 }
 
@@ -62,10 +63,10 @@ impl LoadArgs {
 impl LoadArgs {
     /// FILE, which must be a model.
     pub fn model(&self) -> Result<Model> {
-        let bytes = files::read(&self.file)?;
-        let file = self.file.display();
-        ensure!(!Module::has_magic(&bytes), Invalid, "{file} is a module, which has no nodes; give its model");
-        Model::from_file_bytes(bytes, &self.file)
+        let file = InputFile::open(&self.file)?;
+        let name = self.file.display();
+        ensure!(!Module::has_magic(file.start()), Invalid, "{name} is a module, which has no nodes; give its model");
+        Model::from_file(file, Holding::Copy)
     }
 
     /// As [`LoadArgs::load`], with these tensors in place of the model's outputs.

@@ -38,7 +38,7 @@ use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
-use crate::Result;
+use crate::{Result, files::guard};
 
 /// A template-based kernel generator for Vulkan: GLSL templates in, ONNX models on any GPU out.
 #[derive(Parser)]
@@ -104,7 +104,7 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     print::begin(None, false);
     let run = |cli: Cli| {
         verbose::enable(cli.verbose);
-        cli.command.run()
+        guard::protecting_inputs(|| cli.command.run())
     };
     match Cli::try_parse_from(args).map(run) {
         Ok(Ok(())) => 0,

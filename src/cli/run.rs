@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{load::LoadArgs, print};
-use crate::{Result, npz};
+use crate::{Result, files::guard, npz};
 
 /// How many of an output's values are printed.
 const SHOWN: usize = 8;
@@ -29,7 +29,9 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         print::begin(self.output.as_deref(), self.json);
-        let outputs = self.load.load()?.run()?;
+        let mut loaded = self.load.load()?;
+        self.output.as_deref().map_or(Ok(()), guard::ensure_writable)?;
+        let outputs = loaded.run()?;
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;
         }

@@ -112,9 +112,10 @@ fn with_words<T>(file: &Path, action: impl FnOnce(&[u32]) -> Result<T>) -> Resul
 fn write_parts(parts: Vec<spirv::Part>, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
     let mut taken = HashSet::new();
-    for part in parts {
-        let path = folder.join(file_name(&part.name, &mut taken));
-        files::write(&path, spirv::to_bytes(&part.words))?;
+    let paths = Vec::from_iter(parts.iter().map(|part| folder.join(file_name(&part.name, &mut taken))));
+    paths.iter().try_for_each(|path| files::guard::ensure_writable(path))?;
+    for (part, path) in parts.iter().zip(&paths) {
+        files::write(path, spirv::to_bytes(&part.words))?;
         say!("{}", path.display())?;
     }
     Ok(())

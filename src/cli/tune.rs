@@ -5,6 +5,7 @@ use std::{fs, path::PathBuf, time::Duration};
 use super::{compile::CompileArgs, device::DeviceArgs, non_negative, print, progress::Progress};
 use crate::{
     Error, Model, Result, Tuning,
+    files::guard,
     tune::{Event, Outcome, Tuner},
 };
 
@@ -44,6 +45,7 @@ impl Args {
             fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         }
         let tuning = if path.exists() { self.compile.tuning.open()? } else { None };
+        guard::unprotect(&path);
         let mut tuner = Tuner {
             compiler: &compiler,
             device: &device,

@@ -144,6 +144,7 @@ impl Compiler {
         options: &Options,
         report: impl Fn(usize, usize),
     ) -> Result<Compiled> {
+        crate::process::claim_thread_pool()?;
         let compilers = Vec::from_iter(compilers);
         let count = options.function_count();
         ensure!(count > 0, Invalid, "a dimension is given no value");

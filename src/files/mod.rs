@@ -1,42 +1,38 @@
-//! Reading and writing files: mapped input, output that appears whole or not at all, and the cache folder.
+//! Reading and writing files: input that stays as it was read, output that appears whole or not at all, and the cache
+//! folder.
 
+pub(crate) mod guard;
+mod read;
 mod write;
 
 use std::{
-    fs::{self, File},
-    io,
+    fs,
     path::{Path, PathBuf},
 };
 
 use bytes::Bytes;
 
-pub(crate) use self::write::{is_stdout, write, write_with};
+pub(crate) use self::{
+    read::{Holding, InputFile},
+    write::{is_stdout, write, write_with},
+};
 use crate::{Error, Result};
 
-/// Files smaller than this are read, since mapping costs more than copying them.
-const MAP_FROM: u64 = 1 << 20;
-
-/// A file's bytes, mapped when it is large.
+/// A copy of a file's bytes.
 pub(crate) fn read(path: &Path) -> Result<Bytes> {
-    let open = || -> io::Result<Bytes> {
-        if fs::metadata(path)?.len() < MAP_FROM {
-            return fs::read(path).map(Bytes::from);
-        }
-        // SAFETY: the mapping is read-only, and our writers replace files by renaming, never in place.
-        unsafe { memmap2::Mmap::map(&File::open(path)?) }.map(Bytes::from_owner)
-    };
-    open().map_err(|cause| Error::io("read", path, cause))
+    InputFile::open(path)?.read(Holding::Copy)
 }
 
-/// Refuses to write `output` where it is the file `input`, by any path.
-pub(crate) fn ensure_apart(output: &Path, input: &Path) -> Result<()> {
-    let is_input = output.canonicalize().is_ok_and(|output| input.canonicalize().is_ok_and(|input| output == input));
-    ensure!(!is_input, Invalid, "{} is the model; name another file with -o", output.display());
-    Ok(())
+/// As [`read`], unless the file is over `limit` bytes.
+pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<Bytes> {
+    let file = InputFile::open(path)?;
+    ensure!(file.len() <= limit, Limit, "{} is over {limit} bytes", path.display());
+    file.read(Holding::Copy)
 }
 
 /// A UTF-8 file's text, without a byte-order mark and with `\n` line ends.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    guard::protect(path);
     let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, cause))?;
     Ok(plain_text(&text))
 }

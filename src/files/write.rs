@@ -16,6 +16,7 @@ const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"
 /// Fills a draft that then takes the place of `path`, so that a failure leaves what was there. A link keeps leading to
 /// the file. A pipe or a device is sent the finished draft.
 pub(crate) fn write_with(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+    super::guard::ensure_writable(path)?;
     let fill = |draft: &File| {
         let mut writer = BufWriter::new(draft);
         fill(&mut writer)?;

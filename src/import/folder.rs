@@ -8,19 +8,24 @@ use std::{
 
 use bytes::Bytes;
 
-use crate::{Error, Result, files, tensor::refuse_failed_download};
+use crate::{
+    Error, Result,
+    files::{Holding, InputFile, guard},
+    tensor::refuse_failed_download,
+};
 
 /// The default is that of a model in memory, which can name no file.
 #[derive(Default)]
 pub(super) struct Folder {
     model: Option<PathBuf>,
-    /// By real path, so that a file is mapped once however it is spelt.
+    holding: Holding,
+    /// By real path, so that a file is read once however it is spelt.
     opened: HashMap<PathBuf, Bytes>,
 }
 
 impl Folder {
-    pub fn beside(model: &Path) -> Folder {
-        Folder { model: Some(model.into()), opened: HashMap::new() }
+    pub fn beside(model: &Path, holding: Holding) -> Folder {
+        Folder { model: Some(model.into()), holding, opened: HashMap::new() }
     }
 
     pub fn read(&mut self, location: &str) -> Result<Bytes> {
@@ -28,10 +33,17 @@ impl Folder {
         if let Some(bytes) = self.opened.get(&path) {
             return Ok(bytes.clone());
         }
-        let bytes = files::read(&path)?;
+        let bytes = InputFile::open(&path)?.read(self.holding)?;
         refuse_failed_download(&bytes).map_err(|failure| failure.within(format_args!("{location:?}")))?;
         self.opened.insert(path, bytes.clone());
         Ok(bytes)
+    }
+
+    /// Keeps a command from writing over a file that the model names, even one whose tensors it cannot read.
+    pub fn protect(&self, location: &str) {
+        if let Some(model) = &self.model {
+            guard::protect(&model.with_file_name(".").join(location));
+        }
     }
 
     fn resolve(&self, location: &str) -> Result<PathBuf> {

@@ -10,7 +10,13 @@ use std::path::Path;
 use bytes::Bytes;
 
 use self::folder::Folder;
-use crate::{Module, Result, TensorType, files, graph::model::Model, npz, tensor::refuse_failed_download};
+use crate::{
+    Error, Module, Result, TensorType,
+    files::{Holding, InputFile},
+    graph::model::Model,
+    npz,
+    tensor::refuse_failed_download,
+};
 
 /// The newest version of ONNX's own ops, that of onnx 1.24.
 pub(crate) const NEWEST_OPSET: i64 = 29;
@@ -21,9 +27,10 @@ const MAX_EXPANDED_BYTES: usize = 1 << 30;
 
 impl Model {
     /// Reads an ONNX model or a JSON graph, told apart by content. Files that it names must lie in its folder.
+    ///
+    /// It and they are read now, so they may be changed or deleted afterwards.
     pub fn open(path: impl AsRef<Path>) -> Result<Model> {
-        let path = path.as_ref();
-        Self::from_file_bytes(files::read(path)?, path)
+        Self::from_file(InputFile::open(path.as_ref())?, Holding::Copy)
     }
 
     /// Reads an ONNX model or a JSON graph that names no other file.
@@ -50,29 +57,38 @@ impl Model {
         json::read(text.as_bytes(), Folder::default())
     }
 
-    /// As [`Model::open`], for a file that is already read.
-    pub(crate) fn from_file_bytes(bytes: Bytes, path: &Path) -> Result<Model> {
-        read(bytes, Folder::beside(path)).map_err(|failure| failure.within(path.display()))
+    /// As [`Model::open`], for a file that is already open.
+    pub(crate) fn from_file(file: InputFile, holding: Holding) -> Result<Model> {
+        let path = file.path().to_owned();
+        let within_file = |failure: Error| failure.within(path.display());
+        check_start(file.start(), file.len()).map_err(within_file)?;
+        read(file.read(holding)?, Folder::beside(&path, holding)).map_err(within_file)
     }
 
     /// Reads a JSON graph out of another document, such as a `toml::Value`, whose own path is `source`.
     ///
     /// It is a function's body: an attribute whose value is `"@name"` takes that of the caller's attribute.
     pub(crate) fn from_value<'de>(value: impl serde::Deserializer<'de>, source: Option<&Path>) -> Result<Model> {
-        json::read_value(value, source.map(Folder::beside).unwrap_or_default())
+        json::read_value(value, source.map(|path| Folder::beside(path, Holding::Copy)).unwrap_or_default())
     }
 }
 
 fn read(bytes: Bytes, folder: Folder) -> Result<Model> {
-    refuse_failed_download(&bytes)?;
-    ensure!(!Module::has_magic(&bytes), Invalid, "this is a compiled module; give the model that it was made from");
-    if npz::is_archive(&bytes) {
+    check_start(&bytes, bytes.len() as u64)?;
+    if json::is_json(&bytes) { json::read(&bytes, folder) } else { onnx::read(bytes, folder) }
+}
+
+/// Refuses what the start and the length of a file show to be no model.
+fn check_start(start: &[u8], len: u64) -> Result<()> {
+    refuse_failed_download(start)?;
+    ensure!(!Module::has_magic(start), Invalid, "this is a compiled module; give the model that it was made from");
+    if npz::is_archive(start) {
         bail!(Invalid, "this is a zip archive, such as a PyTorch checkpoint or a .npz file; export the model to ONNX");
     }
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+    if start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff") {
         bail!(Invalid, "this is UTF-16 text; save a JSON graph as UTF-8");
     }
-    if json::is_json(&bytes) { json::read(&bytes, folder) } else { onnx::read(bytes, folder) }
+    if json::is_json(start) { json::check_len(len) } else { onnx::check_len(len) }
 }
 
 /// Counts the memory that constants take beyond their size in the file.

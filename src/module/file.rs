@@ -13,7 +13,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{ALIGNMENT, Kernel, Module, Program, Weight};
-use crate::{Hint, Result, files};
+use crate::{
+    Hint, Result,
+    files::{self, Holding, InputFile},
+};
 
 /// As in PNG, the first byte is not text, and a transfer that changes line ends changes the rest.
 const MAGIC: [u8; 8] = *b"\x89KSM\r\n\x1a\n";
@@ -53,10 +56,16 @@ impl Section {
 }
 
 impl Module {
-    /// Reads and verifies a `.ksm` file. A large file is mapped, and must not be changed in place while in use.
+    /// Reads and verifies a `.ksm` file, which may be changed or deleted afterwards.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::from_bytes(files::read(path)?).map_err(|error| error.within(path.display()))
+        Self::from_file(InputFile::open(path.as_ref())?)
+    }
+
+    /// As [`open`](Self::open), for a file that is already open.
+    pub(crate) fn from_file(file: InputFile) -> Result<Self> {
+        let path = file.path().to_owned();
+        check_magic(file.start()).map_err(|error| error.within(path.display()))?;
+        Self::from_bytes(file.read(Holding::Copy)?).map_err(|error| error.within(path.display()))
     }
 
     /// Reads and verifies the bytes of a `.ksm` file, such as a `Vec<u8>` or the result of `include_bytes!`.
@@ -134,12 +143,17 @@ fn read(file: Bytes) -> Result<Module> {
     Ok(module)
 }
 
-/// Verifies the header, and returns the index that it vouches for.
-fn read_header(file: &[u8]) -> Result<&[u8]> {
-    let recognised = !file.is_empty() && (Module::has_magic(file) || MAGIC.starts_with(file));
-    if !recognised {
+/// A file that ends inside the magic passes, to be refused as cut short.
+fn check_magic(start: &[u8]) -> Result<()> {
+    if start.is_empty() || !(Module::has_magic(start) || MAGIC.starts_with(start)) {
         return Err(error!(Invalid, "this is not a kernsmith module").with_hint(Hint::CompileModel));
     }
+    Ok(())
+}
+
+/// Verifies the header, and returns the index that it vouches for.
+fn read_header(file: &[u8]) -> Result<&[u8]> {
+    check_magic(file)?;
     let len = file.len() as u64;
     ensure!(file.len() >= HEADER_LEN, Invalid, "the module is cut short at {len} bytes; {REMEDY}");
 

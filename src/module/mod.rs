@@ -184,7 +184,7 @@ pub(crate) enum Command {
         before: Stages,
         hazard: String,
     },
-    /// Ends one submit and starts the next, so that none outlasts a watchdog. It orders nothing.
+    /// Does nothing: the device that runs a module decides where its submits are cut. Files may hold it.
     Submit,
 }
 
@@ -196,7 +196,7 @@ pub(crate) struct Dispatch {
     pub set: u32,
     pub push: Vec<u32>,
     pub groups: [u32; 3],
-    /// Arithmetic done and memory moved, for profiles.
+    /// Arithmetic done and memory moved, for profiles and for cutting submits.
     pub flops: u64,
     pub bytes: u64,
 }

@@ -14,19 +14,21 @@ pub const LOOKUP: u32 = 1;
 pub const SUBGROUP: u32 = 2;
 
 static KERNELS: LazyLock<[Kernel; 3]> = LazyLock::new(|| {
-    let compiler = shaderc::Compiler::new().unwrap();
-    let mut options = shaderc::CompileOptions::new().unwrap();
-    options.set_target_env(shaderc::TargetEnv::Vulkan, shaderc::EnvVersion::Vulkan1_1 as u32);
     let sources = [
         ("add", include_str!("../../tests/fixtures/kernels/add.comp")),
         ("lookup", include_str!("../../tests/fixtures/kernels/lookup.comp")),
         ("subgroup", include_str!("../../tests/fixtures/kernels/subgroup.comp")),
     ];
-    sources.map(|(name, source)| {
-        let code = compiler.compile_into_spirv(source, shaderc::ShaderKind::Compute, name, "main", Some(&options));
-        Kernel::new(name.into(), code.unwrap().as_binary().into(), None)
-    })
+    sources.map(|(name, source)| kernel(name, source, shaderc::EnvVersion::Vulkan1_1))
 });
+
+pub fn kernel(name: &str, source: &str, vulkan: shaderc::EnvVersion) -> Kernel {
+    let mut options = shaderc::CompileOptions::new().unwrap();
+    options.set_target_env(shaderc::TargetEnv::Vulkan, vulkan as u32);
+    let (compiler, stage) = (shaderc::Compiler::new().unwrap(), shaderc::ShaderKind::Compute);
+    let code = compiler.compile_into_spirv(source, stage, name, "main", Some(&options));
+    Kernel::new(name.into(), code.unwrap().as_binary().into(), None)
+}
 
 /// A module for the least device, whose weight 0 holds 0, 1, .., 63, and whose weight 1 holds 10, 20 and 30.
 pub fn module(functions: impl Into<Vec<Function>>) -> Module {

@@ -26,9 +26,6 @@ use crate::{
     shader::{Binary, Wiring},
 };
 
-/// What moving a byte costs, in arithmetic.
-const WORK_PER_BYTE: u64 = 20;
-
 /// A compiled dispatch.
 pub(crate) struct Task {
     pub label: Label,
@@ -152,8 +149,6 @@ impl Planner<'_> {
 
         let mut by_interval: Vec<usize> = (0..tasks.len()).collect();
         by_interval.sort_by_key(|&index| intervals[index]);
-        let mut work = 0;
-        let budget = self.target.work_per_submit();
         for index in by_interval {
             let task = tasks[index];
             let words = status.map(|status| Region { offset: status.offset + status_offsets[index], ..status });
@@ -163,12 +158,6 @@ impl Planner<'_> {
             let Bound { set, push, touches, moved } =
                 self.bind(task, words).map_err(|error| error.within(&task.label))?;
             let dispatch = self.dispatch(task, set, push, &touches);
-            let own_work = dispatch.flops.saturating_add(dispatch.bytes * WORK_PER_BYTE);
-            if work > 0 && own_work.saturating_add(work) > budget {
-                recorder.commands.push(Command::Submit);
-                work = 0;
-            }
-            work = own_work.saturating_add(work);
             moved.iter().for_each(|operand| operand.fetch(&mut recorder));
             recorder.record(Stage::Compute, &touches, Command::Dispatch(dispatch));
             moved.iter().for_each(|operand| operand.put_back(&mut recorder));

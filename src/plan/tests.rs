@@ -109,13 +109,8 @@ fn the_pool_holds_exactly_the_descriptors_that_kernels_declare() {
 }
 
 #[test]
-fn work_that_would_outlast_a_watchdog_is_cut_into_submits() {
-    let nodes = [node("MatMul", &["x", "x"], "a"), node("MatMul", &["a", "a"], "b"), node("MatMul", &["b", "b"], "y")];
-    let submits = |ty: &str| {
-        let mut module = compile(json!({ "x": ty }), &nodes, &["y"]);
-        function(&mut module).commands.iter().filter(|command| **command == Command::Submit).count()
-    };
-    assert_eq!([submits("f32[256,256]"), submits("f32[4096,4096]")], [0, 2]);
-    // Each of these products alone is nearly seven times too long.
-    assert!(submits("f32[8192,8192]") >= 23);
+fn a_product_that_is_too_long_for_the_target_is_cut() {
+    let mut module = compile(json!({ "x": "f32[8192,8192]" }), &[node("MatMul", &["x", "x"], "y")], &["y"]);
+    let flops = Vec::from_iter(function(&mut module).dispatches().map(|dispatch| dispatch.flops));
+    assert!(flops.len() >= 8 && flops.iter().all(|&flops| flops <= 160_000_000_000), "{flops:?}");
 }

@@ -6,9 +6,12 @@ use std::{
 };
 
 use ash::vk;
-use indexmap::IndexSet;
 
-use super::gpu::{Batch, Buffer, Context, DescriptorSets, Encoder, HostBuffers, Layout, Pipeline};
+use super::{
+    gpu::{Batch, Buffer, Context, DescriptorSets, Encoder, HostBuffers},
+    pipelines::Pipelines,
+    submits::{Tile, WORK_PER_BYTE},
+};
 use crate::{
     Module, Result,
     module::{ALIGNMENT, Command, Dispatch, Function, Kernel, Program, Region, Space, Stages},
@@ -62,20 +65,12 @@ pub(super) struct Body {
     status: HostBuffers,
 }
 
-struct Pipelines {
-    /// Each kernel's index and a layout that it is dispatched with, in the order of `built`.
-    keys: IndexSet<(u32, Layout)>,
-    built: Vec<Arc<Pipeline>>,
-}
-
 impl Body {
     /// Builds the function's pipelines, and runs its setup.
     pub fn new(shared: &mut Shared, function: &Function) -> Result<Self> {
         let context = &shared.context;
         let state = context.device_buffers(function.state.iter().copied())?;
-        let keys: IndexSet<_> = function.dispatches().map(|each| (each.kernel, Layout::of(function, each))).collect();
-        let wanted: Vec<_> = keys.iter().map(|(kernel, layout)| (&shared.kernels[*kernel as usize], layout)).collect();
-        let pipelines = Pipelines { built: context.pipelines(&wanted)?, keys };
+        let pipelines = Pipelines::new(context, &shared.kernels, function)?;
 
         let uses = function.dispatches().map(|dispatch| (dispatch.set, pipelines.get(function, dispatch)));
         let sets =
@@ -137,14 +132,33 @@ impl Body {
             (buffer, start + region.offset)
         };
         match *command {
-            Command::Dispatch(ref dispatch) => {
-                let pipeline = self.pipelines.get(function, dispatch);
-                encoder.dispatch(pipeline, self.sets.get(dispatch.set), &dispatch.push, dispatch.groups);
+            Command::Dispatch(ref dispatch) => self.dispatch(encoder, shared, function, dispatch)?,
+            Command::Copy { from, to } => {
+                encoder.make_room(2 * from.len * WORK_PER_BYTE)?;
+                encoder.copy_raw(locate(from), locate(to), from.len);
             }
-            Command::Copy { from, to } => encoder.copy_raw(locate(from), locate(to), from.len),
-            Command::Zero(region) => encoder.fill_raw(locate(region), region.len, 0),
+            Command::Zero(region) => {
+                encoder.make_room(region.len * WORK_PER_BYTE)?;
+                encoder.fill_raw(locate(region), region.len, 0);
+            }
             Command::Barrier { after, before, .. } => encoder.barrier(after, before),
-            Command::Submit => encoder.cut()?,
+            Command::Submit => {}
+        }
+        Ok(())
+    }
+
+    fn dispatch(&self, encoder: &mut Encoder, shared: &Shared, function: &Function, dispatch: &Dispatch) -> Result<()> {
+        let (pipeline, set) = (self.pipelines.get(function, dispatch), self.sets.get(dispatch.set));
+        let (whole, budget) = (Tile::whole(dispatch), shared.context.submit_budget);
+        let tiles = if whole.outlasts(budget) && encoder.can_cut() { &whole.cut(budget)[..] } else { &[whole] };
+        for (index, &tile) in tiles.iter().enumerate() {
+            encoder.make_room(tile.work)?;
+            if index > 0 {
+                // Tiles share their bindings, and may add into the same words.
+                let compute = Stages { compute: true, ..Stages::default() };
+                encoder.barrier(compute, compute);
+            }
+            encoder.dispatch(pipeline, set, &dispatch.push, tile);
         }
         Ok(())
     }
@@ -189,13 +203,6 @@ fn first_output(commands: &[Command]) -> Result<Option<usize>> {
         "this function reads an input after it writes an output, so the two cannot share a buffer"
     );
     Ok(first)
-}
-
-impl Pipelines {
-    fn get(&self, function: &Function, dispatch: &Dispatch) -> &Pipeline {
-        let index = self.keys.get_index_of(&(dispatch.kernel, Layout::of(function, dispatch)));
-        &self.built[index.expect("every dispatch of the function has a pipeline")]
-    }
 }
 
 impl Function {

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Module, Result, Signature, Target,
     module::{Port, Program},
+    process,
     target::Feature,
 };
 
@@ -35,6 +36,7 @@ impl Embedding {
         api_version: u32,
         physical_device: vk::PhysicalDevice,
     ) -> Result<Self> {
+        process::DRIVER.claim()?;
         let physical = Physical::borrowed(entry, instance, api_version, physical_device)?;
         Ok(Self { target: physical.probe()?, physical, features: BTreeSet::new() })
     }

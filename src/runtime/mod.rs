@@ -19,12 +19,15 @@ mod device;
 mod embed;
 mod gpu;
 mod inputs;
+mod interrupt;
+mod pipelines;
 mod ports;
 mod prepared;
 #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "`op check` and `tune` use part of it"))]
 pub(crate) mod profile;
 mod resident;
 mod runner;
+mod submits;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
 

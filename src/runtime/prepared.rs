@@ -38,7 +38,9 @@ impl Prepared {
         let (inputs, outputs) = (host(&function.inputs, for_inputs)?, host(&function.outputs, for_outputs)?);
         let mut resources =
             Resources { body: Body::new(shared, function)?, places: Places::default(), inputs, outputs };
-        Ok(Self { batch: resources.record(shared, function, residents)?, residents: identities(residents), resources })
+        let batch = resources.record(shared, function, residents)?;
+        log::info!("recorded the function {:?} in {} submits", function.name, batch.submit_count());
+        Ok(Self { batch, residents: identities(residents), resources })
     }
 
     /// Whether the same inputs and outputs are on the host.

@@ -54,8 +54,7 @@ impl Key {
 impl Tuning {
     /// Reads a tuning file. A damaged entry is left out, with a [warning](Self::warnings).
     pub fn open(path: impl AsRef<Path>) -> Result<Tuning> {
-        let (bytes, shown) = (files::read(path.as_ref())?, path.as_ref().display());
-        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, Limit, "{shown} is over {MAX_FILE_BYTES} bytes");
+        let (bytes, shown) = (files::read_at_most(path.as_ref(), MAX_FILE_BYTES)?, path.as_ref().display());
         let text = files::plain_text(&String::from_utf8_lossy(&bytes));
         let mut lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
         let Some(Header { kernsmith_tuning: format }) =

@@ -10,7 +10,7 @@ use std::{fmt, path::Path, sync::Mutex};
 pub use options::SessionOptions;
 
 use crate::{
-    Device, PortInfo, Result, Runner,
+    Device, PortInfo, Result, Runner, process,
     runtime::{NamedTensor, OnDevice, Outputs, lock},
 };
 
@@ -45,6 +45,8 @@ enum Source {
 
 impl Session {
     /// Opens an ONNX model, a JSON graph or a `.ksm` module, on the best device. A model needs the `compiler` feature.
+    ///
+    /// Once this returns, the session depends on no file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(path)
     }
@@ -106,6 +108,8 @@ impl Session {
         inputs: impl IntoIterator<Item = impl NamedTensor>,
         on_device: OnDevice<'_>,
     ) -> Result<Outputs> {
+        // Before any lock, which another thread may have held at the fork.
+        process::DRIVER.claim()?;
         let inputs: Vec<_> = inputs.into_iter().collect();
         let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
         match &self.source {

@@ -8,8 +8,8 @@ use bytes::Bytes;
 
 use super::{Session, Source, ports};
 #[cfg(feature = "compiler")]
-use crate::{Compiler, Model, Options};
-use crate::{Device, Module, Result, files};
+use crate::{Compiler, Model, Options, files::Holding};
+use crate::{Device, Module, Result, files::InputFile};
 
 /// How to open a [`Session`].
 ///
@@ -74,13 +74,12 @@ impl SessionOptions {
 
     /// As [`Session::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Session> {
-        let path = path.as_ref();
-        let bytes = files::read(path)?;
+        let file = InputFile::open(path.as_ref())?;
         #[cfg(feature = "compiler")]
-        if !Module::has_magic(&bytes) {
-            return self.with_model(Model::from_file_bytes(bytes, path)?);
+        if !Module::has_magic(file.start()) {
+            return self.with_model(Model::from_file(file, Holding::Copy)?);
         }
-        self.with_module(&Module::from_bytes(bytes).map_err(|error| error.within(path.display()))?)
+        self.with_module(&Module::from_file(file)?)
     }
 
     /// As [`Session::from_bytes`].

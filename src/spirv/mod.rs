@@ -5,12 +5,17 @@
 mod debug_names;
 mod grammar;
 mod parse;
+#[cfg(feature = "runtime")]
+mod pin;
 mod reflect;
 mod rewrite;
 mod strip;
 mod text;
+mod version;
 mod words;
 
+#[cfg(feature = "runtime")]
+pub(crate) use pin::pin_workgroup_count;
 pub use reflect::{
     Binding, BindingKind, EntryPoint, Kind, MatrixProduct, MatrixRole, MatrixScope, MatrixType, PushConstant,
     Reflection, SpecConstant, reflect,
@@ -21,4 +26,5 @@ pub(crate) use rewrite::hide_specials;
 pub use rewrite::{Part, link, split_by_entry, split_by_kind};
 pub use strip::strip_names;
 pub use text::{assemble, disassemble, disassemble_exact};
+pub use version::Version;
 pub use words::{from_bytes, to_bytes};

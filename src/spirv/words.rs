@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rspirv::spirv::MAGIC_NUMBER;
 
-use crate::{Result, target::Version};
+use crate::{Result, spirv::Version};
 
 pub(super) const HEADER_WORDS: usize = 5;
 

@@ -9,18 +9,17 @@ mod least;
 mod limits;
 mod preset;
 mod shapes;
-mod version;
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::DType;
+pub use crate::spirv::Version;
 pub use feature::Feature;
 pub use file::Description;
 pub(crate) use least::Least;
 pub use limits::Limits;
-pub use version::Version;
 
 /// The sizes that subgroups take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,7 +88,7 @@ impl Target {
         self.features.contains(&feature)
     }
 
-    /// The arithmetic that a slow device of this size does in about a second, well inside a driver's watchdog.
+    /// The arithmetic that a slow device of this size does in about a second, which bounds one dispatch.
     #[cfg(feature = "compiler")]
     pub(crate) fn work_per_submit(&self) -> u64 {
         20_000_000_000 * u64::from(self.compute_units.unwrap_or(8))

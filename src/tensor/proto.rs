@@ -67,6 +67,11 @@ impl TensorProto {
         Tensor::from_stored(ty, bytes)
     }
 
+    /// One of the keys that say where its external data lies.
+    pub fn external(&self, key: &str) -> Option<&str> {
+        self.external_data.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
+    }
+
     fn typed_bytes(&self, ty: &TensorType) -> Result<Vec<u8>> {
         // Narrow types, 16-bit floats included, keep their bits at the low end of a wider integer.
         let low_bytes = |values: &mut dyn ExactSizeIterator<Item = i128>| {
@@ -88,12 +93,11 @@ impl TensorProto {
     }
 
     fn external_bytes(&self, ty: &TensorType, open: impl FnOnce(&str) -> Result<Bytes>) -> Result<Bytes> {
-        let entry = |key: &str| self.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
-        let number = |key: &str| match entry(key) {
+        let number = |key: &str| match self.external(key) {
             Some(text) => text.parse().map_err(|_| error!(Invalid, "its external data has the {key} {text:?}")),
             None => Ok(0usize),
         };
-        let location = entry("location").ok_or_else(|| error!(Invalid, "its external data has no location"))?;
+        let location = self.external("location").ok_or_else(|| error!(Invalid, "its external data has no location"))?;
         let (offset, stated, len) = (number("offset")?, number("length")?, ty.byte_len());
         ensure!(stated == 0 || stated == len, Invalid, "{ty} takes {len} bytes, but its external data has {stated}");
         if len == 0 {

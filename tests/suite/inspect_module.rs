@@ -19,7 +19,7 @@ fn text_and_json_describe_each_function() {
     for line in [
         "needs Vulkan 1.1, SPIR-V 1.3",
         "function diamond(x: i32[3]) -> (y: i32[3])\n    scratch 1.0 KiB, state 0 bytes",
-        "dispatches 3, barriers 4, transfers 2, submits 1",
+        "dispatches 3, barriers 4, transfers 2",
     ] {
         assert!(text.contains(line), "{text}");
     }

@@ -68,6 +68,7 @@ impl Args {
         print::begin(self.output.as_deref(), self.json);
         let period = Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX);
         let mut loaded = self.load.load()?;
+        self.output.iter().chain(&self.profile).try_for_each(|path| files::guard::ensure_writable(path))?;
         if loaded.inputs.is_empty() {
             make_inputs(&mut loaded)?;
         }

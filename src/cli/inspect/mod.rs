@@ -9,11 +9,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bytes::Bytes;
-
 use self::page::Sources;
 use super::print;
-use crate::{Module, Result, files};
+use crate::{
+    Module, Result,
+    files::{self, Holding, InputFile},
+};
 
 /// Describes a module (.ksm), a model as `gen` would compile it, or any SPIR-V file
 #[derive(clap::Args)]
@@ -52,13 +53,13 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let bytes = files::read(&self.file)?;
-        if self.extract.is_none() && spirv::is_meant(&self.file, &bytes) {
+        let file = InputFile::open(&self.file)?;
+        if self.extract.is_none() && spirv::is_meant(&self.file, file.start()) {
             ensure!(!self.html, Invalid, "--html takes a module or a model; `kernsmith spirv dis` prints SPIR-V");
-            return spirv::print(&bytes, self.json).map_err(|failure| failure.within(self.file.display()));
+            return spirv::print(&file.read(Holding::Copy)?, self.json)
+                .map_err(|failure| failure.within(self.file.display()));
         }
-        self.output.iter().try_for_each(|output| files::ensure_apart(output, &self.file))?;
-        let (module, sources) = self.open(bytes)?;
+        let (module, sources) = self.open(file)?;
         match (&self.extract, &self.output) {
             (Some(kernel), Some(path)) => {
                 files::write(path, crate::spirv::to_bytes(&module::kernel(&module, kernel)?.words))
@@ -68,10 +69,11 @@ impl Args {
         }
     }
 
-    fn open(&self, bytes: Bytes) -> Result<(Module, Sources)> {
+    fn open(&self, file: InputFile) -> Result<(Module, Sources)> {
         #[cfg(feature = "compiler")]
-        if !Module::has_magic(&bytes) && self.file.extension().is_none_or(|end| !end.eq_ignore_ascii_case("ksm")) {
-            let (model, mut options) = (crate::Model::from_file_bytes(bytes, &self.file)?, self.compile.options()?);
+        if !Module::has_magic(file.start()) && self.file.extension().is_none_or(|end| !end.eq_ignore_ascii_case("ksm"))
+        {
+            let (model, mut options) = (crate::Model::from_file(file, Holding::Copy)?, self.compile.options()?);
             options.dump = self.html;
             let compilers = self.targets.all()?.into_iter().map(|target| self.compile.ops.compiler(target));
             let compiled = super::compile::compile(&compilers.collect::<Result<Vec<_>>>()?, &model, &options)?;
@@ -79,8 +81,7 @@ impl Args {
             let sources = Sources { glsl: glsl.collect(), ops: compiled.dump.ops.clone() };
             return Ok((compiled.into_module(), sources));
         }
-        let module = Module::from_bytes(bytes).map_err(|failure| failure.within(self.file.display()))?;
-        Ok((module, Sources::default()))
+        Ok((Module::from_file(file)?, Sources::default()))
     }
 
     fn write_page(&self, module: &Module, sources: &Sources) -> Result<()> {
@@ -90,7 +91,6 @@ impl Args {
             Some(path) => files::write(path, page),
             None if io::stdout().is_terminal() => {
                 let path = name.with_extension("html");
-                files::ensure_apart(&path, &self.file)?;
                 files::write(&path, page).and_then(|()| say!("wrote {}", path.display()))
             }
             None => print::raw(page),

@@ -47,7 +47,6 @@ struct FunctionSummary<'a> {
     dispatches: usize,
     barriers: usize,
     transfers: usize,
-    submits: usize,
 }
 
 pub(super) fn print(module: &Module, json: bool) -> Result<()> {
@@ -135,15 +134,14 @@ impl<'a> FunctionSummary<'a> {
             dispatches: count(|command| matches!(command, Command::Dispatch(_))),
             barriers: count(|command| matches!(command, Command::Barrier { .. })),
             transfers: count(|command| matches!(command, Command::Copy { .. } | Command::Zero(_))),
-            submits: count(|command| matches!(command, Command::Submit)) + 1,
         }
     }
 
     fn print(&self) -> Result<()> {
-        let Self { signature, descriptor_sets, setup_dispatches, dispatches, barriers, transfers, submits, .. } = self;
+        let Self { signature, descriptor_sets, setup_dispatches, dispatches, barriers, transfers, .. } = self;
         say!("  function {signature}")?;
         say!("    scratch {}, state {}", size(self.scratch_bytes), size(self.state_bytes))?;
-        say!("    dispatches {dispatches}, barriers {barriers}, transfers {transfers}, submits {submits}")?;
+        say!("    dispatches {dispatches}, barriers {barriers}, transfers {transfers}")?;
         say!("    descriptor sets {descriptor_sets}, dispatches at load {setup_dispatches}")
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     Attr, Compiler, Device, Result, Target,
     check::{Checker, Settings},
     cli::{
-        compile::{OpsArgs, sizes},
+        compile::{OpsArgs, save_dump, sizes},
         device::DeviceArgs,
         hints, print,
         progress::Progress,
@@ -118,7 +118,7 @@ impl Args {
         }
         drop(progress);
         if settings.dump {
-            dump.write(self.dump_folder())?;
+            save_dump(&dump, self.dump_folder())?;
             say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), self.dump_folder().display())?;
         }
         let [ok, unverified, failed] = [Verdict::Ok, Verdict::Unverified, Verdict::Failed]

@@ -26,7 +26,7 @@ use crate::{
     spelling::nearest,
 };
 
-const MAX_FILE_BYTES: usize = 16 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
@@ -36,9 +36,14 @@ pub(super) fn is_json(bytes: &[u8]) -> bool {
     matches!(without_byte_order_mark(bytes).trim_ascii_start(), [b'{' | b'[', ..])
 }
 
-pub(super) fn read(bytes: &[u8], folder: Folder) -> Result<Model> {
-    let fits = bytes.len() <= MAX_FILE_BYTES;
+pub(super) fn check_len(len: u64) -> Result<()> {
+    let fits = len <= MAX_FILE_BYTES;
     ensure!(fits, Limit, "a JSON graph may have at most 16 MiB; keep large constants in .npy files");
+    Ok(())
+}
+
+pub(super) fn read(bytes: &[u8], folder: Folder) -> Result<Model> {
+    check_len(bytes.len() as u64)?;
     let graph = serde_json::from_slice(without_byte_order_mark(bytes)).map_err(|cause| {
         let (line, column, text) = (cause.line(), cause.column(), cause.to_string());
         let text = text.strip_suffix(&format!(" at line {line} column {column}")).unwrap_or(&text);

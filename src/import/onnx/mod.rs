@@ -1,4 +1,4 @@
-//! Reads an ONNX file into a [`Model`]. Weights stay where they are, as slices of the mapped file.
+//! Reads an ONNX file into a [`Model`]. Weights stay where they are, as slices of the file's bytes.
 
 mod proto;
 mod sparse;
@@ -15,6 +15,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use self::proto::*;
+pub(super) use self::survey::check_len;
 use super::{
     Expansion, Folder, node_place,
     order::{Scope, sort},
@@ -227,6 +228,9 @@ impl Reader {
     }
 
     fn tensor(&mut self, tensor: TensorProto) -> Result<Tensor> {
+        if let Some(location) = tensor.external("location") {
+            self.folder.protect(location);
+        }
         tensor.into_tensor(|location| self.folder.read(location))
     }
 

@@ -5,7 +5,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use crate::{Error, Result, import::MAX_NODES, memory};
 
 /// Protobuf's own limit.
-const MAX_FILE_BYTES: usize = 1 << 31;
+const MAX_FILE_BYTES: u64 = 1 << 31;
 /// The most strings and messages. Two bytes of file can stand for one, which decodes to hundreds.
 const MAX_PARTS: usize = 8_000_000;
 /// What one of those takes once it is decoded, on average.
@@ -59,9 +59,13 @@ impl Message {
     }
 }
 
-pub(super) fn check(file: &[u8]) -> Result<()> {
-    let fits = file.len() <= MAX_FILE_BYTES;
+pub(in crate::import) fn check_len(len: u64) -> Result<()> {
+    let fits = len <= MAX_FILE_BYTES;
     ensure!(fits, Limit, "an ONNX file may have at most 2 GiB; save the weights as external data");
+    Ok(())
+}
+
+pub(super) fn check(file: &[u8]) -> Result<()> {
     let mut survey = Survey { file, nodes: 0, parts: 0, numbers_bytes: 0 };
     survey.walk(Message::Model, file, 0)?;
     // The decoder aborts where it cannot allocate, so its room is tried first. Its vectors grow by doubling.

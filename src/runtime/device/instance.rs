@@ -5,7 +5,7 @@ use std::{ffi::CStr, path::Path};
 use ash::{Entry, ext, khr, vk};
 
 use super::validation::{self, ValidationLog};
-use crate::{Result, target::Version};
+use crate::{Result, process::DRIVER, target::Version};
 
 /// The newest Vulkan whose rules this runtime follows.
 pub(super) const API_VERSION: u32 = vk::make_api_version(0, 1, 4, 0);
@@ -81,6 +81,10 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        if DRIVER.is_inherited() {
+            // To unload the library would run the driver's own clean-up.
+            return std::mem::forget(self.entry.clone());
+        }
         // SAFETY: every logical device keeps its instance alive, so none is left.
         unsafe {
             if let Some((messenger, _)) = self.messenger {
@@ -95,6 +99,7 @@ impl Drop for Instance {
 
 /// The loader, and its version of Vulkan.
 pub(super) fn open_loader(path: Option<&Path>) -> Result<(Entry, Version)> {
+    DRIVER.claim()?;
     // SAFETY: each library is the system's Vulkan loader, or one that the caller names as such.
     let open = |path: &Path| unsafe { Entry::load_from(path) };
     let or_elsewhere = |cause| OTHER_LOADERS.iter().find_map(|path| open(path.as_ref()).ok()).ok_or(cause);

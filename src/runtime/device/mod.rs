@@ -4,6 +4,7 @@ mod features;
 mod instance;
 mod matrices;
 mod physical;
+mod quirks;
 mod validation;
 
 use std::{
@@ -18,10 +19,11 @@ use ash::vk;
 use self::instance::Instance;
 pub use self::validation::ValidationLog;
 pub(super) use self::{features::to_enable, physical::Physical};
-use super::{Runner, gpu::Context, lock};
+use super::{Runner, gpu::Context, interrupt::Interrupt, lock};
 use crate::{
     Hint, Module, Result, Target,
     module::Program,
+    process,
     target::{Feature, Version},
 };
 
@@ -35,6 +37,7 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     physical: Arc<Physical>,
     target: Target,
+    interrupt: Interrupt,
     /// One logical device for each set of features, oldest first.
     contexts: Mutex<Vec<Arc<Context>>>,
 }
@@ -87,6 +90,7 @@ impl Device {
 
     /// A logical device with just `features` enabled, and pipeline statistics if asked.
     pub(super) fn context(&self, features: &BTreeSet<Feature>, statistics: bool) -> Result<Arc<Context>> {
+        process::DRIVER.claim()?;
         let features = to_enable(features, self.target());
         let mut contexts = lock(&self.0.contexts);
         contexts.retain(|context| !context.is_lost());
@@ -98,7 +102,7 @@ impl Device {
         {
             contexts.remove(idle);
         }
-        let context = Arc::new(Context::new(self.0.physical.clone(), features, statistics)?);
+        let context = Arc::new(Context::new(self.0.physical.clone(), features, statistics, self.0.interrupt.clone())?);
         contexts.push(context.clone());
         Ok(context)
     }
@@ -139,6 +143,7 @@ pub(super) fn first_that_fits<'a>(module: &'a Module, device: &Target) -> Result
 pub struct DeviceOptions {
     loader: Option<PathBuf>,
     choice: Option<String>,
+    interrupt: Interrupt,
     validation: Option<ValidationLog>,
 }
 
@@ -151,6 +156,13 @@ impl DeviceOptions {
     /// Chooses a device as [`Device::select`] does.
     pub fn select(self, index_or_name: impl ToString) -> Self {
         Self { choice: Some(index_or_name.to_string()), ..self }
+    }
+
+    /// Calls `check` before each pipeline that is built and each batch of weights that is uploaded, on the thread that
+    /// asked for the work. Its error, usually of kind [`Interrupted`](crate::ErrorKind::Interrupted), ends that call,
+    /// which can be made again. It must not itself use the device.
+    pub fn interrupt(self, check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { interrupt: Interrupt::new(check), ..self }
     }
 
     /// Switches on the validation layer, with synchronisation validation, and sends its messages to `log`.
@@ -170,7 +182,8 @@ impl DeviceOptions {
         let listed: Vec<_> = devices.iter().map(|device| (device.name(), device.properties.device_type)).collect();
         let physical = Arc::new(devices.swap_remove(pick(&listed, self.choice.as_deref().unwrap_or(""))?));
         log::info!("opened the device {:?}", physical.name());
-        Ok(Device(Arc::new(Shared { target: physical.probe()?, physical, contexts: Mutex::default() })))
+        let (target, interrupt) = (physical.probe()?, self.interrupt.clone());
+        Ok(Device(Arc::new(Shared { physical, target, interrupt, contexts: Mutex::default() })))
     }
 
     /// The version of Vulkan that the loader has, with or without a driver.

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, ffi::CStr, sync::Arc};
 use ash::{amd, nv, vk};
 
 use super::{
-    features::{DRIVER, Extension, FLOAT_CONTROLS, MAINTENANCE4, SIZE_CONTROL, never_core},
+    features::{DOT_PRODUCT, DRIVER, Extension, FLOAT_CONTROLS, MAINTENANCE4, SIZE_CONTROL, never_core},
     instance::{self, API_VERSION, INSTALL_DRIVER, Instance},
+    quirks::Identity,
 };
 use crate::{
     Result, Target,
@@ -181,13 +182,24 @@ impl Physical {
                 features.insert(feature);
             }
         }
-        // Mesa 26.2's lavapipe crashes while it compiles kernels that use these, once it has over 8 lanes.
-        if self.driver().starts_with("llvmpipe") && subgroups.subgroup_size > 8 {
-            features.retain(|it| !matches!(it, Feature::Int64 | Feature::Int64Atomics | Feature::CooperativeMatrix));
-        }
+        let identity = self.identity();
+        features.retain(|&feature| !identity.rules_out(feature));
         // Part of Vulkan 1.1.
         features.insert(Feature::DedicatedAllocation);
         features
+    }
+
+    fn identity(&self) -> Identity {
+        let driver: vk::PhysicalDeviceDriverProperties = self.query_if(DRIVER).unwrap_or_default();
+        let sizes: vk::PhysicalDeviceSubgroupSizeControlProperties = self.query_if(SIZE_CONTROL).unwrap_or_default();
+        let dot: vk::PhysicalDeviceShaderIntegerDotProductProperties = self.query_if(DOT_PRODUCT).unwrap_or_default();
+        Identity {
+            vendor: self.properties.vendor_id,
+            driver: driver.driver_id,
+            subgroup_size: self.query::<vk::PhysicalDeviceSubgroupProperties>().subgroup_size,
+            min_subgroup_size: sizes.min_subgroup_size,
+            has_mixed_dot_product: dot.integer_dot_product4x8_bit_packed_mixed_signedness_accelerated == vk::TRUE,
+        }
     }
 
     fn limits(&self) -> Limits {
@@ -228,7 +240,7 @@ impl Physical {
         }
     }
 
-    fn compute_units(&self) -> Option<u32> {
+    pub fn compute_units(&self) -> Option<u32> {
         let nvidia =
             self.query_if::<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(never_core(nv::shader_sm_builtins::NAME));
         let amd =

@@ -5,7 +5,12 @@ use std::sync::Arc;
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
 use super::{Buffer, Context, Owned, Pipeline, wait::Waiter};
-use crate::{Result, module::Stages, runtime::lock};
+use crate::{
+    Result,
+    module::Stages,
+    process::DRIVER,
+    runtime::{lock, submits::Tile},
+};
 
 /// Recorded commands. Whoever holds a batch must keep alive every object that it was recorded with.
 pub(in crate::runtime) struct Batch {
@@ -31,8 +36,13 @@ impl Batch {
         Ok(Self { buffers: encoder.ended, pool, fence, waiter: Waiter::default() })
     }
 
+    pub fn submit_count(&self) -> usize {
+        self.buffers.len()
+    }
+
     /// Submits the commands and waits for them to end. All that they wrote is visible to the next batch.
     pub fn run(&mut self) -> Result<()> {
+        DRIVER.claim()?;
         let result = self.submit_and_wait();
         if result.is_err() {
             let context = &self.pool.context;
@@ -77,14 +87,16 @@ pub(in crate::runtime) struct Encoder<'a> {
     pool: Option<vk::CommandPool>,
     current: vk::CommandBuffer,
     ended: Vec<vk::CommandBuffer>,
-    bound: Bound,
+    bound: BoundState,
+    /// The work in the current submit.
+    work: u64,
     /// Whether barriers must cover uniform buffers too, because commands write the memory behind one.
     pub reads_uniforms: bool,
 }
 
 /// What the current command buffer has bound.
 #[derive(Default)]
-struct Bound {
+struct BoundState {
     pipeline: vk::Pipeline,
     set: vk::DescriptorSet,
     push: Vec<u32>,
@@ -93,13 +105,21 @@ struct Bound {
 impl<'a> Encoder<'a> {
     /// Adds to a command buffer that is recording, and that its owner ends and submits.
     pub fn borrowed(context: &'a Context, current: vk::CommandBuffer) -> Self {
-        Self { context, pool: None, current, ended: Vec::new(), bound: Bound::default(), reads_uniforms: false }
+        Self {
+            context,
+            pool: None,
+            current,
+            ended: Vec::new(),
+            bound: BoundState::default(),
+            work: 0,
+            reads_uniforms: false,
+        }
     }
 
-    pub fn dispatch(&mut self, pipeline: &Pipeline, set: vk::DescriptorSet, push: &[u32], [x, y, z]: [u32; 3]) {
+    pub fn dispatch(&mut self, pipeline: &Pipeline, set: vk::DescriptorSet, push: &[u32], tile: Tile) {
         const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
         let (device, buffer, bound, layout) = (&self.context.device, self.current, &mut self.bound, *pipeline.layout);
-        // SAFETY: the buffer is recording, and the pipeline's layout was made from this set and push size.
+        // SAFETY: the buffer is recording, and the pipeline was made for this set, push size and any base.
         unsafe {
             if bound.pipeline != *pipeline.raw {
                 device.cmd_bind_pipeline(buffer, COMPUTE, *pipeline.raw);
@@ -111,9 +131,14 @@ impl<'a> Encoder<'a> {
             if bound.push != push && !push.is_empty() {
                 device.cmd_push_constants(buffer, layout, vk::ShaderStageFlags::COMPUTE, 0, bytemuck::cast_slice(push));
             }
-            device.cmd_dispatch(buffer, x, y, z);
+            match (tile.base, tile.groups) {
+                ([0, 0, 0], [x, y, z]) => device.cmd_dispatch(buffer, x, y, z),
+                ([base_x, base_y, base_z], [x, y, z]) => {
+                    device.cmd_dispatch_base(buffer, base_x, base_y, base_z, x, y, z)
+                }
+            }
         }
-        *bound = Bound { pipeline: *pipeline.raw, set, push: push.to_vec() };
+        *bound = BoundState { pipeline: *pipeline.raw, set, push: push.to_vec() };
     }
 
     /// Copies between buffers, each given with its offset.
@@ -178,11 +203,19 @@ impl<'a> Encoder<'a> {
         unsafe { self.context.device.cmd_write_timestamp(self.current, Stage::BOTTOM_OF_PIPE, pool, query) };
     }
 
-    /// Starts the next submit, where the submits are ours to make.
-    pub fn cut(&mut self) -> Result<()> {
-        let Some(pool) = self.pool else { return Ok(()) };
-        self.end()?;
-        (self.current, self.bound) = (begin(self.context, pool)?, Bound::default());
+    /// Whether the submits are ours to make.
+    pub fn can_cut(&self) -> bool {
+        self.pool.is_some()
+    }
+
+    /// Counts the work of the next command, and starts a new submit if the current one has no room for it.
+    pub fn make_room(&mut self, work: u64) -> Result<()> {
+        let is_full = self.work > 0 && self.work.saturating_add(work) > self.context.submit_budget;
+        if let Some(pool) = self.pool.filter(|_| is_full) {
+            self.end()?;
+            (self.current, self.bound, self.work) = (begin(self.context, pool)?, BoundState::default(), 0);
+        }
+        self.work = self.work.saturating_add(work);
         Ok(())
     }
 

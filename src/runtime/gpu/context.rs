@@ -11,13 +11,21 @@ use std::{
 use ash::{prelude::VkResult, vk};
 
 use super::{Buffer, Pipeline};
-use crate::{Error, Hint, Result, runtime::device::Physical, target::Feature};
+use crate::{
+    Error, Hint, Result,
+    process::DRIVER,
+    runtime::{device::Physical, interrupt::Interrupt, submits},
+    target::Feature,
+};
 
 pub(in crate::runtime) struct Context {
     pub physical: Arc<Physical>,
     pub device: ash::Device,
     pub(super) queue: Mutex<vk::Queue>,
     pub(super) allocation_bytes: u64,
+    /// The most [work](submits) in one submit.
+    pub submit_budget: u64,
+    pub(super) interrupt: Interrupt,
     /// The weights and pipelines that some runner still holds, by hash.
     pub(super) weights: Mutex<HashMap<[u8; 32], Weak<Buffer>>>,
     pub(super) pipelines: Mutex<HashMap<blake3::Hash, Weak<Pipeline>>>,
@@ -31,12 +39,18 @@ pub(in crate::runtime) struct Context {
 }
 
 impl Context {
-    pub fn new(physical: Arc<Physical>, features: BTreeSet<Feature>, statistics: bool) -> Result<Self> {
+    pub fn new(
+        physical: Arc<Physical>,
+        features: BTreeSet<Feature>,
+        statistics: bool,
+        interrupt: Interrupt,
+    ) -> Result<Self> {
         let device = physical.create_device(&features, statistics)?;
         // SAFETY: the device was made with one queue of this family.
         let queue = unsafe { device.get_device_queue(physical.queue_family, 0) };
         let mut context = Self::borrowed(physical, device, queue);
         (context.features, context.statistics, context.is_owned) = (features, statistics, true);
+        context.interrupt = interrupt;
         Ok(context)
     }
 
@@ -44,6 +58,8 @@ impl Context {
     pub fn borrowed(physical: Arc<Physical>, device: ash::Device, queue: vk::Queue) -> Self {
         Self {
             allocation_bytes: physical.allocation_bytes(),
+            submit_budget: submits::budget(&physical.properties, physical.compute_units()),
+            interrupt: Interrupt::default(),
             physical,
             device,
             queue: Mutex::new(queue),
@@ -89,7 +105,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        if self.is_owned {
+        if self.is_owned && !DRIVER.is_inherited() {
             // SAFETY: every object on the device keeps its context alive, and no submit returns before its work ends.
             unsafe { self.device.destroy_device(None) };
         }

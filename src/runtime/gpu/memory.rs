@@ -1,11 +1,11 @@
 //! Buffers, packed into few allocations.
 
-use std::{ptr::NonNull, slice, sync::Arc};
+use std::{collections::HashSet, error::Error as _, ptr::NonNull, slice, sync::Arc};
 
 use ash::vk::{self, BufferUsageFlags as Usage, MemoryPropertyFlags as Flags};
 
 use super::{Context, Owned};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Buffers share an allocation up to this size, which even a fragmented heap can usually give.
 const BLOCK_BYTES: u64 = 1 << 30;
@@ -24,20 +24,20 @@ pub(in crate::runtime) struct Buffer {
     raw: Owned<vk::Buffer>,
     /// The size that was asked for.
     pub len: u64,
-    memory: Arc<Memory>,
+    memory: Arc<Allocation>,
     offset: u64,
 }
 
-struct Memory {
+struct Allocation {
     raw: Owned<vk::DeviceMemory>,
     coherent: bool,
     mapped: Option<NonNull<u8>>,
 }
 
 // SAFETY: the mapping is valid on any thread, and is reached only through borrows of `HostBuffers`.
-unsafe impl Send for Memory {}
+unsafe impl Send for Allocation {}
 // SAFETY: as above.
-unsafe impl Sync for Memory {}
+unsafe impl Sync for Allocation {}
 
 impl Buffer {
     pub fn raw(&self) -> vk::Buffer {
@@ -109,13 +109,39 @@ impl Context {
         block.into_iter().map(bind).collect()
     }
 
-    fn allocate(self: &Arc<Self>, size: u64, types: u32, wanted: &[Flags]) -> Result<Memory> {
-        let memory = &self.physical.memory;
-        let allowed = || (0..).zip(memory.memory_types_as_slice()).filter(|&(index, _)| types & (1 << index) != 0);
-        let (index, kind) = (wanted.iter())
-            .find_map(|&flags| allowed().find(|(_, kind)| kind.property_flags.contains(flags)))
-            .ok_or_else(|| error!(Device, "the device has no memory that is fit for buffers"))?;
+    fn allocate(self: &Arc<Self>, size: u64, types: u32, wanted: &[Flags]) -> Result<Allocation> {
+        let mut result = Err(error!(Device, "the device has no memory that is fit for buffers"));
+        for index in self.memory_types(types, wanted) {
+            result = self.allocate_of_type(size, index, wanted == ON_HOST);
+            if !result.as_ref().is_err_and(is_heap_full) {
+                break;
+            }
+        }
+        result
+    }
 
+    /// Of the memory types in the mask `types`, those to try in turn: the best of each heap.
+    ///
+    /// An integrated GPU's heaps are all the same memory, of which its own may be a small part. A discrete GPU would
+    /// run many times slower from the host's, so it gets one try.
+    fn memory_types(&self, types: u32, wanted: &[Flags]) -> Vec<u32> {
+        let (mut chosen, mut heaps) = (Vec::new(), HashSet::new());
+        for &flags in wanted {
+            for (index, kind) in (0..).zip(self.physical.memory.memory_types_as_slice()) {
+                if types & (1 << index) != 0 && kind.property_flags.contains(flags) && heaps.insert(kind.heap_index) {
+                    chosen.push(index);
+                }
+            }
+        }
+        if self.physical.properties.device_type != vk::PhysicalDeviceType::INTEGRATED_GPU {
+            chosen.truncate(1);
+        }
+        chosen
+    }
+
+    fn allocate_of_type(self: &Arc<Self>, size: u64, index: u32, is_mapped: bool) -> Result<Allocation> {
+        let memory = &self.physical.memory;
+        let kind = memory.memory_types[index as usize];
         let info = vk::MemoryAllocateInfo::default().allocation_size(size).memory_type_index(index);
         let raw = self.create(&format!("allocate {size} bytes"), |device| {
             if size > memory.memory_heaps[kind.heap_index as usize].size {
@@ -125,7 +151,7 @@ impl Context {
             unsafe { device.allocate_memory(&info, None) }
         })?;
         let mut mapped = None;
-        if wanted == ON_HOST {
+        if is_mapped {
             // SAFETY: the memory is host-visible, is not yet mapped, and has `size` bytes.
             mapped = self.call("map memory", |device| unsafe {
                 let start = device.map_memory(*raw, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty())?.cast::<u8>();
@@ -133,8 +159,12 @@ impl Context {
                 Ok(NonNull::new(start))
             })?;
         }
-        Ok(Memory { raw, coherent: kind.property_flags.contains(Flags::HOST_COHERENT), mapped })
+        Ok(Allocation { raw, coherent: kind.property_flags.contains(Flags::HOST_COHERENT), mapped })
     }
+}
+
+fn is_heap_full(error: &Error) -> bool {
+    error.source().and_then(|cause| cause.downcast_ref()) == Some(&vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
 }
 
 /// Buffers that the host can read and write, mapped for as long as they live. They start as zeros.
@@ -188,5 +218,28 @@ impl HostBuffers {
         memories.filter(|memory| !memory.coherent).map(|memory| {
             (&*memory.raw.context, vk::MappedMemoryRange::default().memory(*memory.raw).size(vk::WHOLE_SIZE))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Device;
+
+    #[test]
+    fn only_an_integrated_gpu_turns_to_the_heap_of_the_host() {
+        // The real type 0 stands for the host's heap, and a type 1 is made up, on a heap that has no room.
+        let mut physical = Device::open().unwrap().physical().clone();
+        let memory = &mut physical.memory;
+        (memory.memory_type_count, memory.memory_types[0].property_flags) = (2, Flags::empty());
+        memory.memory_types[1] = vk::MemoryType { property_flags: Flags::DEVICE_LOCAL, heap_index: 15 };
+        memory.memory_heaps[15].size = 0;
+        let mut allocate_on = |device_type| {
+            physical.properties.device_type = device_type;
+            let context = Context::new(Arc::new(physical.clone()), Default::default(), false, Default::default());
+            Arc::new(context.unwrap()).allocate(4096, 0b11, ON_DEVICE).map(drop)
+        };
+        allocate_on(vk::PhysicalDeviceType::INTEGRATED_GPU).unwrap();
+        assert!(is_heap_full(&allocate_on(vk::PhysicalDeviceType::DISCRETE_GPU).unwrap_err()));
     }
 }

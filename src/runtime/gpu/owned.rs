@@ -5,7 +5,7 @@ use std::{ops::Deref, sync::Arc};
 use ash::{prelude::VkResult, vk};
 
 use super::Context;
-use crate::Result;
+use crate::{Result, process::DRIVER};
 
 pub(in crate::runtime) trait Handle: Copy {
     /// # Safety
@@ -51,6 +51,7 @@ impl Context {
         action: &str,
         create: impl FnOnce(&ash::Device) -> VkResult<H>,
     ) -> Result<Owned<H>> {
+        DRIVER.claim()?;
         Ok(Owned { handle: self.call(action, create)?, context: self.clone() })
     }
 }
@@ -65,7 +66,9 @@ impl<H: Handle> Deref for Owned<H> {
 
 impl<H: Handle> Drop for Owned<H> {
     fn drop(&mut self) {
-        // SAFETY: this is the only owner, and no submit returns while the device still uses the handle.
-        unsafe { self.handle.destroy(&self.context.device) }
+        if !DRIVER.is_inherited() {
+            // SAFETY: this is the only owner, and no submit returns while the device still uses the handle.
+            unsafe { self.handle.destroy(&self.context.device) }
+        }
     }
 }

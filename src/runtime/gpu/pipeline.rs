@@ -2,6 +2,7 @@
 
 use std::{
     ffi::CString,
+    iter,
     sync::{Arc, Mutex, Weak},
     thread,
 };
@@ -21,6 +22,8 @@ pub(in crate::runtime) struct Layout {
     /// Each slot in order, and whether it is a uniform buffer.
     slots: Vec<(u32, bool)>,
     push_bytes: u32,
+    /// Whether it is dispatched in pieces, each from a base workgroup.
+    pub has_base: bool,
 }
 
 impl Layout {
@@ -28,7 +31,7 @@ impl Layout {
         let set = &function.sets[dispatch.set as usize];
         let mut slots: Vec<_> = set.iter().map(|binding| (binding.slot, binding.uniform)).collect();
         slots.sort_unstable();
-        Self { slots, push_bytes: size_of_val(&dispatch.push[..]) as u32 }
+        Self { slots, push_bytes: size_of_val(&dispatch.push[..]) as u32, has_base: false }
     }
 }
 
@@ -57,21 +60,30 @@ impl Context {
         let disk = DiskCache::open(&self.physical.properties).filter(|_| !self.statistics);
         let jobs = Mutex::new(missing.into_iter());
         let next_job = || lock(&jobs).next();
-        let work = || {
-            while let Some((index, slot)) = next_job() {
-                let (kernel, layout) = wanted[index];
-                let built = self.build(kernel, layout, keys[index], disk.as_ref()).map(Arc::new);
-                if let Ok(pipeline) = &built {
-                    lock(&self.pipelines).insert(keys[index], Arc::downgrade(pipeline));
-                }
-                *slot = Some(built.map_err(|error| error.within(format_args!("kernel {:?}", kernel.name))));
+        let build = |(index, slot): (usize, &mut Option<_>)| {
+            let (kernel, layout) = wanted[index];
+            let built = self.build(kernel, layout, keys[index], disk.as_ref()).map(Arc::new);
+            if let Ok(pipeline) = &built {
+                lock(&self.pipelines).insert(keys[index], Arc::downgrade(pipeline));
             }
+            *slot = Some(built.map_err(|error| error.within(format_args!("kernel {:?}", kernel.name))));
         };
         thread::scope(|scope| {
-            // Drivers' compilers recurse deeply. Where a thread cannot start, this one does its share.
-            (1..threads).for_each(|_| drop(thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, work)));
-            work();
-        });
+            for _ in 1..threads {
+                // Drivers' compilers recurse deeply. Where a thread cannot start, this one does its share.
+                let helper = thread::Builder::new().stack_size(16 << 20);
+                _ = helper.spawn_scoped(scope, || iter::from_fn(next_job).for_each(build));
+            }
+            while let Some(job) = next_job() {
+                if let Err(interrupted) = self.interrupt.check() {
+                    // This leaves the helpers nothing more to begin.
+                    lock(&jobs).by_ref().for_each(drop);
+                    return Err(interrupted);
+                }
+                build(job);
+            }
+            Ok(())
+        })?;
         found.into_iter().flatten().collect()
     }
 
@@ -103,7 +115,10 @@ impl Context {
         }
         let mut info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(*layout);
         if self.statistics {
-            info = info.flags(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR);
+            info.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
+        }
+        if wanted.has_base {
+            info.flags |= vk::PipelineCreateFlags::DISPATCH_BASE;
         }
 
         let saved = disk.and_then(|disk| disk.read(key)).unwrap_or_default();
@@ -158,7 +173,8 @@ impl Context {
 
 /// All that decides a pipeline on one device.
 fn key(kernel: &Kernel, layout: &Layout) -> blake3::Hash {
-    let mut words = vec![kernel.subgroup_size.unwrap_or(0), layout.push_bytes, layout.slots.len() as u32];
+    let mut words = vec![kernel.subgroup_size.unwrap_or(0), layout.push_bytes, layout.has_base.into()];
+    words.push(layout.slots.len() as u32);
     words.extend(layout.slots.iter().flat_map(|&(slot, uniform)| [slot, uniform.into()]));
     blake3::Hasher::new().update(bytemuck::cast_slice(&words)).update(bytemuck::cast_slice(&kernel.words)).finalize()
 }

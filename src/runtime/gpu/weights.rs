@@ -46,6 +46,7 @@ impl Context {
             })
             .peekable();
         while pieces.peek().is_some() {
+            self.interrupt.check()?;
             let mut batch = Batch::record(self, |encoder| {
                 let mut used = 0;
                 while let Some((bytes, padded, to, offset)) =

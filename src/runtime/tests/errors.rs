@@ -1,3 +1,8 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use ash::vk;
 
 use super::*;
@@ -118,4 +123,17 @@ fn a_lost_device_stays_an_error_until_the_module_is_loaded_again() {
         (0..2).for_each(|_| assert_error(call.submit(), ErrorKind::Device, "the device was lost"));
         assert_diamond(&mut device.load(&module).unwrap(), 5, 1);
     });
+}
+
+#[test]
+fn an_interrupt_ends_an_upload_or_the_building_of_pipelines_and_both_can_be_tried_again() {
+    let is_pressed = Arc::new(AtomicBool::new(true));
+    let seen = is_pressed.clone();
+    let check = move || if seen.swap(false, Ordering::Relaxed) { Err(error!(Interrupted, "Ctrl-C")) } else { Ok(()) };
+    let (device, module) = (Device::options().interrupt(check).open().unwrap(), module([diamond("main", 5)]));
+    assert_error(device.load(&module), ErrorKind::Interrupted, "Ctrl-C");
+    let mut runner = device.load(&module).unwrap();
+    is_pressed.store(true, Ordering::Relaxed);
+    assert_error(runner.prepare("main"), ErrorKind::Interrupted, "Ctrl-C");
+    assert_diamond(&mut runner, 5, 1);
 }

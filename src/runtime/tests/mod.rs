@@ -2,6 +2,7 @@
 
 mod errors;
 mod running;
+mod submits;
 
 use super::{Device, Runner, ValidationLog};
 use crate::Tensor;

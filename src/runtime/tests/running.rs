@@ -29,16 +29,6 @@ fn functions_are_chosen_by_shape_or_name_and_run_again() {
 }
 
 #[test]
-fn cuts_between_submits_change_nothing() {
-    let mut function = diamond("main", 64);
-    function.commands = function.commands.into_iter().flat_map(|command| [command, Command::Submit]).collect();
-    validated(|device| {
-        let mut runner = device.load(&module([function])).unwrap();
-        (0..2).for_each(|seed| assert_diamond(&mut runner, 64, seed));
-    });
-}
-
-#[test]
 fn a_function_may_have_no_commands() {
     let mut function = Function::unary("main", "f32[3,0]");
     function.scratch = vec![0];
@@ -184,7 +174,6 @@ fn a_profile_finds_the_long_dispatch_even_beside_a_short_one() {
     if let Command::Dispatch(dispatch) = &mut function.commands[2] {
         dispatch.groups[0] = 65_535;
     }
-    function.commands.insert(5, Command::Submit);
     let module = module([function]);
     validated(|device| {
         let mut runner = device.load(&module).unwrap();

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Demand;
-use crate::{DType, target::Version};
+use crate::{DType, spirv::Version};
 
 /// What [`reflect`](super::reflect) reads from a module.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

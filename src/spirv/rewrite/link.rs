@@ -16,12 +16,12 @@ use super::{
 };
 use crate::{
     Result,
+    spirv::Version,
     spirv::{
         grammar::name_or_number,
         parse::{Annotations, Linkage, MAX_ID, Parsed},
         words::{Header, in_native_order},
     },
-    target::Version,
 };
 
 /// From this version on an entry point lists every variable that it uses, and `BufferBlock` is gone.

@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     Result,
+    spirv::Version,
     spirv::{
         grammar::{self, Expected, ExtendedSet},
         parse::Number,
         words::{HEADER_WORDS, Header, pack_string, push_instruction, unpack_string},
     },
-    target::Version,
 };
 
 /// Assembles Khronos's text form.

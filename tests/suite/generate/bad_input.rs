@@ -81,7 +81,7 @@ fn a_file_that_is_no_whole_model_is_named_for_what_it_is() {
 #[test]
 fn the_model_is_never_overwritten() {
     let folder = Folder::new();
-    assert_fails(folder.run("gen demo.json -o ./demo.json --target vulkan1.1"), "is the model");
+    assert_fails(folder.run("gen demo.json -o ./demo.json --target vulkan1.1"), "this command reads that file");
 }
 
 #[test]

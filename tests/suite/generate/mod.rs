@@ -6,6 +6,8 @@ mod dumps;
 mod faults;
 #[cfg(target_os = "linux")]
 mod limits;
+#[cfg(target_os = "linux")]
+mod machine;
 mod manners;
 mod overflow;
 #[cfg(unix)]

@@ -64,7 +64,7 @@ fn a_models_page_has_what_its_plan_has_and_times() {
     let other = folder.run("inspect demo.json --precision f16 --html --profile trace.json");
     assert_fails(other, "the dispatches in trace.json are those of no function here");
     assert_fails(folder.run("inspect demo.ksm --html --profile demo.json"), "is not a trace from `bench --profile`");
-    assert_fails(folder.run("inspect demo.json --html -o demo.json"), "is the model");
+    assert_fails(folder.run("inspect demo.json --html -o demo.json"), "this command reads that file");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `Session`, as a program meets it.
 
 mod embedding;
+mod files;
 mod shapes;
 mod state;
 

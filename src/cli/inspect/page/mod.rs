@@ -93,7 +93,7 @@ impl Describer<'_> {
             Command::Copy { from, to } => ("copy", format!("{from} to {to}")),
             Command::Zero(region) => ("zero", region.to_string()),
             Command::Barrier { after, before, hazard } => ("barrier", format!("{after} to {before}: {hazard}")),
-            Command::Submit => ("submit", "so that none outlasts the driver's watchdog".to_owned()),
+            Command::Submit => ("submit", "ignored, as the device cuts its own submits".to_owned()),
         };
         json!({ "kind": kind, "text": text })
     }

@@ -23,7 +23,7 @@ impl Version {
     }
 
     /// The least Vulkan, from 1.1 on, that must accept this version of SPIR-V.
-    pub(super) fn least_vulkan(self) -> Option<Version> {
+    pub(crate) fn least_vulkan(self) -> Option<Version> {
         match (self.major, self.minor) {
             (1, 0..=3) => Some(Version::new(1, 1)),
             (1, 4..=5) => Some(Version::new(1, 2)),

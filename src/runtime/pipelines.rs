@@ -1,0 +1,61 @@
+//! The pipeline behind each of a function's dispatches.
+
+use std::{borrow::Cow, sync::Arc};
+
+use indexmap::IndexSet;
+
+use super::{
+    gpu::{Context, Layout, Pipeline},
+    submits::Tile,
+};
+use crate::{
+    Result,
+    module::{Dispatch, Function, Kernel},
+    spirv,
+};
+
+pub(super) struct Pipelines {
+    /// In the order of `built`.
+    keys: IndexSet<PipelineKey>,
+    built: Vec<Arc<Pipeline>>,
+    submit_budget: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct PipelineKey {
+    kernel: u32,
+    layout: Layout,
+    /// The whole grid of a dispatch that is cut into tiles, which its kernel must still see.
+    tiled_grid: Option<[u32; 3]>,
+}
+
+impl PipelineKey {
+    fn of(function: &Function, dispatch: &Dispatch, submit_budget: u64) -> Self {
+        let mut layout = Layout::of(function, dispatch);
+        layout.has_base = Tile::whole(dispatch).outlasts(submit_budget);
+        Self { kernel: dispatch.kernel, tiled_grid: layout.has_base.then_some(dispatch.groups), layout }
+    }
+
+    fn kernel<'a>(&self, kernels: &'a [Kernel]) -> Result<Cow<'a, Kernel>> {
+        let kernel = &kernels[self.kernel as usize];
+        let Some(grid) = self.tiled_grid else { return Ok(Cow::Borrowed(kernel)) };
+        let words = spirv::pin_workgroup_count(&kernel.words, grid)?;
+        Ok(Cow::Owned(Kernel::new(kernel.name.clone(), words.into(), kernel.subgroup_size)))
+    }
+}
+
+impl Pipelines {
+    pub fn new(context: &Arc<Context>, kernels: &[Kernel], function: &Function) -> Result<Self> {
+        let submit_budget = context.submit_budget;
+        let keys =
+            IndexSet::from_iter(function.dispatches().map(|each| PipelineKey::of(function, each, submit_budget)));
+        let kernels = keys.iter().map(|key| key.kernel(kernels)).collect::<Result<Vec<_>>>()?;
+        let wanted = Vec::from_iter(kernels.iter().zip(&keys).map(|(kernel, key)| (&**kernel, &key.layout)));
+        Ok(Self { built: context.pipelines(&wanted)?, keys, submit_budget })
+    }
+
+    pub fn get(&self, function: &Function, dispatch: &Dispatch) -> &Pipeline {
+        let index = self.keys.get_index_of(&PipelineKey::of(function, dispatch, self.submit_budget));
+        &self.built[index.expect("every dispatch of the function has a pipeline")]
+    }
+}
