@@ -6,6 +6,7 @@
 mod barriers;
 mod bind;
 mod memory;
+mod occupancy;
 mod order;
 mod store;
 #[cfg(test)]
