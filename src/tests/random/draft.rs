@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     array::{Array, Near},
-    steps::STEPS,
+    steps::{EXTREME_STEPS, STEPS},
 };
 use crate::{
     DType::{self, *},
@@ -21,13 +21,15 @@ pub const MAX_NARROW_VALUE: f64 = 2000.0;
 const MAX_ERROR: f64 = 0.05;
 const MAX_RELATIVE_ERROR: f64 = 1e-5;
 
-/// What a graph's values must allow for.
+/// What a graph's values are drawn from, and must allow for.
 #[derive(Clone, Copy, Default)]
 pub struct Arithmetic {
     /// f32 tensors may be stored as f16.
     pub is_halved: bool,
     /// The target promises to keep infinities.
     pub has_infinities: bool,
+    /// The graph is in f32, and mostly of steps whose order matters.
+    pub is_extreme: bool,
 }
 
 #[derive(Clone)]
@@ -53,13 +55,14 @@ impl Draft {
     /// Each seed adds one step, so that dropping seeds shrinks the graph.
     pub fn grow(seeds: &[u64], arithmetic: Arithmetic) -> Draft {
         let mut draft = Draft { arithmetic, ..Draft::default() };
+        let steps = if arithmetic.is_extreme { EXTREME_STEPS } else { STEPS };
         for &seed in seeds {
             let dice = &mut Dice(seed);
             let attempt = |_| {
                 let mut next = draft.clone();
                 let x = next.operand(dice);
-                let result = dice.pick(STEPS)(&mut next, dice, x)?;
-                next.forced.extend(dice.one_in(8).then_some(result.name));
+                let result = dice.pick(steps)(&mut next, dice, x)?;
+                next.forced.extend(dice.one_in(if arithmetic.is_extreme { 2 } else { 8 }).then_some(result.name));
                 Some(next)
             };
             draft = (0..20).find_map(attempt).unwrap_or(draft);
@@ -76,7 +79,7 @@ impl Draft {
                 shape.iter_mut().for_each(|size| *size = size.div_ceil(2));
             }
             let dtype = dice.pick(&[F32, F32, F32, F32, F16, F16, I32, I64, I8, U8]);
-            return self.source(dice, dtype, &shape);
+            return self.source(dice, if self.arithmetic.is_extreme { F32 } else { dtype }, &shape);
         }
         if dice.one_in(3) { dice.pick(&self.pool) } else { self.pool[self.pool.len() - 1].clone() }
     }

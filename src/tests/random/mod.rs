@@ -73,7 +73,7 @@ impl Bench {
         let dice = &mut Dice(number);
         let (compiler, halved) = (&self.compilers[dice.pick(&[0, 0, 1, 2])], dice.one_in(4));
         let has_infinities = compiler.target().has(Feature::PreserveSpecials32);
-        let arithmetic = Arithmetic { is_halved: halved, has_infinities };
+        let arithmetic = Arithmetic { is_halved: halved, has_infinities, is_extreme: !halved && dice.one_in(3) };
         let mut fused = Options::new().precision(if halved { Precision::F16 } else { Precision::Original });
         let mut unfused = fused.clone();
         (fused.push_sizes, fused.layout) = (dice.one_in(2), if dice.one_in(4) { GUARDED } else { Layout::default() });

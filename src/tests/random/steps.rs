@@ -18,6 +18,9 @@ pub const STEPS: &[Step] = &[
     extremes, extremes,
 ];
 
+/// Arithmetic that would change if it were regrouped, and kernels for it to fuse into.
+pub const EXTREME_STEPS: &[Step] = &[extremes, extremes, extremes, extremes, binary, transpose, concat, matmul, reduce];
+
 /// The error that the device's `exp` and `tanh` may have.
 const FUNCTION_ERROR: f64 = 1e-5;
 
