@@ -47,19 +47,25 @@
 //! |---|---|---|
 //! | `compiler` | `Compiler`, `Model`, `compile_shader` | shaderc, and no Vulkan driver |
 //! | `runtime` | `Session`, `Device`, `Runner`, `runtime::Embedding` | a Vulkan 1.1 driver, and no shaderc |
+//! | `cli` | the `kernsmith` program | |
 //! | `ndarray` | `Tensor::from_array`, `Tensor::to_array` | |
 //!
-//! The first two are on by default. [`Module`], [`Tensor`], [`target`] and the [`spirv`] toolkit need neither.
+//! The first three are on by default. [`Module`], [`Tensor`], [`target`] and the [`spirv`] toolkit need none.
 //!
 //! Every failure is an [`Error`], with a kind, a place, a source, and [`Hint`]s at the way out.
 
 #![cfg_attr(
-    not(all(feature = "compiler", feature = "runtime")),
-    allow(dead_code, reason = "some items serve only the two together, and that build finds what is dead")
+    not(all(feature = "cli", feature = "compiler", feature = "runtime")),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "some items serve only the three together, and that build finds what is dead"
+    )
 )]
 
 #[macro_use]
 mod error;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod files;

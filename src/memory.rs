@@ -27,6 +27,12 @@ pub(crate) fn collect<T>(len: usize, elements: impl Iterator<Item = T>) -> Resul
     Ok(all)
 }
 
+/// Tries for room ahead of code that cannot report its lack.
+pub(crate) fn ensure_room(bytes: usize) -> Result<()> {
+    // The optimiser would take an allocation that is never used to succeed.
+    with_capacity::<u8>(bytes).map(|room| drop(std::hint::black_box(room)))
+}
+
 pub(crate) fn exhausted(bytes: usize) -> Error {
     error!(OutOfMemory, "cannot allocate {bytes} bytes: the host is out of memory")
 }

@@ -1,9 +1,11 @@
 //! The native half of the Python package. It speaks in bytes, and kernsmith/*.py gives it NumPy's and ONNX Runtime's
 //! manners. kernsmith/_native.pyi has its types.
 
-#![cfg(all(feature = "compiler", feature = "runtime"))]
+#![cfg(all(feature = "cli", feature = "compiler", feature = "runtime"))]
 
 mod errors;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod fork;
 mod session;
 mod shader;
 

@@ -38,6 +38,8 @@ pub struct Device(kernsmith::Device);
 impl Device {
     #[new]
     fn new(py: Python<'_>, index_or_name: &str, loader: Option<PathBuf>) -> PyResult<Self> {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        crate::fork::let_children_exit(py)?;
         let options = loader.into_iter().fold(kernsmith::Device::options(), |options, path| options.loader(path));
         released(py, || options.select(index_or_name).interrupt(check_signals).open()).map(Self)
     }

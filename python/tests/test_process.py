@@ -35,8 +35,8 @@ class Process(unittest.TestCase):
                         print(work(), flush=True)
                     except RuntimeError as error:
                         print(error, flush=True)
-                    sys.exit()
-                assert os.waitpid(child, 0)[1] == 0
+                    sys.exit(7)
+                assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
             in_child(lambda: kernsmith.InferenceSession(NEGATE).run(None, X)[0])
             session = kernsmith.InferenceSession(NEGATE)

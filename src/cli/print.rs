@@ -78,17 +78,6 @@ pub(super) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String
     lines.iter().try_for_each(|line| say!("{}", line.join("  ").trim_end()))
 }
 
-/// An element, with no more digits than it takes to tell it from its neighbours in f32 or f64.
-#[cfg(feature = "runtime")]
-pub(super) fn element(dtype: crate::DType, value: crate::tensor::Scalar) -> String {
-    match dtype {
-        crate::DType::Bool => value.is_true().to_string(),
-        crate::DType::F64 => format!("{:?}", value.float()),
-        _ if dtype.is_float() => format!("{:?}", value.float() as f32),
-        _ => value.int().to_string(),
-    }
-}
-
 /// A label at the start is coloured, on a terminal and unless `NO_COLOR` is set.
 pub(super) fn to_stderr(text: &str) {
     let labels = [("error:", AnsiColor::Red), ("warning:", AnsiColor::Yellow)];

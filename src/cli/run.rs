@@ -38,7 +38,7 @@ impl Args {
         let mut described = Vec::new();
         for (name, tensor) in &outputs {
             let shown = tensor.scalars().take(SHOWN);
-            let mut values: Vec<String> = shown.map(|value| print::element(tensor.dtype(), value)).collect();
+            let mut values: Vec<String> = shown.map(|value| value.text(tensor.dtype())).collect();
             // JSON has no numbers for NaN and the infinities, so those stay text.
             let first: Vec<Value> = values.iter().map(|text| text.parse().unwrap_or_else(|_| json!(text))).collect();
             described.push(json!({ "name": name, "type": tensor.dtype(), "shape": tensor.shape(), "first": first }));

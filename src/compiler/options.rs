@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{Tensor, TensorType, Tuning, build::Bindings, graph::Label, plan::Layout};
 
 /// The type that a model's f32 tensors are stored in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Precision {
     /// The model's own types
     #[default]
-    #[value(name = "f32")]
+    #[cfg_attr(feature = "cli", value(name = "f32"))]
     Original,
     /// Weights and activations in f16, on the matrix units; sums and statistics stay f32
     F16,

@@ -20,6 +20,7 @@ mod embed;
 mod gpu;
 mod inputs;
 mod interrupt;
+mod lru;
 mod pipelines;
 mod ports;
 mod prepared;
@@ -41,6 +42,8 @@ pub use device::ValidationLog;
 pub use device::{Device, DeviceOptions};
 pub use embed::{Embedded, Embedding};
 pub use inputs::NamedTensor;
+#[cfg(feature = "compiler")]
+pub(crate) use lru::Lru;
 pub use ports::{Dim, PortInfo};
 #[cfg(feature = "compiler")]
 pub(crate) use ports::{InputTypes, check_inputs};

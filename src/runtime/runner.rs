@@ -10,6 +10,7 @@ use super::{
     body::Shared,
     gpu::{Batch, Context},
     inputs,
+    lru::Lru,
     prepared::{Prepared, Residents},
 };
 use crate::{Module, Result, Signature, Tensor, module::Program};
@@ -22,8 +23,8 @@ const KEPT_FUNCTIONS: usize = 256;
 
 /// A module that is loaded on a device. It stays usable after an error in its inputs or their values.
 pub struct Runner {
-    /// The functions that are ready, by index, the least recently used first.
-    prepared: Vec<(usize, Prepared)>,
+    /// The functions that are ready, by index.
+    prepared: Lru<(usize, Prepared)>,
     /// How many may be ready at once.
     pub(crate) kept: usize,
     shared: Shared,
@@ -33,7 +34,7 @@ pub struct Runner {
 impl Runner {
     pub(super) fn new(context: Arc<Context>, module: &Module, program: &Program) -> Result<Self> {
         let shared = Shared::new(context, module, program)?;
-        Ok(Self { prepared: Vec::new(), kept: KEPT_FUNCTIONS, shared, program: program.clone() })
+        Ok(Self { prepared: Lru::default(), kept: KEPT_FUNCTIONS, shared, program: program.clone() })
     }
 
     /// The name of the target whose program was chosen for this device.
@@ -90,15 +91,12 @@ impl Runner {
 
     fn prepare_at(&mut self, index: usize, residents: &Residents) -> Result<Call<'_>> {
         let function = &self.program.functions[index];
-        match self.prepared.iter().rposition(|(found, prepared)| *found == index && prepared.suits(residents)) {
-            Some(at) => self.prepared[at..].rotate_left(1),
-            None => {
-                // The new one comes first, so that it finds the pipelines of the one that goes.
-                self.prepared.push((index, Prepared::new(&mut self.shared, function, residents)?));
-                self.prepared.drain(..self.prepared.len().saturating_sub(self.kept));
-            }
+        if self.prepared.find(|(found, prepared)| *found == index && prepared.suits(residents)).is_none() {
+            // The new one is made first, so that it finds the pipelines of the one that goes.
+            let prepared = Prepared::new(&mut self.shared, function, residents)?;
+            self.prepared.insert((index, prepared), |others| others.len() >= self.kept);
         }
-        let (_, prepared) = self.prepared.last_mut().expect("at least one function is kept");
+        let (_, prepared) = self.prepared.latest().expect("at least one function is kept");
         prepared.aim(&self.shared, function, residents)?;
         Ok(Call { function, shared: &mut self.shared, prepared })
     }

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Compiler, Device, Error, Hint, Model, Options, Result, Runner, Tensor, TensorType,
-    runtime::{InputTypes, OnDevice, Outputs, lock},
+    runtime::{InputTypes, Lru, OnDevice, Outputs, lock},
 };
 
 /// The most scratch, state, input and output memory that the shapes before the latest may hold.
@@ -23,8 +23,7 @@ pub(super) struct Lowering {
     cached_shapes: usize,
     /// The inputs whose values have turned out to decide shapes, as the second input of Reshape does.
     deciding: Mutex<BTreeSet<String>>,
-    /// The least recently used first.
-    cache: Mutex<Vec<Arc<Lowered>>>,
+    cache: Mutex<Lru<Arc<Lowered>>>,
 }
 
 /// All that one lowering depends on.
@@ -85,20 +84,19 @@ impl Lowering {
     }
 
     fn lowered(&self, key: Key) -> Result<Arc<Lowered>> {
-        if let Some(found) = touch(&mut lock(&self.cache), &key) {
-            return Ok(found);
+        if let Some(found) = lock(&self.cache).find(|each| each.key == key) {
+            return Ok(found.clone());
         }
         // No lock is held meanwhile. A thread of rayon's that waits for the compiler takes up other work, which might
         // be a run of this session. So two threads may lower one shape, and the second's is dropped.
         let made = Arc::new(self.lower(key)?);
         let mut cache = lock(&self.cache);
-        if let Some(found) = touch(&mut cache, &made.key) {
-            return Ok(found);
+        if let Some(found) = cache.find(|each| each.key == made.key) {
+            return Ok(found.clone());
         }
-        while cache.len() >= self.cached_shapes || cache.iter().map(|each| each.bytes).sum::<u64>() > CACHED_BYTES {
-            cache.remove(0);
-        }
-        cache.push(made.clone());
+        cache.insert(made.clone(), |others| {
+            others.len() >= self.cached_shapes || others.iter().map(|each| each.bytes).sum::<u64>() > CACHED_BYTES
+        });
         Ok(made)
     }
 
@@ -124,11 +122,4 @@ fn inputs_to_fix(error: &Error) -> &[String] {
         }
     }
     &[]
-}
-
-/// Finds an entry, and makes it the most recent.
-fn touch(cache: &mut [Arc<Lowered>], key: &Key) -> Option<Arc<Lowered>> {
-    let at = cache.iter().position(|each| each.key == *key)?;
-    cache[at..].rotate_left(1);
-    cache.last().cloned()
 }

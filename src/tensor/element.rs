@@ -61,6 +61,16 @@ pub(crate) enum Scalar {
 }
 
 impl Scalar {
+    /// An element of `dtype`, with no more digits than it takes to tell it from its neighbours in f32 or f64.
+    pub fn text(self, dtype: DType) -> String {
+        match dtype {
+            DType::Bool => self.is_true().to_string(),
+            DType::F64 => format!("{:?}", self.float()),
+            _ if dtype.is_float() => format!("{:?}", self.float() as f32),
+            _ => self.int().to_string(),
+        }
+    }
+
     pub fn read(dtype: DType, bytes: &[u8]) -> Scalar {
         match dtype {
             DType::F32 => Scalar::Float(f32::read(bytes).into()),

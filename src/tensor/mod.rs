@@ -2,6 +2,7 @@
 
 #[cfg(feature = "ndarray")]
 mod array;
+mod compare;
 mod dtype;
 mod element;
 mod file;
@@ -16,6 +17,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+pub(crate) use compare::{Mismatch, Tolerance};
 pub use dtype::DType;
 pub use element::Element;
 pub(crate) use element::Scalar;

@@ -1,12 +1,12 @@
 //! `kernsmith verify --against-f32`: compares a model in half precision with itself in f32.
 
-use super::{Judge, compare::Tolerance};
+use super::{Judge, compare::ToleranceArgs};
 use crate::{Precision, Result, cli::load::LoadArgs};
 
 /// The relative error that passes, unless a tolerance is given.
 const NORM: f64 = 2e-2;
 
-pub(super) fn against_f32(load: &LoadArgs, tolerance: &Tolerance, judge: &mut Judge) -> Result<()> {
+pub(super) fn against_f32(load: &LoadArgs, tolerance: &ToleranceArgs, judge: &mut Judge) -> Result<()> {
     let (model, (device, compiler, options, inputs)) = (load.model()?, load.parts()?);
     let options = options.with_shapes_of(&model, &inputs);
     ensure!(options.functions().nth(1).is_none(), Invalid, "--against-f32 takes one value for each dimension");

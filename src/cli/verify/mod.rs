@@ -8,7 +8,7 @@ mod trace;
 
 use serde::Serialize;
 
-use self::compare::Tolerance;
+use self::compare::ToleranceArgs;
 use super::{load::LoadArgs, print, tensors};
 use crate::{Result, Tensor, runtime::Outputs};
 
@@ -32,7 +32,7 @@ pub(super) struct Args {
     #[arg(long, conflicts_with_all = ["expect", "trace", "function"], hide = cfg!(not(feature = "compiler")))]
     against_f32: bool,
     #[command(flatten)]
-    tolerance: Tolerance,
+    tolerance: ToleranceArgs,
     /// Prints the verdict and each tensor's errors as JSON
     #[arg(long)]
     json: bool,
@@ -104,7 +104,13 @@ impl Args {
 
 impl Judge {
     /// Prints how the output `name` compares, and returns what is wrong with it.
-    fn judge(&mut self, outputs: &Outputs, name: &str, want: &Tensor, tolerance: &Tolerance) -> Result<Option<String>> {
+    fn judge(
+        &mut self,
+        outputs: &Outputs,
+        name: &str,
+        want: &Tensor,
+        tolerance: &ToleranceArgs,
+    ) -> Result<Option<String>> {
         let (errors, problem) = match outputs.get(name) {
             None => (None, Some(format!("is not an output; the outputs are {:?}", outputs.keys()))),
             Some(got) if got.ty() != want.ty() => (None, Some(format!("is {}, not {}", got.ty(), want.ty()))),

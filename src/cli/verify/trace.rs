@@ -1,12 +1,12 @@
 //! `kernsmith verify --trace`: finds the first node whose result differs from a reference.
 
-use super::{Judge, compare::Tolerance};
+use super::{Judge, compare::ToleranceArgs};
 use crate::{
     Result,
     cli::{load::LoadArgs, tensors::Tensors},
 };
 
-pub(super) fn trace(load: &LoadArgs, references: &Tensors, tolerance: &Tolerance, judge: &mut Judge) -> Result<()> {
+pub(super) fn trace(load: &LoadArgs, references: &Tensors, tolerance: &ToleranceArgs, judge: &mut Judge) -> Result<()> {
     let model = load.model()?;
     let made = model.graph.nodes.iter().flat_map(|call| call.outputs.iter().map(move |name| (name, call)));
     let traced: Vec<_> = made.filter_map(|(name, call)| Some((name, call, references.get(name)?))).collect();

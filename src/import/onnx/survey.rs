@@ -69,7 +69,7 @@ pub(super) fn check(file: &[u8]) -> Result<()> {
     let mut survey = Survey { file, nodes: 0, parts: 0, numbers_bytes: 0 };
     survey.walk(Message::Model, file, 0)?;
     // The decoder aborts where it cannot allocate, so its room is tried first. Its vectors grow by doubling.
-    memory::zeros(survey.numbers_bytes.saturating_mul(2) + survey.parts * PART_BYTES).map(drop)
+    memory::ensure_room(survey.numbers_bytes.saturating_mul(2) + survey.parts * PART_BYTES)
 }
 
 struct Survey<'a> {

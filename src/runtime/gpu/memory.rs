@@ -140,6 +140,10 @@ impl Context {
     }
 
     fn allocate_of_type(self: &Arc<Self>, size: u64, index: u32, is_mapped: bool) -> Result<Allocation> {
+        if self.physical.is_software() {
+            // lavapipe grants an allocation that it then fails to map, and says nothing.
+            crate::memory::ensure_room(size as usize)?;
+        }
         let memory = &self.physical.memory;
         let kind = memory.memory_types[index as usize];
         let info = vk::MemoryAllocateInfo::default().allocation_size(size).memory_type_index(index);

@@ -1,0 +1,46 @@
+//! A short list of things that are costly to make, from which the least recently used go first.
+
+pub(crate) struct Lru<T>(Vec<T>);
+
+impl<T> Default for Lru<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Lru<T> {
+    /// Finds an entry, and makes it the latest.
+    pub fn find(&mut self, is_wanted: impl Fn(&T) -> bool) -> Option<&mut T> {
+        let at = self.0.iter().rposition(is_wanted)?;
+        self.0[at..].rotate_left(1);
+        self.latest()
+    }
+
+    pub fn latest(&mut self) -> Option<&mut T> {
+        self.0.last_mut()
+    }
+
+    /// Adds `entry` as the latest, once enough of the others have gone that `is_full` no longer holds of them.
+    pub fn insert(&mut self, entry: T, is_full: impl Fn(&[T]) -> bool) {
+        while !self.0.is_empty() && is_full(&self.0) {
+            self.0.remove(0);
+        }
+        self.0.push(entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_go_first_and_the_latest_always_stays() {
+        let mut lru = Lru::default();
+        (1..=3).for_each(|entry| lru.insert(entry, |_| false));
+        assert_eq!(lru.find(|&entry| entry == 1), Some(&mut 1));
+        lru.insert(4, |others| others.len() >= 3);
+        assert_eq!(lru.0, [3, 1, 4]);
+        lru.insert(5, |_| true);
+        assert_eq!(lru.0, [5]);
+    }
+}
