@@ -1,12 +1,10 @@
-{# `attrs.combine` on the elements of `x`. #}
-#define Value {{ x.glsl }}
+{# `attrs.combine` on the elements of `x`, whose type is Value. #}
 {% if x.class == "float" and attrs.combine == "add" %}
 // A sum has no order to keep, and Metal pays for each precise addition with a call.
 #define combine(a, b) ((a) + (b))
 {% else %}
 #define combine ks_{{ attrs.combine }}
 {% endif %}
-shared Value partials[128];
 
 // The result for no elements.
 Value identity() {

@@ -1,31 +1,93 @@
-// The frame of a kernel that walks the middle axis of x[outer, length, inner], cut into stretches of PART elements.
-// A team of TEAM threads takes each stretch, and neighbouring threads take neighbouring elements.
-{% set by_rows = x.shape[2] < 8 %}
-const uint TEAMS = 128u / TEAM;
-// How far apart in the workgroup a team's members are.
+// The frame of a kernel that folds the middle axis of x[outer, length, inner], cut into stretches of PART elements.
+// A team of TEAM threads takes ACROSS neighbouring stretches. One load gives an element of each, or ALONG of one, and
+// a thread has DEPTH loads in flight.
+{% set four = "4" if ACROSS * ALONG == 4 else "" %}
+{% set lanes = [".x", ".y", ".z", ".w"] if four else [""] %}
+#define Value {{ x.glsl }}
+#define Run {{ x.glsl4 if four else x.glsl }}
+const uint TEAMS = THREADS / TEAM, RUN = ACROSS * ALONG;
+// How far apart in their line one thread's runs start.
+const uint STRIDE = TEAM * ALONG;
+// How far apart in the workgroup a team's members are, so that neighbouring threads take neighbouring elements.
 const uint PITCH = {{ "1u" if by_rows else "TEAMS" }};
-layout(local_size_x = 128) in;
+layout(local_size_x = THREADS) in;
 
-// `stretch` counts through [outer, part, inner], and holds the elements from `start` to `end`.
-uint thread, member, stretch, start, end;
-
-uint index_of(uint k) {
-    return (stretch / x_DIM2 / PARTS * x_DIM1 + k) * x_DIM2 + stretch % x_DIM2;
-}
-
-{% if op == "ks.Scan" %}
-{% include "reduce/scan.glsl" %}
+{# An op defines its State and these functions, in which `first` is the first element of the stretch:
+   `no_state(first)`; `state_of(value, first, i, k)` for x's element `i`, the `k`th of its line;
+   `merged(a, b)`; and `finish(stretch, state, first)`, which stores the result. #}
+{% if op == "ks.Moments" %}
+{% include "reduce/moments.glsl" %}
 {% elif op == "ks.ArgReduce" %}
 {% include "reduce/best.glsl" %}
 {% else %}
 {% include "reduce/total.glsl" %}
 {% endif %}
 
+Value firsts[ACROSS];
+State states[ACROSS];
+
+{% for count in [1, DEPTH] | unique %}
+// Takes a batch of {{ count }}, from the `k`th element of the lines that begin at `origin`. Its elements are
+// merged with one another first, since the compiler then knows how many each state stands for.
+void take{{ count }}(uint origin, uint k) {
+    Run runs[{{ count }}];
+    [[unroll]] for (uint turn = 0u; turn < {{ count }}u; turn++) {
+        runs[turn] = load{{ four }}_x(origin + (k + turn * STRIDE) * x_DIM2);
+    }
+    State batch[RUN];
+    [[unroll]] for (uint turn = 0u; turn < {{ count }}u; turn++, k += STRIDE) {
+        Value values[RUN] = Value[]({{ ["runs[turn]" ~ lane for lane in lanes] | join(sep=", ") }});
+        [[unroll]] for (uint lane = 0u; lane < RUN; lane++) {
+            State next = state_of(values[lane], firsts[lane % ACROSS], origin + k * x_DIM2 + lane, k + lane % ALONG);
+            if (turn == 0u) batch[lane] = next;
+            else batch[lane] = merged(batch[lane], next);
+        }
+    }
+    [[unroll]] for (uint lane = ACROSS; lane < RUN; lane++) batch[0] = merged(batch[0], batch[lane]);
+    [[unroll]] for (uint lane = 0u; lane < ACROSS; lane++) states[lane] = merged(states[lane], batch[lane]);
+}
+
+{% endfor %}
+void fold_stretch(uint origin, uint start, uint end, uint member) {
+    Run first = load{{ four }}_x(origin + min(start, x_DIM1 - ALONG) * x_DIM2);
+{% for own in range(end=ACROSS) %}
+    firsts[{{ own }}] = first{{ lanes[own] }};
+    states[{{ own }}] = no_state(firsts[{{ own }}]);
+{% endfor %}
+    uint k = start + member * ALONG;
+{% if DEPTH > 1 %}
+    [[dont_unroll]] for (; k + (DEPTH - 1u) * STRIDE < end; k += DEPTH * STRIDE) take{{ DEPTH }}(origin, k);
+{% endif %}
+    [[dont_unroll]] for (; k < end; k += STRIDE) take1(origin, k);
+}
+
+{% if TEAM > 1 %}
+shared State partials[ACROSS][THREADS];
+
+// Leaves the team's states with its first member.
+void fold_team(uint thread, uint member) {
+    [[unroll]] for (uint span = TEAM / 2u; span > 0u; span /= 2u) {
+        [[unroll]] for (uint lane = 0u; lane < ACROSS; lane++) {
+            if (member >= span && member < 2u * span) partials[lane][thread] = states[lane];
+        }
+        barrier();
+        [[unroll]] for (uint lane = 0u; lane < ACROSS; lane++) {
+            if (member < span) states[lane] = merged(states[lane], partials[lane][thread + span * PITCH]);
+        }
+    }
+}
+
+{% endif %}
 void main() {
-    thread = gl_LocalInvocationIndex;
-    member = thread / PITCH % TEAM;
-    stretch = GROUP_INDEX * TEAMS + thread {{ "/ TEAM" if by_rows else "% TEAMS" }};
-    start = stretch / x_DIM2 % PARTS * PART;
-    end = stretch < STRETCHES ? min(start + PART, x_DIM1) : 0u;
-    work_on_stretch();
+    uint thread = gl_LocalInvocationIndex, member = thread / PITCH % TEAM;
+    // A stretch counts through [outer, part, inner]. Spare teams repeat the last, since all must reach the barriers.
+    uint own = ACROSS * (GROUP_INDEX * TEAMS + thread {{ "/ TEAM" if by_rows else "% TEAMS" }});
+    uint stretch = min(own, STRETCHES - ACROSS), start = stretch / x_DIM2 % PARTS * PART;
+    uint origin = stretch / x_DIM2 / PARTS * x_DIM1 * x_DIM2 + stretch % x_DIM2;
+    fold_stretch(origin, start, min(start + PART, x_DIM1), member);
+{% if TEAM > 1 %}
+    fold_team(thread, member);
+{% endif %}
+    if (member != 0u || own >= STRETCHES) return;
+    [[unroll]] for (uint lane = 0u; lane < ACROSS; lane++) finish(stretch + lane, states[lane], firsts[lane]);
 }

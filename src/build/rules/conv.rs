@@ -37,9 +37,8 @@ pub(super) fn convolve(b: &mut Builder, args: &Args, x: ValueId, w: ValueId, bia
     let mut y = if b.len(x) == 0 || shape.contains(&0) {
         b.filled(b.dtype(x), &shape, 0.0)?
     } else if depth == 1 && groups > 1 {
-        let w = b.reshape(w, &[filters, product(&window.kernel)])?;
-        let w = b.transpose(w, &[1, 0])?;
-        b.op("ks.Depthwise", &[x, w], window.attrs())?
+        let y = depthwise(b, x, w, window)?;
+        b.reshape(y, &shape)?
     } else {
         let by_group = implicit_gemm(b, x, w, groups, window)?;
         let by_pixel = b.transpose(by_group, &[1, 0, 2])?;
@@ -50,6 +49,22 @@ pub(super) fn convolve(b: &mut Builder, args: &Args, x: ValueId, w: ValueId, bia
         y = b.op("Add", &[y, bias], attrs! {})?;
     }
     b.move_axis(y, last, 1)
+}
+
+/// `x` is `[batch, image.., channels]` and `w` is `[filters, kernel.., 1]`.
+fn depthwise(b: &mut Builder, mut x: ValueId, w: ValueId, mut window: Window) -> Result<ValueId> {
+    let w = b.reshape(w, &[b.shape(w)[0], product(&window.kernel)])?;
+    let mut w = b.transpose(w, &[1, 0])?;
+    // Each weight is loaded many times, so it is laid out and converted beforehand.
+    if b.is_constant(w) {
+        w = b.copy(w).and_then(|packed| b.widen(packed))?;
+    }
+    // The fastest kernel takes images of two axes, and a sequence is one row of such an image.
+    if let &[batch, length, channels] = b.shape(x) {
+        x = b.reshape(x, &[batch, 1, length, channels])?;
+        window.add_outer_axis();
+    }
+    b.op("ks.Depthwise", &[x, w], window.attrs())
 }
 
 /// `x` is `[batch, image.., channels]` and `w` is `[filters, kernel.., depth]`; gives `[group, pixel, filter]`.

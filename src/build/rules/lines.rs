@@ -32,13 +32,22 @@ impl Lines {
         b.transpose(y, &undo(&self.order))
     }
 
+    /// `y`, which is `[outer, parts, inner]`, with the parts along one of the lines' axes, and the rest of size 1.
+    pub fn restore_parts(&self, b: &mut Builder, y: ValueId) -> Result<ValueId> {
+        let mut shape = self.shape.clone();
+        self.axes.iter().for_each(|&axis| shape[axis] = 1);
+        if let Some(&innermost) = self.order.iter().rfind(|axis| self.axes.contains(axis) && self.shape[**axis] != 1) {
+            shape[innermost] = b.shape(y)[1];
+        }
+        let y = b.reshape(y, &self.order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>())?;
+        b.transpose(y, &undo(&self.order))
+    }
+
     /// `y`, which has an element for each line, with the lines' axes of size 1, or gone unless it `keeps` them.
     pub fn restore_reduced(&self, b: &mut Builder, y: ValueId, keeps: bool) -> Result<ValueId> {
-        let size = |axis: usize| if self.axes.contains(&axis) { 1 } else { self.shape[axis] };
-        let y = b.reshape(y, &self.order.iter().copied().map(size).collect::<Vec<_>>())?;
-        let y = b.transpose(y, &undo(&self.order))?;
+        let y = self.restore_parts(b, y)?;
         let kept = (0..self.shape.len()).filter(|axis| keeps || !self.axes.contains(axis));
-        b.reshape(y, &kept.map(size).collect::<Vec<_>>())
+        b.reshape(y, &kept.map(|axis| b.shape(y)[axis]).collect::<Vec<_>>())
     }
 }
 

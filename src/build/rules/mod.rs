@@ -36,6 +36,7 @@ mod scatter;
 mod sequence;
 mod softmax;
 mod spectrum;
+mod stages;
 mod view;
 mod whole_reductions;
 mod window;

@@ -1,6 +1,13 @@
 //! The norms. Scales and biases are elementwise, and fuse as tails.
 
-use super::{Args, Builder, Rules, axes, axis, lines::Lines, reduce::sum_of, rows::by_rows};
+use super::{
+    Args, Builder, Rules, axes, axis,
+    lines::Lines,
+    product,
+    reduce::{moments, sum_of},
+    rows::{by_rows, is_small, lies_in_rows},
+    stages::Strided,
+};
 use crate::{
     DType, Result,
     graph::{ValueId, attrs},
@@ -17,14 +24,39 @@ pub(super) const RULES: Rules = &[
     ("rms_norm", rms_norm),
 ];
 
+/// A row kernel holds up to this many elements in registers at no cost in threads, and so loads each once.
+const HELD_ROW: usize = 1 << 14;
+
 /// `x` with a mean square of 1 along `axes`, after taking off its mean if it `centres`.
 fn normalize(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64, centres: bool) -> Result<ValueId> {
-    if let Some(y) = by_rows(b, "ks.Normalize", x, axes, attrs! { epsilon: epsilon, centre: centres })? {
-        return Ok(y);
+    match by_rows(b, "ks.Normalize", x, axes, attrs! { epsilon: epsilon, centre: centres })? {
+        Some(y) => Ok(y),
+        None => normalize_by_reductions(b, x, axes, epsilon, centres),
     }
+}
+
+/// As [`normalize`], along the axes from the third on. The result keeps the layout that `x` has.
+fn normalize_images(b: &mut Builder, x: ValueId, epsilon: f64) -> Result<ValueId> {
+    let shape = b.shape(x).to_vec();
+    let Strided { x, axes } = Strided::new(b, x, &Vec::from_iter(2..shape.len()))?;
+    let y = if is_small(b, x) || lies_in_rows(b, x, &axes) && product(&shape[2..]) <= HELD_ROW {
+        normalize(b, x, &axes, epsilon, true)?
+    } else {
+        normalize_by_reductions(b, x, &axes, epsilon, true)?
+    };
+    b.reshape(y, &shape)
+}
+
+fn normalize_by_reductions(
+    b: &mut Builder,
+    x: ValueId,
+    axes: &[usize],
+    epsilon: f64,
+    centres: bool,
+) -> Result<ValueId> {
     let wide = b.widen(x)?;
     let (centred, variance) = if centres {
-        let (mean, variance) = moments(b, wide, axes)?;
+        let (mean, variance) = moments(b, x, axes)?;
         (b.op("Sub", &[wide, mean], attrs! {})?, variance)
     } else {
         (wide, b.op("Square", &[wide], attrs! {}).and_then(|squares| b.mean(squares, axes))?)
@@ -32,13 +64,6 @@ fn normalize(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64, centres:
     let inverse = inverse_deviation(b, variance, epsilon)?;
     let y = b.op("Mul", &[centred, inverse], attrs! {})?;
     b.store_as(y, b.dtype(x))
-}
-
-/// The mean and the variance.
-fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, ValueId)> {
-    let mean = b.mean(x, axes)?;
-    let squares = b.op("ks.SquareOfDifference", &[x, mean], attrs! {})?;
-    Ok((mean, b.mean(squares, axes)?))
 }
 
 fn inverse_deviation(b: &mut Builder, variance: ValueId, epsilon: f64) -> Result<ValueId> {
@@ -50,10 +75,13 @@ fn inverse_deviation(b: &mut Builder, variance: ValueId, epsilon: f64) -> Result
 /// Applies the scale and the bias in inputs 1 and 2, after giving them `shape` if there is one.
 fn affine(b: &mut Builder, args: &Args, mut y: ValueId, shape: Option<&[usize]>) -> Result<ValueId> {
     let whole = b.shape(y).to_vec();
-    for (op, operand) in [("Mul", args.optional(1)), ("Add", args.optional(2))] {
-        if let Some(operand) = operand {
-            let operand = shape.map_or(Ok(operand), |shape| b.reshape(operand, shape))?;
-            let operand = b.broadcast(operand, &whole)?;
+    for (op, operand, neutral) in [("Mul", args.optional(1), 1.0), ("Add", args.optional(2), 0.0)] {
+        let Some(given) = operand else { continue };
+        let operand = shape.map_or(Ok(given), |shape| b.reshape(given, shape))?;
+        let operand = b.broadcast(operand, &whole)?;
+        // Exporters write a group norm as an instance norm by ones and zeros, and scale it afterwards.
+        let is_neutral = b.is_constant(given) && b.known(given)?.scalars().all(|value| value.float() == neutral);
+        if !is_neutral {
             y = b.op(op, &[y, operand], attrs! {})?;
         }
     }
@@ -97,7 +125,7 @@ fn rms_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 fn instance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
     let shape = with_channels(b, x)?;
-    let y = normalize(b, x, &Vec::from_iter(2..shape.len()), args.float("epsilon")?, true)?;
+    let y = normalize_images(b, x, args.float("epsilon")?)?;
     Ok(vec![affine(b, args, y, Some(&only(&shape, |axis| axis == 1)))?])
 }
 
@@ -107,7 +135,7 @@ fn group_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     ensure!(shape[1].is_multiple_of(groups), Invalid, "{} channels do not form {groups} groups", shape[1]);
     let grouped = [&[shape[0], groups, shape[1] / groups], &shape[2..]].concat();
     let x = b.reshape(x, &grouped)?;
-    let y = normalize(b, x, &Vec::from_iter(2..grouped.len()), args.float("epsilon")?, true)?;
+    let y = normalize_images(b, x, args.float("epsilon")?)?;
     // Before opset 21, a group's channels share one scale and one bias.
     let y = affine(b, args, y, Some(&only(&grouped, |axis| axis == 1 || axis == 2 && args.opset >= 21)))?;
     Ok(vec![b.reshape(y, &shape)?])
@@ -127,7 +155,7 @@ fn batch_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     // Before opset 14, a node trains if it asks for the statistics.
     let trains = if args.opset < 14 { args.outputs > 1 } else { args.flag("training_mode")? };
     let shared: Vec<usize> = (0..shape.len()).filter(|&axis| !has_own(axis)).collect();
-    let (mean, variance) = if trains { moments(b, wide, &shared)? } else { running };
+    let (mean, variance) = if trains { moments(b, x, &shared)? } else { running };
 
     let inverse = inverse_deviation(b, variance, args.float("epsilon")?)?;
     let factor = b.op("Mul", &[scale, inverse], attrs! {})?;
@@ -158,7 +186,7 @@ fn mean_variance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let given = args.ints("axes").filter(|given| !given.is_empty());
     let axes = given.map_or_else(|| Ok((0..rank).collect()), |given| axes(given, rank))?;
     let wide = b.widen(x)?;
-    let (mean, variance) = moments(b, wide, &axes)?;
+    let (mean, variance) = moments(b, x, &axes)?;
     let deviation = b.op("Sqrt", &[variance], attrs! {})?;
     let operands = [b.op("Sub", &[wide, mean], attrs! {})?, b.with_number("Add", deviation, args.float("epsilon")?)?];
     let y = b.op("Div", &operands, attrs! {})?;

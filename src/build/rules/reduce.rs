@@ -4,6 +4,8 @@ use super::{
     Args, Builder, Rules, axes, axis,
     elementwise::computed_as,
     lines::{Lines, parts},
+    product,
+    stages::{Stage, Strided},
     whole_reductions,
 };
 use crate::{
@@ -69,19 +71,48 @@ fn reduce_along(b: &mut Builder, x: ValueId, axes: &[usize], combine: &str, divi
     if axes.iter().all(|&axis| b.shape(x)[axis] == 1) {
         return Ok(x);
     }
-    let lines = Lines::new(b, x, axes)?;
-    let (mut y, divisor) = (lines.x, if divides { lines.length(b) } else { 1 });
+    let (dtype, kept) = (b.dtype(x), kept_shape(b.shape(x), axes));
+    let divisor = if divides { product(&axes.iter().map(|&axis| b.shape(x)[axis]).collect::<Vec<_>>()) } else { 1 };
     let folds = b.is_constant(x) && b.len(x) <= fold::MAX_LEN;
-    while !folds && parts(b.shape(y)[1]) > 1 {
-        y = partial_totals(b, y, combine)?;
+    let Strided { mut x, axes } = Strided::new(b, x, axes)?;
+    loop {
+        let Stage { lines, parts, is_last, .. } = Stage::next(b, x, &axes)?;
+        if is_last || folds {
+            let y = b.op("ks.Reduce", &[lines.x], attrs! { combine: combine, divisor: divisor, to: dtype })?;
+            let y = lines.restore_parts(b, y)?;
+            return b.reshape(y, &kept);
+        }
+        let totals = partial_totals(b, lines.x, combine, parts)?;
+        x = lines.restore_parts(b, totals)?;
     }
-    let y = b.op("ks.Reduce", &[y], attrs! { combine: combine, divisor: divisor, to: b.dtype(x) })?;
-    lines.restore_reduced(b, y, true)
 }
 
-fn partial_totals(b: &mut Builder, lines: ValueId, combine: &str) -> Result<ValueId> {
-    let (parts, wide) = (parts(b.shape(lines)[1]), computed_as(b.dtype(lines)));
-    b.op("ks.Reduce", &[lines], attrs! { combine: combine, parts: parts, to: wide })
+/// The mean and the variance of floats along `axes`, which stay with a size of 1, in the type that `x` is computed in.
+pub(super) fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, ValueId)> {
+    let kept = kept_shape(b.shape(x), axes);
+    let Strided { x, axes } = Strided::new(b, x, axes)?;
+    // The means so far and, after the first stage, their variances and counts.
+    let mut partials = vec![x];
+    loop {
+        let Stage { axes, lines, parts, is_last } = Stage::next(b, partials[0], &axes)?;
+        let mut inputs = Vec::new();
+        for partial in partials {
+            inputs.push(Some(Lines::new(b, partial, &axes)?.x));
+        }
+        let outputs = b.apply("ks.Moments", inputs, attrs! { parts: parts }, 3)?;
+        partials = outputs.into_iter().map(|output| lines.restore_parts(b, output)).collect::<Result<_>>()?;
+        if is_last {
+            return Ok((b.reshape(partials[0], &kept)?, b.reshape(partials[1], &kept)?));
+        }
+    }
+}
+
+fn kept_shape(shape: &[usize], reduced: &[usize]) -> Vec<usize> {
+    shape.iter().enumerate().map(|(axis, &size)| if reduced.contains(&axis) { 1 } else { size }).collect()
+}
+
+fn partial_totals(b: &mut Builder, lines: ValueId, combine: &str, parts: usize) -> Result<ValueId> {
+    b.op("ks.Reduce", &[lines], attrs! { combine: combine, parts: parts, to: computed_as(b.dtype(lines)) })
 }
 
 /// The sum of the elementwise `op` of `x`, in the type that it is computed in.
@@ -130,7 +161,7 @@ fn log_cum_sum_exp(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 fn scan(b: &mut Builder, lines: ValueId, combine: &str, exclusive: bool, reverse: bool) -> Result<ValueId> {
     let (parts, mut inputs) = (parts(b.shape(lines)[1]), vec![lines]);
     if parts > 1 {
-        let totals = partial_totals(b, lines, combine)?;
+        let totals = partial_totals(b, lines, combine, parts)?;
         inputs.push(scan(b, totals, combine, true, reverse)?);
     }
     b.op("ks.Scan", &inputs, attrs! { combine: combine, exclusive: exclusive, reverse: reverse, parts: parts })

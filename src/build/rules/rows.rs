@@ -14,18 +14,27 @@ const MANY_ROWS: usize = 128;
 /// Up to this many elements, one dispatch with scattered loads beats several with neat ones.
 const SMALL_TENSOR: usize = 1 << 16;
 
+pub(super) fn is_small(b: &Builder, x: ValueId) -> bool {
+    b.len(x) <= SMALL_TENSOR
+}
+
+/// Whether `axes` are the innermost in memory.
+pub(super) fn lies_in_rows(b: &Builder, x: ValueId, axes: &[usize]) -> bool {
+    b.memory_order(x).iter().filter(|&&axis| b.shape(x)[axis] > 1).is_sorted_by_key(|axis| axes.contains(axis))
+}
+
 /// The row kernel `op` along `axes` of `x`, unless those rows are too long for it or lie across the memory.
 pub(super) fn by_rows(b: &mut Builder, op: &str, x: ValueId, axes: &[usize], attrs: Attrs) -> Result<Option<ValueId>> {
     let shape = b.shape(x).to_vec();
     let is_last = matches!(axes, [axis] if axis + 1 == shape.len());
     let mut order = if is_last { (0..shape.len()).collect() } else { b.memory_order(x) };
-    let is_contiguous = order.iter().filter(|&&axis| shape[axis] > 1).is_sorted_by_key(|axis| axes.contains(axis));
+    let is_contiguous = is_last || lies_in_rows(b, x, axes);
     order.sort_by_key(|axis| axes.contains(axis));
     let ordered: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
     let (outer, inner) = ordered.split_at(shape.len() - axes.len());
     let (rows, length) = (product(outer), product(inner));
     let longest = if rows >= MANY_ROWS { LONGEST_ROW } else { LONG_ROW };
-    if length > longest || !is_contiguous && b.len(x) > SMALL_TENSOR {
+    if length > longest || !is_contiguous && !is_small(b, x) {
         return Ok(None);
     }
     let x = b.transpose(x, &order)?;

@@ -69,6 +69,15 @@ impl Window {
         }
     }
 
+    /// Makes it the same window on an image that has another axis, of size 1, before its own.
+    pub fn add_outer_axis(&mut self) {
+        for ones in [&mut self.kernel, &mut self.strides, &mut self.dilations, &mut self.output] {
+            ones.insert(0, 1);
+        }
+        self.before.insert(0, 0);
+        self.after.insert(0, 0);
+    }
+
     /// The attributes that the sliding kernels take.
     pub fn attrs(&self) -> Attrs {
         let Window { kernel, strides, dilations, before, output, .. } = self.clone();

@@ -4,6 +4,7 @@ mod attention;
 mod contractions;
 mod control;
 mod integers;
+mod layouts;
 mod math;
 mod movement;
 mod norms;
