@@ -84,19 +84,25 @@ mod check;
 #[cfg(feature = "compiler")]
 mod compiler;
 #[cfg(feature = "compiler")]
-mod fuse;
+mod expr;
 #[cfg(feature = "compiler")]
-mod graph;
+mod fuse;
 #[cfg(feature = "compiler")]
 mod import;
 #[cfg(feature = "compiler")]
+mod ir;
+#[cfg(feature = "compiler")]
+mod launch;
+#[cfg(feature = "compiler")]
 mod lower;
+#[cfg(feature = "compiler")]
+mod model;
 #[cfg(feature = "compiler")]
 mod ops;
 #[cfg(feature = "compiler")]
-mod plan;
+mod passes;
 #[cfg(feature = "compiler")]
-mod rewrite;
+mod plan;
 #[cfg(feature = "runtime")]
 pub mod runtime;
 #[cfg(feature = "compiler")]
@@ -106,11 +112,15 @@ mod session;
 #[cfg(feature = "compiler")]
 mod shader;
 #[cfg(feature = "compiler")]
+mod source;
+#[cfg(feature = "compiler")]
 mod template;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 mod tests;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod tune;
+#[cfg(feature = "compiler")]
+mod view;
 
 pub use error::{Error, ErrorKind, Hint, Result};
 pub use module::{Module, Signature};
@@ -119,10 +129,9 @@ pub use tensor::{DType, Element, Tensor, TensorType, npz};
 #[cfg(feature = "compiler")]
 pub use {
     compiler::{Compiled, Compiler, Options, Precision, compile_shader},
-    graph::{Attr, model::Model},
-    lower::Node,
+    model::{Attr, Model},
     select::Tuning,
-    shader::Shader,
+    shader::{Node, Shader},
 };
 #[cfg(feature = "runtime")]
 pub use {

@@ -13,13 +13,9 @@ pub(crate) fn nearest<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item =
     (distance <= word.len().div_ceil(3) && distance < word.len()).then_some(name)
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_a_near_name_is_offered() {
-        let nearest = |word| super::nearest(word, ["Softmax", "Softplus", "y"]);
-        assert_eq!(["softmxa", "Softplu", "Gemm", "x"].map(nearest), [Some("Softmax"), Some("Softplus"), None, None]);
-    }
+/// "; did you mean `x`?" for the one of `known` that is nearest to `word`, or nothing if none is near.
+pub(crate) fn suggestion<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) -> String {
+    nearest(word, known).map(|name| format!("; did you mean `{}`?", name.as_ref())).unwrap_or_default()
 }
 
 /// The first few names in quotes, and a count of the rest.
@@ -35,5 +31,14 @@ pub(crate) fn list(mut items: impl Iterator<Item = String>) -> String {
         0 if shown.is_empty() => "none".into(),
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_near_name_is_offered() {
+        let nearest = |word| super::nearest(word, ["Softmax", "Softplus", "y"]);
+        assert_eq!(["softmxa", "Softplu", "Gemm", "x"].map(nearest), [Some("Softmax"), Some("Softplus"), None, None]);
     }
 }

@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use super::MAX_DEPTH;
 use crate::{
     Model, Result,
-    graph::{Attr, Def, Graph, model::Subgraph},
+    ir::{Attr, Def, Graph},
+    model::Subgraph,
 };
 
 /// The most nodes once functions are inlined and loops unrolled.

@@ -3,7 +3,8 @@
 use super::{Args, Builder, fold, views::broadcast_shapes};
 use crate::{
     DType, Result, TensorType,
-    graph::{Def, ValueId, View, attrs},
+    ir::{Def, ValueId, View, attrs},
+    ops::{Elementwise, Primitive},
 };
 
 impl Builder<'_> {
@@ -27,15 +28,14 @@ impl Builder<'_> {
         Ok(result)
     }
 
-    pub(super) fn elementwise(&mut self, mut args: Args) -> Result<ValueId> {
-        let op = args.op.clone();
-        let dtype = match &op.result {
-            Some(result) => result.dtype(&op.file, &self.scope(&args)?)?,
-            None if op.require.is_empty() => self.dtype(args.input(0)?),
-            None => self.scope(&args).and(args.input(0)).map(|first| self.dtype(first))?,
+    pub(super) fn elementwise(&mut self, body: &Elementwise, mut args: Args) -> Result<ValueId> {
+        let dtype = match &body.result {
+            Some(result) => result.dtype(&self.scope_of(&args)?)?,
+            None => self.check_requirements(&args).and(args.input(0)).map(|first| self.dtype(first))?,
         };
         let given = args.given();
-        if op.fold.as_deref() == Some("cast") && dtype == self.dtype(given[0]) {
+        let converts = args.op.computes(Primitive::Cast) || args.op.computes(Primitive::StoreAs);
+        if converts && dtype == self.dtype(given[0]) {
             return Ok(given[0]);
         }
         let shape = broadcast_shapes(&given.iter().map(|&x| self.shape(x)).collect::<Vec<_>>())?;
@@ -53,7 +53,7 @@ impl Builder<'_> {
             if self.budget.can_fold(ty.byte_len()) { fold::elementwise(&self.graph, &args, &ty)? } else { None };
         let result = match folded {
             Some(tensor) => self.add_folded(tensor),
-            None => self.push(&op, args.attrs, args.inputs, vec![ty])[0],
+            None => self.push(args, vec![ty])[0],
         };
         let result = self.view(result, &back, &distinct_shape)?;
         self.broadcast(result, &shape)

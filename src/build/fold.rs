@@ -5,7 +5,8 @@
 use super::Args;
 use crate::{
     Result, Tensor, TensorType,
-    graph::{Graph, pack},
+    ir::{Graph, pack},
+    ops::Fold,
     tensor::Scalar::{self, Float, Int},
 };
 
@@ -14,79 +15,81 @@ pub(super) const MAX_LEN: usize = 1 << 16;
 /// The most that copying or joining constants may add to them, by spelling out what they repeat.
 const MAX_GROWTH_BYTES: usize = 1 << 26;
 
-fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> {
+fn evaluate(function: Fold, args: &Args, operands: &[Scalar]) -> Option<Scalar> {
     let truth = |holds: bool| Int(holds.into());
     let fmod = || args.int("fmod").is_ok_and(|fmod| fmod != 0);
     Some(match (function, operands) {
-        ("cast", &[x]) => x,
-        ("where", &[condition, a, b]) => {
+        (Fold::Cast, &[x]) => x,
+        (Fold::Where, &[condition, a, b]) => {
             if condition.is_true() {
                 a
             } else {
                 b
             }
         }
-        ("equal", &[a, b]) => truth(a == b),
-        ("less", &[a, b]) => truth(a < b),
-        ("less_or_equal", &[a, b]) => truth(a <= b),
-        ("greater", &[a, b]) => truth(a > b),
-        ("greater_or_equal", &[a, b]) => truth(a >= b),
-        ("not", &[x]) => truth(!x.is_true()),
-        ("and", &[Int(a), Int(b)]) => Int(a & b),
-        ("or", &[Int(a), Int(b)]) => Int(a | b),
-        ("xor", &[Int(a), Int(b)]) => Int(a ^ b),
-        ("min", &[a, b]) => {
+        (Fold::Equal, &[a, b]) => truth(a == b),
+        (Fold::Less, &[a, b]) => truth(a < b),
+        (Fold::LessOrEqual, &[a, b]) => truth(a <= b),
+        (Fold::Greater, &[a, b]) => truth(a > b),
+        (Fold::GreaterOrEqual, &[a, b]) => truth(a >= b),
+        (Fold::Not, &[x]) => truth(!x.is_true()),
+        (Fold::And, &[Int(a), Int(b)]) => Int(a & b),
+        (Fold::Or, &[Int(a), Int(b)]) => Int(a | b),
+        (Fold::Xor, &[Int(a), Int(b)]) => Int(a ^ b),
+        (Fold::Min, &[a, b]) => {
             if a.partial_cmp(&b)?.is_le() {
                 a
             } else {
                 b
             }
         }
-        ("max", &[a, b]) => {
+        (Fold::Max, &[a, b]) => {
             if a.partial_cmp(&b)?.is_ge() {
                 a
             } else {
                 b
             }
         }
-        ("add", &[Int(a), Int(b)]) => Int(a.wrapping_add(b)),
-        ("sub", &[Int(a), Int(b)]) => Int(a - b),
-        ("mul", &[Int(a), Int(b)]) => Int(a.wrapping_mul(b)),
-        ("div", &[Int(a), Int(b)]) => Int(a.checked_div(b)?),
-        ("mod", &[Int(a), Int(b)]) if fmod() => Int(a.checked_rem(b)?),
-        ("mod", &[Int(a), Int(b)]) => Int((a.checked_rem(b)? + b) % b),
-        ("pow", &[Int(a), Int(b @ ..0)]) => evaluate(function, args, &[Int(1i128.checked_div(a)?), Int(b % 2 + 2)])?,
-        ("pow", &[Int(a), Int(b)]) => Int(a.wrapping_pow(b.try_into().ok()?)),
-        ("pow", &[Int(a), Float(b)]) if b.fract() == 0.0 => evaluate(function, args, &[Int(a), Int(b as i128)])?,
-        ("pow", &[Int(a), Float(0.5)]) => Int(a.checked_isqrt()?),
-        ("pow", &[Int(a @ 1..), Float(b)]) => Int(((a as f64).powf(b) as i64).into()),
-        ("relu", &[Int(x)]) => Int(x.max(0)),
-        ("sign", &[Int(x)]) => Int(x.signum()),
-        ("shift", &[Int(a), Int(b @ 0..64)]) => {
+        (Fold::Add, &[Int(a), Int(b)]) => Int(a.wrapping_add(b)),
+        (Fold::Sub, &[Int(a), Int(b)]) => Int(a - b),
+        (Fold::Mul, &[Int(a), Int(b)]) => Int(a.wrapping_mul(b)),
+        (Fold::Div, &[Int(a), Int(b)]) => Int(a.checked_div(b)?),
+        (Fold::Mod, &[Int(a), Int(b)]) if fmod() => Int(a.checked_rem(b)?),
+        (Fold::Mod, &[Int(a), Int(b)]) => Int((a.checked_rem(b)? + b) % b),
+        (Fold::Pow, &[Int(a), Int(b @ ..0)]) => {
+            evaluate(function, args, &[Int(1i128.checked_div(a)?), Int(b % 2 + 2)])?
+        }
+        (Fold::Pow, &[Int(a), Int(b)]) => Int(a.wrapping_pow(b.try_into().ok()?)),
+        (Fold::Pow, &[Int(a), Float(b)]) if b.fract() == 0.0 => evaluate(function, args, &[Int(a), Int(b as i128)])?,
+        (Fold::Pow, &[Int(a), Float(0.5)]) => Int(a.checked_isqrt()?),
+        (Fold::Pow, &[Int(a @ 1..), Float(b)]) => Int(((a as f64).powf(b) as i64).into()),
+        (Fold::Relu, &[Int(x)]) => Int(x.max(0)),
+        (Fold::Sign, &[Int(x)]) => Int(x.signum()),
+        (Fold::Shift, &[Int(a), Int(b @ 0..64)]) => {
             Int(if args.text("direction").ok()? == "LEFT" { a << b } else { a >> b })
         }
-        ("neg", &[Int(x)]) => Int(-x),
-        ("abs", &[Int(x)]) => Int(x.abs()),
-        ("add", &[Float(a), Float(b)]) => Float(a + b),
-        ("sub", &[Float(a), Float(b)]) => Float(a - b),
-        ("mul", &[Float(a), Float(b)]) => Float(a * b),
-        ("div", &[Float(a), Float(b)]) => Float(a / b),
-        ("mod", &[Float(a), Float(b)]) if fmod() => Float(a % b),
-        ("mod", &[Float(a), Float(b)]) if a >= 0.0 && b > 0.0 => Float(a.abs() % b),
-        ("pow", &[Float(a), Float(b)]) => Float(a.powf(b)),
+        (Fold::Neg, &[Int(x)]) => Int(-x),
+        (Fold::Abs, &[Int(x)]) => Int(x.abs()),
+        (Fold::Add, &[Float(a), Float(b)]) => Float(a + b),
+        (Fold::Sub, &[Float(a), Float(b)]) => Float(a - b),
+        (Fold::Mul, &[Float(a), Float(b)]) => Float(a * b),
+        (Fold::Div, &[Float(a), Float(b)]) => Float(a / b),
+        (Fold::Mod, &[Float(a), Float(b)]) if fmod() => Float(a % b),
+        (Fold::Mod, &[Float(a), Float(b)]) if a >= 0.0 && b > 0.0 => Float(a.abs() % b),
+        (Fold::Pow, &[Float(a), Float(b)]) => Float(a.powf(b)),
         // An odd power keeps the sign, though it may be too large for a float to tell.
-        ("pow", &[Float(a), Int(b)]) => Float(a.abs().powf(b as f64).copysign(if b % 2 == 0 { 1.0 } else { a })),
-        ("neg", &[Float(x)]) => Float(-x),
-        ("abs", &[Float(x)]) => Float(x.abs()),
-        ("floor", &[Float(x)]) => Float(x.floor()),
-        ("ceil", &[Float(x)]) => Float(x.ceil()),
-        ("round", &[Float(x)]) => Float(x.round_ties_even()),
-        ("sqrt", &[Float(x)]) => Float(x.sqrt()),
-        ("relu", &[Float(x)]) => Float(if x < 0.0 { 0.0 } else { x }),
-        ("sign", &[Float(x)]) => Float(if x == 0.0 { x } else { x.signum() }),
-        ("exp", &[Float(x)]) => Float(x.exp()),
-        ("log", &[Float(x)]) => Float(x.ln()),
-        ("clip", &[x, ref bounds @ ..]) => {
+        (Fold::Pow, &[Float(a), Int(b)]) => Float(a.abs().powf(b as f64).copysign(if b % 2 == 0 { 1.0 } else { a })),
+        (Fold::Neg, &[Float(x)]) => Float(-x),
+        (Fold::Abs, &[Float(x)]) => Float(x.abs()),
+        (Fold::Floor, &[Float(x)]) => Float(x.floor()),
+        (Fold::Ceil, &[Float(x)]) => Float(x.ceil()),
+        (Fold::Round, &[Float(x)]) => Float(x.round_ties_even()),
+        (Fold::Sqrt, &[Float(x)]) => Float(x.sqrt()),
+        (Fold::Relu, &[Float(x)]) => Float(if x < 0.0 { 0.0 } else { x }),
+        (Fold::Sign, &[Float(x)]) => Float(if x == 0.0 { x } else { x.signum() }),
+        (Fold::Exp, &[Float(x)]) => Float(x.exp()),
+        (Fold::Log, &[Float(x)]) => Float(x.ln()),
+        (Fold::Clip, &[x, ref bounds @ ..]) => {
             let mut bounds = bounds.iter().copied();
             let mut bound = |position: usize, name: &str| match args.optional(position) {
                 Some(_) => bounds.next(),
@@ -94,17 +97,17 @@ fn evaluate(function: &str, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
                     args.float(name).ok().map(|bound| if let Int(_) = x { Int(bound as i128) } else { Float(bound) })
                 }
             };
-            let raised = bound(1, "min").map_or(Some(x), |low| evaluate("max", args, &[x, low]))?;
-            bound(2, "max").map_or(Some(raised), |high| evaluate("min", args, &[raised, high]))?
+            let raised = bound(1, "min").map_or(Some(x), |low| evaluate(Fold::Max, args, &[x, low]))?;
+            bound(2, "max").map_or(Some(raised), |high| evaluate(Fold::Min, args, &[raised, high]))?
         }
-        ("reciprocal", &[Float(x)]) => Float(x.recip()),
+        (Fold::Reciprocal, &[Float(x)]) => Float(x.recip()),
         _ => return None,
     })
 }
 
 /// The op's host function, if it has one and every input is constant.
-fn function<'a>(graph: &Graph, args: &'a Args) -> Option<&'a str> {
-    args.op.fold.as_deref().filter(|_| args.given().iter().all(|&input| graph.is_constant(input)))
+fn function(graph: &Graph, args: &Args) -> Option<Fold> {
+    args.op.properties.fold.filter(|_| args.given().iter().all(|&input| graph.is_constant(input)))
 }
 
 fn scalars(graph: &Graph, args: &Args) -> Result<Vec<Vec<Scalar>>> {
@@ -125,13 +128,13 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
     let stored: usize = inputs.iter().map(|&input| graph[graph.base(input)].ty.byte_len()).sum();
     let packs = ty.byte_len() <= stored + MAX_GROWTH_BYTES;
     match (function, &inputs[..]) {
-        ("copy", &[x]) if packs => graph.constant(x),
-        ("concat", parts) if packs && ty.shape().len() == 2 => {
+        (Fold::Copy, &[x]) if packs => graph.constant(x),
+        (Fold::Concat, parts) if packs && ty.shape().len() == 2 => {
             let parts = parts.iter().map(|&part| graph.known(part)).collect::<Result<Vec<_>>>()?;
             let (sources, join) = (parts.iter().map(Tensor::shared_bytes), || pack::concatenate(&parts, 1, ty));
             graph.memo.try_get(format_args!("join as {ty}"), sources, join).map(Some)
         }
-        ("gather", &[data, indices]) if ty.len() <= MAX_LEN => {
+        (Fold::Gather, &[data, indices]) if ty.len() <= MAX_LEN => {
             let (&[_, size, inner], access) = (graph.shape(data), graph.access(data)) else { return Ok(None) };
             let (base, width) = (graph.known(access.base)?, ty.dtype().size());
             let rows: Vec<i128> = graph.known(indices)?.scalars().map(Scalar::int).collect();
@@ -146,16 +149,22 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
             }
             Tensor::from_bytes(ty.clone(), bytes).map(Some)
         }
-        ("reduce", &[x]) if args.int("parts")? == 1 && graph.len(x).max(ty.len()) <= MAX_LEN => {
+        (Fold::Reduce, &[x]) if args.int("parts")? == 1 && graph.len(x).max(ty.len()) <= MAX_LEN => {
             let (&[_, size, inner], values) = (graph.shape(x), &scalars(graph, args)?[0]) else { return Ok(None) };
-            let (function, divisor) = (args.text("combine")?, args.int("divisor")?);
+            let divisor = args.int("divisor")?;
+            let (function, identity) = match args.text("combine")? {
+                "add" => (Fold::Add, Some(Int(0))),
+                "mul" => (Fold::Mul, Some(Int(1))),
+                "min" => (Fold::Min, None),
+                "max" => (Fold::Max, None),
+                _ => return Ok(None),
+            };
             let reduce = |index: usize| {
                 let mut line = (0..size).map(|k| values[(index / inner * size + k) * inner + index % inner]);
-                let identity = ["add", "mul"].iter().position(|known| *known == function).map(|one| Int(one as i128));
                 let first = line.next().or(identity.filter(|_| !ty.dtype().is_float()))?;
                 let total = line.try_fold(first, |a, b| evaluate(function, args, &[a, b]))?;
                 let divisor = if let Int(_) = total { Int(divisor.into()) } else { Float(divisor as f64) };
-                evaluate("div", args, &[total, divisor])
+                evaluate(Fold::Div, args, &[total, divisor])
             };
             let values: Option<Vec<Scalar>> = (0..ty.len()).map(reduce).collect();
             values.map(|values| Tensor::from_scalars(ty.clone(), values)).transpose()

@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Bindings, Builder};
 use crate::{
     Hint, Result, TensorType,
-    graph::{
-        Def, ValueId,
-        model::{Declared, Dim, Subgraph},
-    },
-    template::suggestion,
+    ir::{Def, ValueId},
+    model::{Declared, Dim, Subgraph},
+    spelling::suggestion,
 };
 
 /// The value of each of the graph's inputs, or `None` for those that are not kept.

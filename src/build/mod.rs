@@ -12,7 +12,10 @@ mod rules;
 mod views;
 mod walk;
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, LazyLock},
+};
 
 use foldhash::HashMap;
 
@@ -23,10 +26,9 @@ pub(crate) use rules::Args;
 
 use crate::{
     DType, Result, Tensor, TensorType,
-    graph::{Access, Attrs, Def, Graph, Label, Operation, Situation, ValueId, spell},
-    import::NEWEST_OPSET,
-    ops::{Op, Ops},
-    template::Scope,
+    expr::{Scope, Value},
+    ir::{Access, Attr, Attrs, Def, Graph, Label, Operation, ValueId},
+    ops::{Body, Op, Ops},
     tensor::Scalar,
 };
 
@@ -37,27 +39,48 @@ const MAX_DEPTH: usize = 48;
 /// The most values that a graph may hold once everything is expanded and unrolled.
 const MAX_VALUES: usize = 2_000_000;
 
+/// The ops that are embedded in the binary, with the rules that they name.
+pub(crate) fn built_in_ops() -> Result<Arc<Ops>> {
+    static OPS: LazyLock<Result<Arc<Ops>>> = LazyLock::new(|| Ops::embedded(rules::names()).map(Arc::new));
+    OPS.clone()
+}
+
 pub(crate) struct Builder<'a> {
     pub graph: Graph,
     pub ops: &'a Ops,
     /// The model's node that new operations stand for.
     pub label: Label,
-    names: walk::Names<'a>,
+    /// Whether ops are named by a pass, and not by a model or by the ops that it uses.
+    is_for_pass: bool,
+    environment: walk::Environment<'a>,
     depth: usize,
     budget: Budget,
-    made: HashMap<OperationKey, Vec<ValueId>>,
-    /// Equal layers have their outputs' types worked out once.
-    types: HashMap<Situation, Vec<TensorType>>,
+    interned: Interned,
+}
+
+/// What the graph holds already, so that equal things are made only once.
+#[derive(Default)]
+struct Interned {
+    operations: HashMap<OperationKey, Vec<ValueId>>,
     views: HashMap<(Access, Vec<usize>), ValueId>,
     constants: HashMap<Tensor, ValueId>,
-    /// Larger constants, by the address of their bytes: each turn of a loop meets its body's weights again.
+    /// Larger constants, by the address of their bytes: each iteration of a loop meets its body's weights again.
     weights: HashMap<(usize, TensorType), ValueId>,
 }
 
-type OperationKey = (Arc<str>, String, Vec<Option<ValueId>>);
+#[derive(PartialEq, Eq, Hash)]
+struct OperationKey {
+    op: Arc<Op>,
+    /// For each attribute that the op declares.
+    attrs: Vec<Option<Value>>,
+    inputs: Vec<Option<ValueId>>,
+}
 
-fn key(op: &Arc<str>, attrs: &Attrs, inputs: &[Option<ValueId>]) -> OperationKey {
-    (op.clone(), spell(attrs), inputs.to_vec())
+impl OperationKey {
+    fn of(Operation { op, attrs, inputs, .. }: &Operation) -> OperationKey {
+        let attrs = op.attrs.keys().map(|name| attrs.get(name).map(Attr::to_value)).collect();
+        OperationKey { op: op.clone(), attrs, inputs: inputs.clone() }
+    }
 }
 
 impl Deref for Builder<'_> {
@@ -70,9 +93,21 @@ impl Deref for Builder<'_> {
 
 impl<'a> Builder<'a> {
     pub fn new(graph: Graph, ops: &'a Ops) -> Builder<'a> {
-        let budget = Budget::new(&graph);
-        let (label, names, made, types, views, constants, weights) = Default::default();
-        Builder { graph, ops, label, names, depth: 0, budget, made, types, views, constants, weights }
+        Builder {
+            budget: Budget::new(&graph),
+            graph,
+            ops,
+            label: Label::default(),
+            is_for_pass: false,
+            environment: walk::Environment::default(),
+            depth: 0,
+            interned: Interned::default(),
+        }
+    }
+
+    /// A builder in which names mean what [`Ops::find_for_pass`] says.
+    pub fn for_pass(graph: Graph, ops: &'a Ops) -> Builder<'a> {
+        Builder { is_for_pass: true, ..Builder::new(graph, ops) }
     }
 
     /// The first result of the op `name`, with the meaning of the newest opset.
@@ -89,17 +124,21 @@ impl<'a> Builder<'a> {
         attrs: Attrs,
         outputs: usize,
     ) -> Result<Vec<ValueId>> {
-        self.call(Args { op: self.ops.find(name)?.clone(), attrs, inputs, outputs, opset: NEWEST_OPSET })
+        self.call(Args::new(&self.find_op(name)?, inputs, attrs, outputs))
     }
 
-    fn call(&mut self, mut args: Args) -> Result<Vec<ValueId>> {
+    fn find_op(&self, name: &str) -> Result<Arc<Op>> {
+        if self.is_for_pass { self.ops.find_for_pass(name) } else { self.ops.find(name) }.cloned()
+    }
+
+    pub fn call(&mut self, mut args: Args) -> Result<Vec<ValueId>> {
         let (op, wanted) = (args.op.clone(), args.outputs);
         while args.inputs.last() == Some(&None) {
             args.inputs.pop();
         }
         args.attrs = op.complete_attrs(args.attrs)?;
-        let outputs = self.nested(|builder| match &op.expr {
-            Some(_) if op.chain => Ok(vec![builder.chain(&args)?]),
+        let outputs = self.nested(|builder| match &op.body {
+            Body::Elementwise(body) if body.is_chain => Ok(vec![builder.chain(&args)?]),
             _ => builder.expand(args),
         })?;
         ensure!(outputs.len() >= wanted, Unsupported, "it has {wanted} outputs, and the op gives {}", outputs.len());
@@ -109,18 +148,11 @@ impl<'a> Builder<'a> {
     fn expand(&mut self, args: Args) -> Result<Vec<ValueId>> {
         let op = args.op.clone();
         op.check_inputs(&args.inputs.iter().map(|input| input.map(|id| self.dtype(id))).collect::<Vec<_>>())?;
-        if op.expr.is_some() {
-            return Ok(vec![self.elementwise(args)?]);
-        }
-        if let Some(rule) = &op.rule {
-            if !op.require.is_empty() {
-                self.scope(&args)?;
-            }
-            return rules::find(rule).ok_or_else(|| op.error(format!("no rule is named {rule:?}")))?(self, &args);
-        }
-        match &op.graph {
-            Some(graph) => self.op_graph(graph, &args),
-            None => self.kernel_op(args),
+        match &op.body {
+            Body::Elementwise(body) => Ok(vec![self.elementwise(body, args)?]),
+            Body::Kernels(_) => self.kernel_op(args),
+            Body::Graph(graph) => self.check_requirements(&args).and_then(|()| self.op_graph(graph, &args)),
+            Body::Rule(place) => self.check_requirements(&args).and_then(|()| rules::at(*place)?(self, &args)),
         }
     }
 
@@ -134,57 +166,47 @@ impl<'a> Builder<'a> {
         result
     }
 
-    fn scope(&self, args: &Args) -> Result<Scope> {
-        args.op.scope(Scope::default(), &self.graph, &args.attrs, &args.inputs)
+    fn scope_of(&self, args: &Args) -> Result<Scope> {
+        self.scope(&args.op, &args.attrs, &args.inputs)
+    }
+
+    fn check_requirements(&self, Args { op, attrs, inputs, .. }: &Args) -> Result<()> {
+        if op.requirements.is_empty() { Ok(()) } else { self.bind(op, attrs, inputs).map(drop) }
     }
 
     fn kernel_op(&mut self, args: Args) -> Result<Vec<ValueId>> {
-        let (op, types) = (&args.op, self.output_types(&args)?);
+        let types = args.op.output_types(self.bind(&args.op, &args.attrs, &args.inputs)?)?;
         if types.iter().all(TensorType::is_empty) {
             return types.into_iter().map(|ty| self.empty(ty)).collect();
         }
         let can_fold = self.budget.can_fold(types.iter().map(TensorType::byte_len).sum());
         match if can_fold { fold::kernel_op(&self.graph, &args, &types)? } else { None } {
             Some(tensor) => Ok(vec![self.add_folded(tensor)]),
-            None => Ok(self.push(op, args.attrs, args.inputs, types)),
+            None => Ok(self.push(args, types)),
         }
-    }
-
-    fn output_types(&mut self, Args { op, attrs, inputs, .. }: &Args) -> Result<Vec<TensorType>> {
-        let situation = op.constant.is_empty().then(|| self.situation(&op.name, attrs, inputs));
-        if let Some(types) = situation.as_ref().and_then(|situation| self.types.get(situation)) {
-            return Ok(types.clone());
-        }
-        let types = op.output_types(&self.graph, attrs, inputs)?;
-        self.types.extend(situation.map(|situation| (situation, types.clone())));
-        Ok(types)
     }
 
     /// Appends an operation whose types are known, unless the graph has it already.
-    fn push(&mut self, op: &Op, attrs: Attrs, inputs: Vec<Option<ValueId>>, types: Vec<TensorType>) -> Vec<ValueId> {
-        let key = key(&op.name, &attrs, &inputs);
-        if let Some(outputs) = self.made.get(&key) {
-            return outputs.clone();
-        }
-        let name = self.label.name.clone();
-        let outputs: Vec<_> =
-            types.into_iter().map(|ty| self.graph.add_value(name.clone(), ty, Def::Scratch)).collect();
-        self.keep(Operation {
-            label: self.label.clone(),
-            op: op.name.clone(),
-            attrs,
-            inputs,
-            outputs: outputs.clone(),
-        });
-        outputs
+    fn push(&mut self, Args { op, attrs, inputs, .. }: Args, types: Vec<TensorType>) -> Vec<ValueId> {
+        let (operation, graph) = (Operation::new(self.label.clone(), op, attrs, inputs), &mut self.graph);
+        let key = OperationKey::of(&operation);
+        let results = types.into_iter().map(|ty| (self.label.name.clone(), ty));
+        let add = || graph.add_operation(operation, results.collect()).outputs.clone();
+        self.interned.operations.entry(key).or_insert_with(add).clone()
     }
 
     /// Appends an operation as it is, as the definition of its outputs.
     pub fn keep(&mut self, operation: Operation) {
-        self.made.insert(key(&operation.op, &operation.attrs, &operation.inputs), operation.outputs.clone());
-        let operation = Arc::new(operation);
-        operation.outputs.iter().for_each(|&id| self.graph.value_mut(id).def = Def::Result(operation.clone()));
-        self.graph.operations.push(operation);
+        if !operation.outputs.iter().any(|&output| self.is_assembled(output)) {
+            self.interned.operations.insert(OperationKey::of(&operation), operation.outputs.clone());
+        }
+        self.graph.redefine(operation);
+    }
+
+    /// Appends an operation with new results of these types, which its entry need not give, under its outputs' names.
+    pub fn keep_with_results(&mut self, operation: Operation, types: Vec<TensorType>) -> Vec<ValueId> {
+        let results = operation.outputs.iter().map(|&output| self[output].name.clone()).zip(types).collect();
+        self.graph.add_operation(operation, results).outputs.clone()
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
@@ -201,9 +223,10 @@ impl<'a> Builder<'a> {
     fn intern(&mut self, tensor: Tensor) -> ValueId {
         let (graph, name) = (&mut self.graph, self.label.name.clone());
         let add = || graph.add_value(name, tensor.ty().clone(), Def::Constant(tensor.clone()));
+        let Interned { constants, weights, .. } = &mut self.interned;
         match tensor.bytes() {
-            small if small.len() <= SMALL_CONSTANT_BYTES => *self.constants.entry(tensor.clone()).or_insert_with(add),
-            large => *self.weights.entry((large.as_ptr().addr(), tensor.ty().clone())).or_insert_with(add),
+            small if small.len() <= SMALL_CONSTANT_BYTES => *constants.entry(tensor.clone()).or_insert_with(add),
+            large => *weights.entry((large.as_ptr().addr(), tensor.ty().clone())).or_insert_with(add),
         }
     }
 

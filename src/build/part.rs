@@ -7,9 +7,9 @@ use foldhash::HashSet;
 use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Refusals};
 use crate::{
     ErrorKind, Hint, Model, Result, Tensor, TensorType,
-    graph::{Def, Graph, Memo},
+    ir::{Def, Graph, Memo},
     ops::Ops,
-    template::suggestion,
+    spelling::suggestion,
 };
 
 /// What makes a model's shapes concrete, and which part of it to build.

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt::Display};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Builder;
-use crate::{Error, ErrorKind, Hint, Model, Result, graph::model::Call};
+use crate::{Error, ErrorKind, Hint, Model, Result, model::Call};
 
 /// The most names in one list. The rest are counted.
 const MOST_NAMED: usize = 100;

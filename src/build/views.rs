@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::{
     Result, TensorType,
-    graph::{Access, Def, ValueId, View, attrs, row_major},
+    ir::{Access, Def, ValueId, View, attrs, row_major},
 };
 
 /// The shape that `shapes` broadcast to, by NumPy's rules.
@@ -41,7 +41,7 @@ impl Builder<'_> {
             return Ok(access.base);
         }
         let (graph, name) = (&mut self.graph, self.label.name.clone());
-        let made = self.views.entry((access.clone(), shape.to_vec()));
+        let made = self.interned.views.entry((access.clone(), shape.to_vec()));
         Ok(*made.or_insert_with(|| graph.add_value(name, ty, Def::View(access))))
     }
 

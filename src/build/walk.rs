@@ -3,18 +3,15 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde_json::Value;
-use toml::Spanned;
 
 use super::{Args, Builder, refusal};
 use crate::{
     DType, Model, Result, Tensor, TensorType,
-    graph::{
-        Attr, Attrs, Graph, ValueId,
-        model::{Call, Subgraph},
-    },
+    expr::{Expression, Scope},
     import::NEWEST_OPSET,
-    template::Expression,
+    ir::{Attr, Attrs, Graph, ValueId},
+    model::{Call, Subgraph},
+    ops::OpGraph,
 };
 
 /// Before this opset, ops changed their meaning with no change that shows in a node.
@@ -22,26 +19,27 @@ const FIRST_STABLE_OPSET: i64 = 7;
 
 /// The names in reach while walking.
 #[derive(Default)]
-pub(super) struct Names<'a> {
+pub(super) struct Environment<'a> {
     model: Option<&'a Model>,
-    body: Body,
+    callee: Callee,
 }
 
 /// A model, a function or an op's graph, which sees nothing of its caller but inputs and attributes.
 #[derive(Default)]
-struct Body {
+struct Callee {
     /// One for each enclosing subgraph. `None` is an optional input that was left out.
     frames: Vec<HashMap<String, Option<ValueId>>>,
     opsets: BTreeMap<String, i64>,
     attrs: Attrs,
-    /// In an op's graph: the op's own arguments.
-    caller: Option<Args>,
+    /// In an op's graph: the value of each expression among its nodes' attributes, by its text. None leaves it out.
+    computed: Option<HashMap<String, Result<Option<Attr>>>>,
 }
 
 impl<'a> Builder<'a> {
     /// Puts a model's inputs, constants and functions in reach.
     pub(super) fn enter_model(&mut self, model: &'a Model, inputs: &[Option<ValueId>]) {
-        self.names = Names { model: Some(model), body: Body { opsets: model.opsets.clone(), ..Body::default() } };
+        self.environment =
+            Environment { model: Some(model), callee: Callee { opsets: model.opsets.clone(), ..Callee::default() } };
         self.enter(&model.graph, inputs);
     }
 
@@ -63,15 +61,13 @@ impl<'a> Builder<'a> {
             let output = |name: &str| builder.lookup(name)?.ok_or_else(|| error!(Invalid, "{name:?} has no value"));
             graph.outputs.iter().map(|declared| output(&declared.name)).collect()
         });
-        self.names.body.frames.pop();
+        self.environment.callee.frames.pop();
         outputs
     }
 
     /// Builds a graph from `ops.def`. Its inputs are the op's inputs, or its number attributes, by name.
-    pub fn op_graph(&mut self, graph: &Spanned<Value>, args: &Args) -> Result<Vec<ValueId>> {
+    pub fn op_graph(&mut self, OpGraph { model, computed, .. }: &OpGraph, args: &Args) -> Result<Vec<ValueId>> {
         let op = &args.op;
-        let at_graph = |problem: String| op.file.error(op.file.line_at(graph.span().start), problem);
-        let model = Model::from_value(graph.get_ref(), None).map_err(|error| at_graph(error.to_string()))?;
         let mut inputs = Vec::new();
         for name in model.graph.inputs.iter().map(|input| &input.name) {
             let declared = op.inputs.iter().position(|input| input.name == *name);
@@ -81,23 +77,21 @@ impl<'a> Builder<'a> {
                 (None, Some(&Attr::Float(value))) => Some(self.scalar(DType::F32, value)?),
                 (None, Some(&Attr::Int(value))) => Some(self.add_constant(Tensor::new([], &[value])?)),
                 (None, Some(Attr::Ints(values))) => Some(self.list(values.iter().copied())?),
-                (None, None) if op.attrs.contains_key(name) => None,
-                _ => {
-                    return Err(at_graph(format!(
-                        "`{name}` is neither an input of {} nor a number attribute",
-                        op.name
-                    )));
-                }
+                // An attribute that is left out, or an item that a variadic input lacks.
+                (None, _) => None,
             });
         }
-        let body = Body { opsets: model.opsets, attrs: args.attrs.clone(), caller: Some(args.clone()), frames: vec![] };
-        self.inline_body(body, &model.graph, &inputs)
+        let scope = if computed.is_empty() { Scope::default() } else { self.scope_of(args)? };
+        let value = |expression: &Expression| expression.evaluate(&scope).map(|value| Attr::computed(&value));
+        let computed = computed.iter().map(|(text, expression)| (text.clone(), value(expression))).collect();
+        let (opsets, attrs) = (model.opsets.clone(), args.attrs.clone());
+        self.inline_body(Callee { opsets, attrs, computed: Some(computed), frames: Vec::new() }, &model.graph, &inputs)
     }
 
-    fn inline_body(&mut self, body: Body, graph: &Subgraph, inputs: &[Option<ValueId>]) -> Result<Vec<ValueId>> {
-        let outer = std::mem::replace(&mut self.names.body, body);
+    fn inline_body(&mut self, body: Callee, graph: &Subgraph, inputs: &[Option<ValueId>]) -> Result<Vec<ValueId>> {
+        let outer = std::mem::replace(&mut self.environment.callee, body);
         let outputs = self.inline(graph, inputs);
-        self.names.body = outer;
+        self.environment.callee = outer;
         outputs
     }
 
@@ -106,31 +100,31 @@ impl<'a> Builder<'a> {
         let mut frame: HashMap<_, _> = graph.inputs.iter().map(|input| input.name.clone()).zip(given).collect();
         for (name, tensor) in &graph.constants {
             let (first_new, id) = (self.value_count(), self.add_constant(tensor.clone()));
-            self.christen(id, name, first_new);
+            self.name_if_new(id, name, first_new);
             frame.insert(name.clone(), Some(id));
         }
-        self.names.body.frames.push(frame);
+        self.environment.callee.frames.push(frame);
     }
 
     /// Gives a value the model's name for it, unless it is older than `first_new` and so has one.
-    fn christen(&mut self, id: ValueId, name: &str, first_new: usize) {
+    fn name_if_new(&mut self, id: ValueId, name: &str, first_new: usize) {
         if id.index() >= first_new {
-            self.graph.value_mut(id).name = name.into();
+            self.graph.rename(id, name);
         }
     }
 
     pub(super) fn define(&mut self, name: &str, id: ValueId) {
-        self.names.body.frames.last_mut().map(|frame| frame.insert(name.to_owned(), Some(id)));
+        self.environment.callee.frames.last_mut().map(|frame| frame.insert(name.to_owned(), Some(id)));
     }
 
     pub(super) fn lookup(&self, name: &str) -> Result<Option<ValueId>> {
-        let found = self.names.body.frames.iter().rev().find_map(|frame| frame.get(name).copied());
+        let found = self.environment.callee.frames.iter().rev().find_map(|frame| frame.get(name).copied());
         found.or(name.is_empty().then_some(None)).ok_or_else(|| error!(Invalid, "no tensor is named {name:?}"))
     }
 
     /// Fails if the node could not be read, or if nothing provides its op.
     pub(super) fn check_op(&self, call: &Call) -> Result<()> {
-        let is_function = self.names.model.is_some_and(|model| model.functions.contains_key(&call.op));
+        let is_function = self.environment.model.is_some_and(|model| model.functions.contains_key(&call.op));
         if !is_function && self.ops.get(&call.op).is_none() {
             let unknown = || format!("no such op{}", self.ops.nearest(&call.op));
             bail!(Unsupported, "{}", refusal::cause(&call.op).map_or_else(unknown, str::to_owned));
@@ -150,16 +144,17 @@ impl<'a> Builder<'a> {
         let mut inputs = call.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
         let (attrs, first_new) = (self.attrs_of(call)?, self.value_count());
         let wanted = call.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let function = self.names.model.and_then(|model| model.functions.get(&call.op));
+        let function = self.environment.model.and_then(|model| model.functions.get(&call.op));
         let outputs = match (self.ops.get(&call.op), function) {
             (None, Some(function)) => {
-                let opsets = self.names.body.opsets.clone().into_iter().chain(function.opsets.clone()).collect();
+                let opsets =
+                    self.environment.callee.opsets.clone().into_iter().chain(function.opsets.clone()).collect();
                 let attrs = function.defaults.clone().into_iter().chain(attrs).collect();
-                self.inline_body(Body { opsets, attrs, ..Body::default() }, &function.body, &inputs)?
+                self.inline_body(Callee { opsets, attrs, ..Callee::default() }, &function.body, &inputs)?
             }
             _ => {
-                let op = self.ops.find(&call.op)?.clone();
-                if op.expr.is_some() && self.names.body.caller.is_some() {
+                let op = self.find_op(&call.op)?;
+                if op.is_elementwise() && self.environment.callee.computed.is_some() {
                     self.adapt_scalars(&mut inputs)?;
                 }
                 self.call(Args { op, attrs, inputs, outputs: wanted, opset: self.opset_of(&call.op)? })?
@@ -167,8 +162,8 @@ impl<'a> Builder<'a> {
         };
         ensure!(outputs.len() >= wanted, Invalid, "it has {wanted} outputs, and its function {}", outputs.len());
         for (name, id) in call.outputs.iter().zip(outputs).filter(|(name, _)| !name.is_empty()) {
-            if self.names.body.caller.is_none() {
-                self.christen(id, name, first_new);
+            if self.environment.callee.computed.is_none() {
+                self.name_if_new(id, name, first_new);
             }
             self.define(name, id);
         }
@@ -177,7 +172,7 @@ impl<'a> Builder<'a> {
 
     fn opset_of(&self, op: &str) -> Result<i64> {
         let domain = op.rsplit_once('.').map_or("", |(domain, _)| domain);
-        let opset = self.names.body.opsets.get(domain).copied().unwrap_or(NEWEST_OPSET);
+        let opset = self.environment.callee.opsets.get(domain).copied().unwrap_or(NEWEST_OPSET);
         let known = !domain.is_empty() || (1..=NEWEST_OPSET).contains(&opset);
         ensure!(known, Unsupported, "opset {opset} is unknown; export the model at opset {NEWEST_OPSET} or below");
         // Later opsets' differences are the rules' to know. Exporters also use ops in opsets that predate them.
@@ -192,16 +187,15 @@ impl<'a> Builder<'a> {
 
     /// A node's attributes, with those that it takes from its caller. In an op's graph, `"=.."` is an expression.
     fn attrs_of(&self, call: &Call) -> Result<Attrs> {
-        let Body { attrs: callers, caller, .. } = &self.names.body;
+        let Callee { attrs: callers, computed, .. } = &self.environment.callee;
         let forwarded =
             call.forwarded.iter().filter_map(|(name, from)| Some((name.clone(), callers.get(from)?.clone())));
         let mut attrs: Attrs = call.attrs.clone().into_iter().chain(forwarded).collect();
         for (name, attr) in &call.attrs {
-            if let (Some(caller), Attr::Text(text)) = (caller, attr)
-                && let Some(text) = text.strip_prefix('=')
+            if let (Some(computed), Attr::Text(text)) = (computed, attr)
+                && let Some(value) = computed.get(text)
             {
-                let expression = Expression::new(text.to_owned(), caller.op.offset);
-                match Attr::from_value(&expression.evaluate(&caller.op.file, &self.scope(caller)?)?) {
+                match value.clone()? {
                     Some(value) => attrs.insert(name.clone(), value),
                     None => attrs.remove(name),
                 };

@@ -6,11 +6,11 @@ use indexmap::IndexSet;
 
 use super::Settings;
 use crate::{
-    Compiler, DType, Result, Tensor, TensorType,
-    graph::{Attr, Attrs},
+    DType, Result, Tensor, TensorType,
+    ir::{Attr, Attrs},
     npz,
-    ops::{Example, Op, Operand, Truth},
-    template::suggestion,
+    ops::{Example, ExampleInput, Op, Truth},
+    spelling::suggestion,
     tensor::Scalar,
 };
 
@@ -45,15 +45,16 @@ pub(super) struct Input {
     pub is_constant: bool,
 }
 
-pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result<Vec<Case>> {
-    let is_tuned = |name: &String| compiler.ops.kernels(op).any(|kernel| kernel.tune.contains_key(name));
+pub(super) fn cases(op: &Op, settings: &Settings) -> Result<Vec<Case>> {
+    let is_tuned = |name: &String| op.kernels().iter().any(|kernel| kernel.parameters.contains_key(name.as_str()));
     if let Some(name) = settings.values.keys().find(|name| !op.attrs.contains_key(*name) && !is_tuned(name)) {
-        let known = op.attrs.keys().chain(compiler.ops.kernels(op).flat_map(|kernel| kernel.tune.keys()));
+        let parameters = op.kernels().iter().flat_map(|kernel| kernel.parameters.keys()).map(AsRef::as_ref);
+        let known = op.attrs.keys().map(String::as_str).chain(parameters);
         bail!(Invalid, "`{name}` is neither an attribute nor a tuning parameter{}", suggestion(name, known));
     }
     for (name, value) in settings.values.iter().filter(|(name, _)| is_tuned(name)) {
         let known: IndexSet<i64> =
-            compiler.ops.kernels(op).filter_map(|k| k.tune.get(name)).flatten().copied().collect();
+            op.kernels().iter().filter_map(|k| k.parameters.get(name.as_str())).flatten().copied().collect();
         let is_known = known.iter().any(|&known| *value == Attr::Int(known));
         ensure!(is_known, Invalid, "`{name}` must be one of {:?}, its values in `tune`", Vec::from_iter(known));
     }
@@ -67,7 +68,7 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
     if !settings.shapes.is_empty() {
         return Ok(vec![Case::new(op, &reshaped(op, with(&example, &Attrs::new())?, &settings.shapes)?, None)?]);
     }
-    let graphs = op.reference.iter().filter(|reference| reference.graph().is_some());
+    let graphs = op.references.iter().filter(|reference| reference.graph().is_some());
     for attrs in [&Attrs::new()].into_iter().chain(graphs.map(|reference| &reference.attrs)) {
         let example = with(&example, attrs)?;
         let case = Case::new(op, &example, None)?;
@@ -75,7 +76,7 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
             continue;
         }
         cases.push(case.clone());
-        let has_kernels = !op.outputs.is_empty();
+        let has_kernels = !op.outputs().is_empty();
         cases.extend(has_kernels.then_some(Case { pushes_sizes: true, ..case }));
         // The edges of other ops' kernels are for those ops' checks.
         cases.extend(made_up(op, &example)?.into_iter().filter(|case| has_kernels || case.is_ragged));
@@ -83,10 +84,10 @@ pub(super) fn cases(op: &Op, compiler: &Compiler, settings: &Settings) -> Result
     for further in &op.check.examples {
         cases.push(Case::new(op, &with(&op.read_example(further)?, &Attrs::new())?, None)?);
     }
-    for reference in op.reference.iter().filter(|_| set().next().is_none()) {
+    for reference in op.references.iter().filter(|_| set().next().is_none()) {
         if let Truth::Arrays(file) = &reference.truth {
             let case = stored(op, &with(&example, &reference.attrs)?, file.get_ref());
-            cases.push(case.map_err(|error| op.file.error(op.file.line_at(file.span().start), error))?);
+            cases.push(case.map_err(|error| op.origin.file.error(op.origin.file.line_at(file.span().start), error))?);
         }
     }
     Ok(cases)
@@ -99,7 +100,7 @@ fn made_up(op: &Op, example: &Example) -> Result<Vec<Case>> {
     let known = example
         .inputs
         .iter()
-        .filter_map(|input| if let Some(Operand::Known(tensor)) = input { Some(tensor) } else { None });
+        .filter_map(|input| if let Some(ExampleInput::Known(tensor)) = input { Some(tensor) } else { None });
     known.for_each(|tensor| sizes.retain(|size| op.check.vary.is_some() || !tensor.shape().contains(size)));
     sizes.sort_unstable_by(|a, b| b.cmp(a));
     sizes.dedup();
@@ -113,7 +114,7 @@ fn made_up(op: &Op, example: &Example) -> Result<Vec<Case>> {
     for (change, is_fused) in changes {
         let changed = example.resized(&change).filter(|changed| changed.types().all(|ty| ty.len() <= MAX_LEN));
         // Integers may be indices, which must stay in range.
-        let limit = op.fault.as_ref().and(change.iter().map(|&(_, new)| new.max(1)).min());
+        let limit = op.fault().as_ref().and(change.iter().map(|&(_, new)| new.max(1)).min());
         let is_ragged = !is_fused && change == all(&PRIMES);
         let Some(changed) = changed.filter(|_| is_fused || !change.is_empty()) else { continue };
         let case =
@@ -131,7 +132,7 @@ fn reshaped(op: &Op, example: Example, shapes: &[(String, Vec<usize>)]) -> Resul
     let (mut change, mut given) = (Vec::new(), Vec::new());
     for (name, shape) in shapes {
         let position = names.iter().position(|known| known == name);
-        let Some((position, Some(Operand::Given(ty)))) = position.map(|at| (at, &example.inputs[at])) else {
+        let Some((position, Some(ExampleInput::Given(ty)))) = position.map(|at| (at, &example.inputs[at])) else {
             bail!(Invalid, "the example has no input `{name}` to give a shape{}", suggestion(name, &names));
         };
         let pairs = ty.shape().iter().rev().copied().zip(shape.iter().rev().copied());
@@ -139,13 +140,13 @@ fn reshaped(op: &Op, example: Example, shapes: &[(String, Vec<usize>)]) -> Resul
         given.push((position, TensorType::new(ty.dtype(), shape.clone())?));
     }
     let mut example = example.resized(&change).ok_or_else(|| error!(Limit, "the shapes are too large"))?;
-    given.into_iter().for_each(|(position, ty)| example.inputs[position] = Some(Operand::Given(ty)));
+    given.into_iter().for_each(|(position, ty)| example.inputs[position] = Some(ExampleInput::Given(ty)));
     ensure!(example.types().all(|ty| ty.len() < 1 << 31), Limit, "an input is past the limit of 2^31 elements");
     Ok(example)
 }
 
 fn stored(op: &Op, example: &Example, file: &str) -> Result<Case> {
-    let arrays = npz::read(Path::new(&op.file.path).with_file_name(file))?;
+    let arrays = npz::read(Path::new(&op.origin.file.path).with_file_name(file))?;
     let array = |name: &str| {
         let found = arrays.iter().find(|(known, _)| known == name).map(|(_, tensor)| tensor.clone());
         found.ok_or_else(|| error!(Template, "{file} holds no array named {name:?}"))
@@ -161,13 +162,13 @@ fn stored(op: &Op, example: &Example, file: &str) -> Result<Case> {
 
 impl Example {
     fn types(&self) -> impl Iterator<Item = &TensorType> {
-        self.inputs.iter().filter_map(|input| if let Some(Operand::Given(ty)) = input { Some(ty) } else { None })
+        self.inputs.iter().filter_map(|input| if let Some(ExampleInput::Given(ty)) = input { Some(ty) } else { None })
     }
 
     fn resized(&self, change: &[(usize, usize)]) -> Option<Example> {
         let mut example = self.clone();
         for input in example.inputs.iter_mut().flatten() {
-            if let Operand::Given(ty) = input {
+            if let ExampleInput::Given(ty) = input {
                 let size = |size: &usize| change.iter().find(|(old, _)| old == size).map_or(*size, |&(_, new)| new);
                 *ty = TensorType::new(ty.dtype(), ty.shape().iter().map(size).collect::<Vec<_>>()).ok()?;
             }
@@ -183,10 +184,10 @@ impl Case {
         for (position, operand) in example.inputs.iter().enumerate() {
             let name = op.operand_name(position);
             inputs.push(match operand {
-                Some(Operand::Given(ty)) => {
+                Some(ExampleInput::Given(ty)) => {
                     Some(Input { name, tensor: random(ty, position, limit)?, is_constant: false })
                 }
-                Some(Operand::Known(tensor)) => Some(Input { name, tensor: tensor.clone(), is_constant: true }),
+                Some(ExampleInput::Known(tensor)) => Some(Input { name, tensor: tensor.clone(), is_constant: true }),
                 None => None,
             });
         }

@@ -6,14 +6,13 @@ use super::cases::{Case, Input};
 use crate::{
     Result, Tensor, TensorType,
     build::{Args, Builder},
-    graph::{Def, Graph, Label, ValueId, attrs},
-    import::NEWEST_OPSET,
+    ir::{Def, Graph, Label, ValueId, attrs},
     ops::{Op, Ops},
 };
 
 /// The op itself, as the body of a case's graph.
 pub(super) fn apply(b: &mut Builder, args: Args) -> Result<Vec<ValueId>> {
-    b.apply(&args.op.name, args.inputs, args.attrs, args.outputs)
+    b.call(args)
 }
 
 impl Case {
@@ -46,8 +45,7 @@ impl Case {
         };
         let inputs = self.inputs.iter().map(|input| input.as_ref().map(&mut declare).transpose());
         let inputs = inputs.collect::<Result<_>>()?;
-        let args =
-            Args { op: op.clone(), attrs: self.attrs.clone(), inputs, outputs: self.outputs, opset: NEWEST_OPSET };
+        let args = Args::new(op, inputs, self.attrs.clone(), self.outputs);
         for (k, mut id) in body(&mut b, args)?.into_iter().enumerate().take(self.outputs) {
             if self.is_fused && b.dtype(id).is_float() {
                 let one = b.scalar(b.dtype(id), 1.0)?;
@@ -55,7 +53,7 @@ impl Case {
             }
             if b.producer(id).is_some() {
                 let base = b.base(id);
-                b.graph.value_mut(base).name = op.output_name(k).into();
+                b.graph.rename(base, op.output_name(k));
             }
             b.graph.outputs.push((op.output_name(k), id));
         }

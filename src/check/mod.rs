@@ -13,8 +13,7 @@ use rayon::prelude::*;
 
 use self::{cases::Case, trial::Trial, variants::Variant};
 use crate::{
-    Compiler, Device, Error, ErrorKind, Result, Tensor, compiler::Dump, graph::Attrs, ops::Op,
-    runtime::profile::Statistic,
+    Compiler, Device, Error, ErrorKind, Result, Tensor, compiler::Dump, ir::Attrs, ops::Op, runtime::profile::Statistic,
 };
 
 #[derive(Default)]
@@ -78,7 +77,7 @@ fn is_refusal(error: &Error) -> bool {
 impl Checker<'_> {
     /// `None` for an op with nothing to run on. An error is a mistake in the entry.
     pub fn check(&self, op: &Arc<Op>, dump: &mut Dump) -> Result<Option<Report>> {
-        let stated = cases::cases(op, self.compiler, self.settings)?;
+        let stated = cases::cases(op, self.settings)?;
         if stated.is_empty() {
             return Ok(None);
         }
@@ -138,7 +137,7 @@ impl Checker<'_> {
 
     fn idle(&self, op: &Op, variants: &[Variant]) -> Vec<(String, String)> {
         let ran = || variants.iter().filter_map(|variant| variant.choice.as_ref());
-        let idle = self.compiler.ops.kernels(op).filter(|kernel| !ran().any(|ran| Arc::ptr_eq(&ran.kernel, kernel)));
+        let idle = op.kernels().iter().filter(|kernel| !ran().any(|ran| Arc::ptr_eq(&ran.kernel, kernel)));
         idle.map(|kernel| {
             let why = match kernel.needs.iter().find(|&&need| !self.compiler.target().has(need)) {
                 Some(need) => format!("it needs {need}, which the target lacks"),

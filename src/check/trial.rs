@@ -10,12 +10,12 @@ use super::{Checker, Timing, VariantReport, cases::Case, compare, graph::apply, 
 use crate::{
     Module, Options, Result, Runner, Tensor,
     compiler::Dump,
-    graph::{Graph, ValueId},
+    ir::{Graph, ValueId},
     module::{ALIGNMENT, Region, Space},
-    ops::Op,
+    ops::{Choice, Op},
     plan::{Layout, Store},
     runtime::Call,
-    select::{Choice, Problem},
+    select::Problem,
 };
 
 const GUARD_BLOCKS: u64 = 16;
@@ -66,7 +66,7 @@ impl Checker<'_> {
         let mut options = Options::new();
         options.layout = Layout { no_reuse: true, guard_blocks: GUARD_BLOCKS };
         (options.push_sizes, options.dump) = (case.pushes_sizes, dump.is_some());
-        let operation = forced.and_then(|(op, _)| graph.operations.iter().find(|operation| operation.op == op.name));
+        let operation = forced.and_then(|(op, _)| graph.operations.iter().find(|operation| *operation.op == *op));
         let outputs = operation.map(|operation| operation.outputs.clone());
         let chooser = |problem: &Problem| {
             let is_ours = outputs.as_ref() == Some(&problem.operation.outputs);

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-use toml::Spanned;
-
 use super::{Checker, cases::Case, graph::apply, is_refusal};
-use crate::{DType, ErrorKind, Result, Tensor, ops::Op};
+use crate::{
+    DType, ErrorKind, Result, Tensor,
+    ops::{Op, OpGraph},
+};
 
 pub(super) struct Truth {
     pub source: &'static str,
@@ -17,12 +17,12 @@ impl Checker<'_> {
     pub(super) fn truths(&self, op: &Arc<Op>, case: &Case) -> Result<Vec<Truth>> {
         let mut truths =
             Vec::from_iter(case.stored.clone().map(|outputs| Truth { source: "its stored arrays", outputs }));
-        let holding = op.reference.iter().filter(|reference| reference.holds_for(&case.attrs));
+        let holding = op.references.iter().filter(|reference| reference.holds_for(&case.attrs));
         for graph in holding.filter_map(|reference| reference.graph()) {
             let outputs = self.run_reference(op, case, graph).map_err(|error| error.within("the reference"))?;
             truths.extend(outputs.map(|outputs| Truth { source: "its reference graph", outputs }));
         }
-        if truths.is_empty() && op.fold.is_some() {
+        if truths.is_empty() && op.properties.fold.is_some() {
             let (graph, _) = case.graph(op, &self.compiler.ops, true, apply)?;
             let outputs: Option<_> = graph.outputs.iter().map(|&(_, id)| graph.constant(id)).collect::<Result<_>>()?;
             truths.extend(outputs.map(|outputs| Truth { source: "the host's evaluator", outputs }));
@@ -31,7 +31,7 @@ impl Checker<'_> {
     }
 
     /// `None` if the device cannot run it, or if it comes down to the op itself. It computes in at least f32.
-    fn run_reference(&self, op: &Arc<Op>, case: &Case, reference: &Spanned<Value>) -> Result<Option<Vec<Tensor>>> {
+    fn run_reference(&self, op: &Arc<Op>, case: &Case, reference: &OpGraph) -> Result<Option<Vec<Tensor>>> {
         let (graph, inputs) = case.graph(op, &self.compiler.ops, false, |b, mut args| {
             for input in args.inputs.iter_mut().flatten() {
                 if matches!(b.dtype(*input), DType::F16 | DType::BF16) {
@@ -47,7 +47,7 @@ impl Checker<'_> {
             graph.outputs.len(),
             case.outputs
         );
-        if graph.operations.iter().any(|operation| operation.op == op.name) {
+        if graph.operations.iter().any(|operation| *operation.op == **op) {
             return Ok(None);
         }
         // Pushed sizes let the cases share the reference's shaders.

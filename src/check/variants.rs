@@ -1,18 +1,15 @@
 //! The kernels and tuning values that a check runs.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
 
 use super::{Checker, cases::Case, graph::apply};
 use crate::{
     Result,
-    graph::Attr,
-    ops::Op,
-    select::{Choice, Problem, Selector},
+    ir::Attr,
+    ops::{Choice, Op},
+    select::Selector,
 };
 
 /// A kernel with more variants than this has only a sample of them run.
@@ -31,7 +28,7 @@ impl Variant {
     }
 
     fn values(&self) -> impl Iterator<Item = (usize, i64)> + '_ {
-        self.choice.iter().flat_map(|choice| choice.tuning.values().copied().enumerate())
+        self.choice.iter().flat_map(|choice| choice.values.iter().copied().enumerate())
     }
 }
 
@@ -40,27 +37,21 @@ impl Checker<'_> {
     pub(super) fn choices(&self, op: &Arc<Op>, case: &Case) -> Result<Vec<Option<Choice>>> {
         let ops = &self.compiler.ops;
         let (graph, _) = case.graph(op, ops, false, apply)?;
-        if op.outputs.is_empty() {
+        if op.outputs().is_empty() {
             return Ok(vec![None]);
         }
         // With no operation, the outputs are empty and no kernel runs.
-        let Some(operation) = graph.operations.iter().find(|operation| operation.op == op.name) else {
+        let Some(operation) = graph.operations.iter().find(|operation| *operation.op == **op) else {
             return Ok(Vec::new());
         };
-        let found = Mutex::new(Vec::new());
-        let list = |problem: &Problem| {
-            let mut found = found.lock().unwrap_or_else(PoisonError::into_inner);
-            for kernel in problem.kernels()? {
-                found.extend(problem.choices(kernel)?);
-            }
-            Ok(found.first().cloned())
-        };
-        let chosen = Selector::new(ops, self.compiler.target(), Some(&list)).choose(&graph, operation);
-        chosen.map(drop).or_else(|error| if super::is_refusal(&error) { Ok(()) } else { Err(error) })?;
+        let (selector, mut found) = (Selector::new(ops, self.compiler.target(), false), Vec::new());
+        let problem = selector.problem(&graph, operation)?;
+        for kernel in problem.kernels()? {
+            found.extend(problem.choices(kernel)?);
+        }
         let is_set =
-            |(name, value): (&String, &i64)| self.settings.values.get(name).is_none_or(|set| *set == Attr::Int(*value));
-        let found = found.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter();
-        Ok(found.filter(|choice| choice.tuning.iter().all(is_set)).map(Some).collect())
+            |(name, value): (&str, i64)| self.settings.values.get(name).is_none_or(|set| *set == Attr::Int(value));
+        Ok(found.into_iter().filter(|choice| choice.tuning().all(is_set)).map(Some).collect())
     }
 }
 

@@ -42,6 +42,9 @@ pub(super) struct Args {
     /// Writes each kernel's context, GLSL, SPIR-V and assembly, and plan.txt
     #[arg(long)]
     dump_asm: bool,
+    /// Writes the graph as it is built and after each pass, as NN-PASS.ir
+    #[arg(long, requires = "model")]
+    dump_ir: bool,
     /// Where the dump goes; it implies --dump-asm [default: dump]
     #[arg(long, value_name = "DIR")]
     dump_dir: Option<PathBuf>,
@@ -60,19 +63,21 @@ impl Args {
         let mut options = self.outputs.iter().fold(self.compile.options()?, Options::output);
         options = self.inputs.iter().fold(options, |options, (name, ty)| options.input(name, ty.clone()));
         options.dump = self.dump_asm || self.dump_dir.is_some();
+        options.ir_dump = self.dump_ir.then(Default::default);
+        let folder = self.dump_dir.as_deref().unwrap_or(Path::new("dump"));
         print::begin(self.out.as_deref(), self.json);
         let open = |path| Model::from_file(InputFile::open(path)?, Holding::Map);
         let model = self.model.as_deref().map(open).transpose()?;
         let compiler =
             |target| self.compile.ops.compiler(target).map(|c| if self.strip { c.without_names() } else { c });
         let compilers = self.targets.all()?.into_iter().map(compiler).collect::<Result<Vec<_>>>()?;
-        let write_dump = |dump: &Dump| match self.dump_dir.as_deref().unwrap_or(Path::new("dump")) {
-            _ if !options.dump => Ok(None),
-            folder => {
-                save_dump(dump, folder)?;
-                say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), folder.display())?;
-                Ok::<_, Error>(Some(json!({ "folder": folder.to_string_lossy(), "kernels": dump.kernels.len() })))
+        let write_dump = |dump: &Dump| {
+            if !options.dump {
+                return Ok(None);
             }
+            save_dump(dump, folder)?;
+            say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), folder.display())?;
+            Ok::<_, Error>(Some(json!({ "folder": folder.to_string_lossy(), "kernels": dump.kernels.len() })))
         };
         let Some((path, model)) = self.model.as_deref().zip(model) else {
             let (dump, examples) = examples(&compilers, &options)?;
@@ -82,7 +87,12 @@ impl Args {
         let out =
             self.out.clone().unwrap_or_else(|| Path::new(path.file_name().unwrap_or_default()).with_extension("ksm"));
         guard::ensure_writable(&out)?;
-        let compiled = compile(&compilers, &model, &options)?;
+        let compiled = compile(&compilers, &model, &options);
+        // The graphs before a failure may show its cause.
+        if let Some(graphs) = &options.ir_dump {
+            say!("dumped the graph at {} stages in {}", graphs.write(folder)?, folder.display())?;
+        }
+        let compiled = compiled?;
         let dump = write_dump(&compiled.dump)?;
         compiled.module().save(&out)?;
         let mut programs = Vec::new();

@@ -8,12 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::{
-    Error, Result, Shader, files,
-    module::Command,
-    plan::{Plan, Task},
-    spirv,
-};
+use crate::{Error, Result, Shader, files, lower::Task, module::Command, plan::Plan, spirv};
 
 const MAX_NAME_CHARS: usize = 60;
 
@@ -28,8 +23,9 @@ pub(crate) struct Dump {
 }
 
 impl Dump {
-    pub(super) fn add(&mut self, title: &str, plan: &Plan, tasks: &[Task], mut shaders: Vec<Option<Shader>>) {
-        self.ops.extend(tasks.iter().flat_map(|task| &task.nodes).map(|node| (node.name.clone(), node.op.clone())));
+    pub(super) fn add(&mut self, title: &str, plan: &Plan, tasks: &[Task]) {
+        self.ops
+            .extend(tasks.iter().flat_map(|task| &task.launch.nodes).map(|node| (node.name.clone(), node.op.clone())));
         let function = &plan.function;
         let mut text = format!("{title}\n");
         let ports = [("input", &function.inputs), ("output", &function.outputs)];
@@ -66,7 +62,8 @@ impl Dump {
                     }
                     Command::Dispatch(dispatch) => {
                         let Some(&index) = order.next() else { continue };
-                        let (task, name) = (&tasks[index], self.file_name(&tasks[index].label.name));
+                        let task = &tasks[index].launch;
+                        let (name, interface) = (self.file_name(&task.label.name), &task.shader.interface);
                         let nodes: Vec<String> = task
                             .nodes
                             .iter()
@@ -75,16 +72,15 @@ impl Dump {
                         let _ = writeln!(text, "dispatch {name}: {}, groups {:?}", task.kernel_name, dispatch.groups);
                         let _ = writeln!(text, "    nodes: {}", nodes.join(", "));
                         for binding in &function.sets[dispatch.set as usize] {
-                            let parts =
-                                task.wiring.slots.get(binding.slot as usize).map_or(&[][..], |slot| &slot.parts);
+                            let parts = interface.slots.get(binding.slot as usize).map_or(&[][..], |slot| &slot.parts);
                             let names: Vec<&str> =
-                                parts.iter().map(|&(memory, _)| task.wiring.memories[memory].name.as_str()).collect();
-                            let access = task.binary.reflection.verbs(binding.slot);
+                                parts.iter().map(|&(memory, _)| interface.memories[memory].name.as_str()).collect();
+                            let access = task.shader.reflection().verbs(binding.slot);
                             let names = if binding.uniform { "scalars".to_owned() } else { names.join(", ") };
                             let _ =
                                 writeln!(text, "    binding {}: {access} {names} in {}", binding.slot, binding.region);
                         }
-                        self.kernels.extend(shaders[index].take().map(|shader| (name, shader)));
+                        self.kernels.push((name, task.shader.clone()));
                         Ok(())
                     }
                 };

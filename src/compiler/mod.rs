@@ -1,9 +1,9 @@
 //! Runs the stages in order, from a model to a module.
 
 mod dump;
+mod ir_dump;
 mod needs;
 mod options;
-mod tasks;
 
 use std::{
     collections::BTreeSet,
@@ -14,20 +14,22 @@ use std::{
 use serde_json::Value;
 
 pub(crate) use dump::Dump;
+pub(crate) use ir_dump::IrDump;
 pub use options::{Options, Precision};
 
 use crate::{
     Error, Model, Module, Node, Result, Shader, Target,
-    build::{Bindings, build},
+    build::{Bindings, build, built_in_ops},
     fuse::fuse,
-    graph::Graph,
+    ir::Graph,
+    launch::Launcher,
     lower::lower,
     module::Program,
     ops::Ops,
+    passes::{self, LEGALISE, OPTIMISE, PassContext},
     plan::{Plan, Store, plan},
-    rewrite,
-    select::{Chooser, Problem, Selector},
-    shader::{Shaders, beyond_shaderc},
+    select::{Chooser, Problem},
+    shader::{Finishing, Shaders, beyond_shaderc},
 };
 
 /// The most functions in a module.
@@ -68,7 +70,7 @@ pub fn compile_shader(node: &Node, template: &str, ctx: &Value) -> Result<Shader
 impl Compiler {
     /// A compiler with the built-in ops.
     pub fn new(mut target: Target) -> Result<Compiler> {
-        let ops = Ops::built_in()?;
+        let ops = built_in_ops()?;
         let mut warnings = Vec::new();
         for feature in beyond_shaderc(&ops, &target) {
             target.features.remove(&feature);
@@ -76,35 +78,30 @@ impl Compiler {
                 "this shaderc is too old for {feature}, so slower kernels take its place; update shaderc"
             ));
         }
-        Ok(Compiler { shaders: Shaders::new(&target), target, ops, warnings })
+        Ok(Compiler { shaders: Shaders::new(ops.clone(), &target, Finishing::default()), target, ops, warnings })
     }
 
     /// Adds the entries and templates in `folder`, which replace any of the same names.
     pub fn with_ops(mut self, folder: impl AsRef<Path>) -> Result<Compiler> {
         Arc::make_mut(&mut self.ops).add_folder(folder.as_ref())?;
-        self.shaders.reset(&self.target);
-        Ok(self)
+        Ok(self.with_new_shaders(|_| ()))
     }
 
     /// Passes each kernel's SPIR-V through `hook`. What it returns is reflected and checked like any kernel.
-    pub fn with_hook(mut self, hook: impl Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync + 'static) -> Compiler {
-        self.shaders.hook = Some(Box::new(hook));
-        self.shaders.reset(&self.target);
-        self
+    pub fn with_hook(self, hook: impl Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync + 'static) -> Compiler {
+        self.with_new_shaders(|finishing| finishing.hook = Some(Arc::new(hook)))
     }
 
     /// Drops debug names from the SPIR-V.
-    pub fn without_names(mut self) -> Compiler {
-        self.shaders.strip_names = true;
-        self.shaders.reset(&self.target);
-        self
+    pub fn without_names(self) -> Compiler {
+        self.with_new_shaders(|finishing| finishing.strips_names = true)
     }
 
-    /// Takes over what another compiler, of the same target and settings, has compiled.
-    #[cfg(feature = "runtime")]
-    pub(crate) fn with_shaders_of(mut self, other: Option<Compiler>) -> Compiler {
-        other.into_iter().for_each(|other| self.shaders.take_cache(other.shaders));
-        self
+    /// A cache serves one set of ops and settings, so a change starts another.
+    fn with_new_shaders(self, change: impl FnOnce(&mut Finishing)) -> Compiler {
+        let mut finishing = self.shaders.finishing().clone();
+        change(&mut finishing);
+        Compiler { shaders: Shaders::new(self.ops.clone(), &self.target, finishing), ..self }
     }
 
     /// The target that kernels are chosen for and checked against.
@@ -119,7 +116,7 @@ impl Compiler {
 
     /// As [`compile_shader`], for this compiler's target and with its templates.
     pub fn compile_shader(&self, node: &Node, template: &str, ctx: &Value) -> Result<Shader> {
-        let shader = self.shaders.compile(node, template, ctx, &self.ops, &self.target);
+        let shader = self.shaders.compile(node.clone(), template, ctx);
         shader.map_err(|error| error.within(format!("node {:?}", node.name)))
     }
 
@@ -156,8 +153,10 @@ impl Compiler {
             |problem: &Problem| match options.tuning.as_ref().map(|tuning| tuning.find(problem)).transpose()?.flatten()
             {
                 Some(Err(why)) => {
-                    let warning =
-                        format!("ignored tuning for {}, since {why}; run `kernsmith tune` again", problem.op.name);
+                    let warning = format!(
+                        "ignored tuning for {}, since {why}; run `kernsmith tune` again",
+                        problem.operation.op.name
+                    );
                     stale.lock().unwrap_or_else(PoisonError::into_inner).insert(warning);
                     Ok(None)
                 }
@@ -180,24 +179,33 @@ impl Compiler {
         Ok(Compiled { module: store.module, dump, warnings })
     }
 
-    /// The model as a typed graph, rewritten and ready for kernels.
+    /// The model as a typed graph, optimised.
     pub(crate) fn graph(&self, model: &Model, bindings: &Bindings, options: &Options) -> Result<Graph> {
-        let graph = build(model, bindings, &self.ops)?;
-        let stays_f32 = |label: &_| options.precision == Precision::F16 && options.keeps_f32(label);
-        let graph = rewrite::match_patterns(graph, &self.ops, stays_f32)?;
-        let graph = match options.precision {
-            Precision::Original => graph,
-            Precision::F16 => rewrite::halve(graph, &self.ops, |label| options.keeps_f32(label))?,
-        };
-        if options.no_fusion {
-            return Ok(graph);
+        let mut graph = build(model, bindings, &self.ops)?;
+        graph.title = format!("for the target {:?}", self.target.name);
+        bindings.dims.iter().for_each(|(name, value)| graph.title += &format!(", {name:?} = {value}"));
+        options.observe(ir_dump::BUILD, &graph);
+        if cfg!(debug_assertions) {
+            graph.verify().map_err(|error| error.within("as it was built"))?;
         }
-        let selector = Selector::new(&self.ops, &self.target, None).with_pushed_sizes(options.push_sizes);
-        let is_fast = |graph: &Graph, fused: &_| {
-            selector.choose(graph, fused).is_ok_and(|choice| !choice.kernel.needs.is_empty())
-        };
-        let graph = rewrite::fuse_attention(graph, &self.ops, is_fast)?;
-        rewrite::merge_siblings(graph, &self.ops)
+        passes::run(OPTIMISE, graph, &self.pass_context(options, None), |pass, graph| options.observe(pass, graph))
+    }
+
+    /// The graph with a kernel for each operation.
+    pub(crate) fn legalise(&self, graph: Graph, options: &Options, chooser: Option<&Chooser>) -> Result<Graph> {
+        passes::run(LEGALISE, graph, &self.pass_context(options, chooser), |pass, graph| options.observe(pass, graph))
+    }
+
+    fn pass_context<'a>(&'a self, options: &'a Options, chooser: Option<&'a Chooser<'a>>) -> PassContext<'a> {
+        PassContext {
+            ops: &self.ops,
+            target: &self.target,
+            halves: options.precision == Precision::F16,
+            keep_f32: &options.keep_f32,
+            fuses: !options.no_fusion,
+            pushes_sizes: options.push_sizes,
+            chooser,
+        }
     }
 
     /// Chooses, fuses, compiles and plans the kernels of one graph.
@@ -211,23 +219,21 @@ impl Compiler {
         dump: &mut Dump,
     ) -> Result<Plan> {
         log::info!("built a graph of {} operations", graph.operations.len());
-        let selector = Selector::new(&self.ops, &self.target, chooser).with_pushed_sizes(options.push_sizes);
-        let graph = rewrite::cut_to_fit(graph, &self.ops, &self.target)?;
-        let (mut graph, work) = selector.select(graph)?;
-        let fused = fuse(&mut graph, &work, &selector, &self.ops, &self.target.limits, !options.no_fusion)?;
-        let lowered = lower(&graph, fused, &self.target, options.push_sizes)?;
-        log::info!("chose kernels, and fused them into {} dispatches", lowered.len());
-        let (tasks, shaders) = self.tasks(&lowered, options.dump)?;
+        let (graph, limits) = (self.legalise(graph, options, chooser)?, &self.target.limits);
+        let launcher = Launcher::new(&graph, &self.ops, &self.shaders, &self.target, options.push_sizes);
+        let launches = fuse(&graph, &launcher, limits, !options.no_fusion)?;
+        log::info!("chose kernels, and fused them into {} launches", launches.len());
+        let tasks = lower(&graph, &launches, &self.shaders, limits)?;
         log::info!("compiled their shaders");
         let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
         log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
         if options.dump {
             let matches: String = graph.matches.iter().map(|found| format!("\n  matched {found}")).collect();
             let title = format!("function {name:?} for the target {:?}{matches}", self.target.name);
-            dump.add(&title, &plan, &tasks, shaders);
+            dump.add(&title, &plan, &tasks);
         }
         plan.function.name = name;
-        drop_aside((graph, work, lowered, tasks));
+        drop_aside((graph, launches, tasks));
         Ok(plan)
     }
 

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Tensor, TensorType, Tuning, build::Bindings, graph::Label, plan::Layout};
+use super::IrDump;
+use crate::{Tensor, TensorType, Tuning, build::Bindings, ir::Graph, plan::Layout};
 
 /// The type that a model's f32 tensors are stored in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,12 +28,14 @@ pub struct Options {
     dims: BTreeMap<String, Vec<usize>>,
     bindings: Bindings,
     pub(super) precision: Precision,
-    keep_f32: Vec<String>,
+    pub(super) keep_f32: Vec<String>,
     pub(super) tuning: Option<Arc<Tuning>>,
     pub(crate) push_sizes: bool,
     pub(crate) no_fusion: bool,
     pub(crate) layout: Layout,
     pub(crate) dump: bool,
+    /// Where the graph goes after each pass.
+    pub(crate) ir_dump: Option<Arc<IrDump>>,
 }
 
 impl Options {
@@ -112,7 +115,7 @@ impl Options {
         model: &crate::Model,
         inputs: impl IntoIterator<Item = (&'a String, &'a Tensor)>,
     ) -> Options {
-        use crate::graph::model::Dim;
+        use crate::model::Dim;
         let is_open = |dim: &Dim| match dim {
             Dim::Fixed(_) => false,
             Dim::Named(name) => !self.dims.contains_key(name),
@@ -133,8 +136,9 @@ impl Options {
         self
     }
 
-    pub(super) fn keeps_f32(&self, label: &Label) -> bool {
-        self.keep_f32.iter().any(|pattern| matches(pattern, &label.name) || matches(pattern, &label.op))
+    /// Adds `graph`, as `stage` leaves it, to any dump of the IR.
+    pub(super) fn observe(&self, stage: &str, graph: &Graph) {
+        self.ir_dump.iter().for_each(|dump| dump.add(stage, graph));
     }
 
     pub(super) fn function_count(&self) -> usize {
@@ -154,11 +158,4 @@ impl Options {
             (if name.is_empty() { "main".to_owned() } else { name.join(",") }, bindings)
         })
     }
-}
-
-fn matches(pattern: &str, text: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }

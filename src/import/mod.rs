@@ -13,7 +13,7 @@ use self::folder::Folder;
 use crate::{
     Error, Module, Result, TensorType,
     files::{Holding, InputFile},
-    graph::model::Model,
+    model::Model,
     npz,
     tensor::refuse_failed_download,
 };

@@ -8,7 +8,7 @@ use std::{
 use super::node_place;
 use crate::{
     Result,
-    graph::model::{Call, Subgraph},
+    model::{Call, Subgraph},
     spelling::nearest,
 };
 

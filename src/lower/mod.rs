@@ -1,148 +1,134 @@
-//! Turns each fused dispatch into the arguments of `compile_shader`, and a grid that the target allows.
+//! Compiles each launch's shader, and makes of it the tasks that the planner orders.
 
-mod likeness;
-mod node;
 mod overflow;
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
+use indexmap::IndexSet;
+use rayon::prelude::*;
 
-pub(crate) use likeness::Likeness;
-pub use node::Node;
-pub(crate) use node::{Home, Operand, Pushed};
-use overflow::Overflows;
-
+use self::overflow::Overflows;
 use crate::{
-    Result, Target,
-    fuse::{Formula, Fused},
-    graph::{Graph, Label, ValueId},
-    ops::describe_attrs,
-    select::{Grid, Loading, Step},
+    Result, Shader,
+    ir::{Graph, Label, ValueId},
+    launch::Launch,
+    shader::{Formula, Shaders, Storage},
+    target::Limits,
 };
 
-pub(crate) struct Lowered {
-    pub node: Node,
-    pub step: Step,
+/// Shaders are compiled this many at a time, so that the first mistake is both found soon and always the same.
+const BATCH: usize = 256;
+
+/// One dispatch.
+pub(crate) struct Task {
+    pub launch: Arc<CompiledLaunch>,
+    /// Which iteration of its pass it is.
+    pub step: usize,
+    pub groups: [u32; 3],
+    /// How many of those have work, where the grid is wrapped and the kernel must be told.
+    pub working_groups: Option<u32>,
+}
+
+/// What the iterations of a launch share.
+pub(crate) struct CompiledLaunch {
+    pub label: Label,
     /// The model's nodes that it computes, in whole or in part.
-    pub labels: Vec<Label>,
-    /// Whether it depends on weights alone, and so runs once, at load.
-    pub runs_once: bool,
+    pub nodes: Vec<Label>,
+    pub kernel_name: String,
+    pub shader: Shader,
+    pub subgroup_size: Option<u32>,
+    /// Those of the whole operation, which count for the first iteration.
+    pub flops: u64,
+    pub zeroed: Vec<ValueId>,
     /// What each of its status words means.
     pub faults: Vec<String>,
+    /// Whether it depends on weights alone, and so runs once, at load.
+    pub runs_at_load: bool,
 }
 
-impl Lowered {
-    /// Whether this is the turn after `earlier`, and differs from it in nothing but `STEP` and its grid.
-    pub fn only_counts_on_from(&self, earlier: &Lowered) -> bool {
-        let (step, before) = (&self.step, &earlier.step);
-        let written = |step: &Step| step.writes.first().map(|write| write.value);
-        step.turn == before.turn + 1
-            && !step.renders_turn
-            && (written(step), &step.template, &step.sizes, self.node.folded_groups.is_some())
-                == (written(before), &before.template, &before.sizes, earlier.node.folded_groups.is_some())
-    }
+struct Lowering<'a> {
+    graph: &'a Graph,
+    shaders: &'a Shaders,
+    limits: &'a Limits,
+    precomputed: HashSet<ValueId>,
+    overflows: Overflows<'a>,
 }
 
-pub(crate) fn lower(graph: &Graph, fused: Vec<Fused>, target: &Target, push_sizes: bool) -> Result<Vec<Lowered>> {
-    let mut state = HashSet::default();
-    let overflows = Overflows::new(graph, &fused);
-    let lower_one = |fused: Fused| {
-        let is_fixed = |id: ValueId| graph.is_constant(id) || state.contains(&id);
-        let runs_once =
-            fused.step.is_alone && fused.formulas().flat_map(Formula::reads).all(|read| is_fixed(read.base));
-        state.extend(fused.stores.iter().filter(|_| runs_once).map(|store| store.value));
-        let home = |id: ValueId| match id {
-            _ if graph.is_constant(id) => Home::Weight,
-            _ if state.contains(&id) => Home::State,
-            _ => Home::Scratch,
-        };
-        let operand = |name: &str, value: ValueId, formula: &Formula, memory: Option<ValueId>| Operand {
-            name: name.to_owned(),
-            ty: graph[value].ty.clone(),
-            formula: formula.clone(),
-            homes: formula.reads().map(|read| home(read.base)).collect(),
-            memory: memory.map(|id| (graph.access(id), home(graph.base(id)))),
-            is_narrowed: false,
-        };
-        let labels = labels(graph, &fused);
-        let own_fault = fused.step.op.fault.as_ref().map(|fault| format!("{}: {fault}", fused.step.label));
-        let faults = Vec::from_iter(own_fault.into_iter().chain(overflows.message(&fused)));
-        let Fused { step, loads, stores } = fused;
-        let inputs = step.reads.iter().zip(&loads).map(|(read, load)| {
-            operand(&read.name, read.value, load, (read.loading == Loading::Direct).then_some(read.value))
-        });
-        let outputs = step.writes.iter().zip(&stores);
-        let outputs = outputs.map(|(write, store)| Operand {
-            is_narrowed: store.is_narrowed(graph, &step),
-            ..operand(&write.name, write.value, &store.tail, Some(store.value))
-        });
-
-        let mut context = step.tensors.clone();
-        context.set("attrs", &describe_attrs(&step.attrs, step.op.attrs.keys())?);
-        let mut sizes = step.sizes.clone();
-        let mut except = if push_sizes { step.op.fixed.clone() } else { Vec::new() };
-        if !step.is_alone {
-            // Every turn of a pass shares one kernel, so what may differ between turns is pushed.
-            sizes.insert("STEP".into(), step.turn.into());
-            let by_turn = sizes.keys().filter(|name| !push_sizes && step.repeats && !step.op.sizes.contains_key(*name));
-            except.extend(by_turn.cloned());
-        }
-        let folded_groups = match step.grid {
-            Grid::Groups(count) if count > target.limits.workgroup_count[0].into() => u32::try_from(count).ok(),
-            _ => None,
-        };
-        let node = Node {
-            name: step.label.name.to_string(),
-            op: step.op.name.to_string(),
-            attrs: step.attrs.clone(),
-            inputs: inputs.collect(),
-            outputs: outputs.collect(),
-            sizes,
-            context,
-            pushed: Pushed { by_default: push_sizes, except },
-            folded_groups,
-            has_fault: step.op.fault.is_some(),
-            status: (!faults.is_empty()).then_some(if runs_once { Home::State } else { Home::Scratch }),
-            mistake: None,
-        };
-        Ok(Lowered { node, step, labels, runs_once, faults })
-    };
-    fused.into_iter().map(lower_one).collect()
-}
-
-fn labels(graph: &Graph, fused: &Fused) -> Vec<Label> {
-    let loads = fused.loads.iter().flat_map(Formula::operations).map(|operation| &operation.label);
-    let tails = fused.stores.iter().flat_map(|store| store.tail.operations()).map(|operation| &operation.label);
-    let mut labels: Vec<Label> = Vec::new();
-    for label in loads.chain([&fused.step.label]).chain(tails).flat_map(|label| graph.nodes_of(label)) {
-        if !labels.contains(label) {
-            labels.push(label.clone());
+pub(crate) fn lower(graph: &Graph, launches: &[Launch], shaders: &Shaders, limits: &Limits) -> Result<Vec<Task>> {
+    let (precomputed, overflows) = (precomputed(graph, launches), Overflows::new(graph, launches));
+    let (lowering, mut tasks) = (Lowering { graph, shaders, limits, precomputed, overflows }, Vec::new());
+    for batch in launches.chunks(BATCH) {
+        let lowered: Vec<Result<Vec<Task>>> = batch.par_iter().map(|launch| lowering.tasks(launch)).collect();
+        for (launch, lowered) in batch.iter().zip(lowered) {
+            tasks.extend(lowered.map_err(|error| error.within(launch.label()))?);
         }
     }
-    labels
+    Ok(tasks)
 }
 
-impl Grid {
-    /// Workgroup counts within `limits`, and whether a line of groups was folded to fit them.
-    pub fn counts(&self, workgroup: [u32; 3], limits: [u32; 3]) -> Result<([u32; 3], bool)> {
-        let threads: u64 = workgroup.iter().map(|&size| u64::from(size)).product();
-        let line = match *self {
-            Grid::Threads(count) => count.div_ceil(threads.max(1)),
-            Grid::Groups(count) => count,
-            Grid::Exactly(counts) => {
-                let fits = counts.iter().zip(limits).all(|(&count, limit)| count <= limit.into());
-                ensure!(
-                    fits,
-                    Limit,
-                    "{counts:?} workgroups are past {limits:?}; one number in `groups` is folded to fit"
-                );
-                return Ok((counts.map(|count| count as u32), false));
-            }
-        };
-        let rows = line.div_ceil(limits[0].into()).max(1);
-        let width = line.div_ceil(rows);
-        let invocations = if let Grid::Threads(_) = self { threads } else { 1 }.saturating_mul(width * rows);
-        let fits = rows <= limits[1].into() && invocations <= u32::MAX.into();
-        ensure!(fits, Limit, "{line} workgroups of {threads} threads are past what 32-bit indices reach");
-        Ok(([width as u32, rows as u32, 1], rows > 1))
+/// The values that depend on weights alone, and that one dispatch computes.
+fn precomputed(graph: &Graph, launches: &[Launch]) -> HashSet<ValueId> {
+    let mut values = HashSet::default();
+    for launch in launches.iter().filter(|launch| launch.is_alone) {
+        if launch.sources().all(|source| graph.is_constant(source.base) || values.contains(&source.base)) {
+            values.extend(launch.writes.iter().map(|write| write.destination.base));
+        }
+    }
+    values
+}
+
+impl Lowering<'_> {
+    fn tasks(&self, launch: &Launch) -> Result<Vec<Task>> {
+        let (compiled, limits) = (Arc::new(self.compile(launch)?), self.limits.workgroup_count);
+        let mut tasks = Vec::new();
+        for (step, grid) in (launch.first_step..).zip(&launch.grids) {
+            let (groups, is_wrapped) = grid.counts(compiled.shader.workgroup_size(), limits)?;
+            ensure!(
+                !is_wrapped || compiled.shader.usage().allows_wrapped_grid(),
+                Limit,
+                "its workgroups are past the target's {}; only a template that uses THREAD_INDEX or GROUP_INDEX, in \
+                 place of GLSL's own variables, can have more",
+                limits[0]
+            );
+            tasks.push(Task { launch: compiled.clone(), step, groups, working_groups: grid.working_groups(limits) });
+        }
+        Ok(tasks)
+    }
+
+    fn compile(&self, launch: &Launch) -> Result<CompiledLaunch> {
+        let (op, label) = (&launch.operation.op, launch.label());
+        let node = launch.node(self.graph, self.limits, |value| self.storage(value));
+        let own_fault = op.fault().map(|fault| format!("{label}: {fault}"));
+        let zeroed = launch.writes.iter().filter(|write| write.is_zeroed);
+        Ok(CompiledLaunch {
+            label: label.clone(),
+            nodes: self.nodes(launch),
+            kernel_name: format!("{}/{}", op.name, launch.choice),
+            shader: self.shaders.compile(node, &launch.template, &serde_json::Value::Null)?,
+            subgroup_size: launch.subgroup_size,
+            flops: launch.flops,
+            zeroed: zeroed.map(|write| write.value).collect(),
+            faults: own_fault.into_iter().chain(self.overflows.message(launch)).collect(),
+            runs_at_load: launch.writes.iter().any(|write| self.precomputed.contains(&write.destination.base)),
+        })
+    }
+
+    fn storage(&self, value: ValueId) -> Storage {
+        if self.graph.is_constant(value) {
+            Storage::Weight
+        } else if self.precomputed.contains(&value) {
+            Storage::Precomputed
+        } else {
+            Storage::Scratch
+        }
+    }
+
+    fn nodes(&self, launch: &Launch) -> Vec<Label> {
+        let loads = launch.reads.iter().map(|read| &read.load).flat_map(Formula::operations);
+        let epilogues = launch.writes.iter().map(|write| &write.epilogue).flat_map(Formula::operations);
+        let operations = loads.chain([&launch.operation]).chain(epilogues);
+        let nodes: IndexSet<&Label> = operations.flat_map(|operation| self.graph.nodes_of(&operation.label)).collect();
+        nodes.into_iter().cloned().collect()
     }
 }

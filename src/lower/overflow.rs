@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use crate::{
-    fuse::Fused,
-    graph::{Graph, Label, ValueId},
+    ir::{Graph, Label, ValueId},
+    launch::Launch,
 };
 
 pub(super) struct Overflows<'a> {
@@ -15,28 +15,28 @@ pub(super) struct Overflows<'a> {
 }
 
 impl<'a> Overflows<'a> {
-    pub fn new(graph: &'a Graph, dispatches: &[Fused]) -> Overflows<'a> {
+    pub fn new(graph: &'a Graph, launches: &[Launch]) -> Overflows<'a> {
         let mut narrowers: HashMap<ValueId, IndexSet<Label>> = HashMap::default();
-        for Fused { step, .. } in dispatches.iter().filter(|fused| graph.narrowed.contains(&fused.step.label)) {
-            for read in step.reads.iter().filter(|read| step.op.narrow.contains(&read.name)) {
-                narrowers.entry(graph.base(read.value)).or_default().insert(step.label.clone());
+        for launch in launches.iter().filter(|launch| graph.narrowed.contains(launch.label())) {
+            for read in launch.reads.iter().filter(|read| launch.operation.op.properties.narrow.contains(&read.name)) {
+                narrowers.entry(graph.base(read.value)).or_default().insert(launch.label().clone());
             }
         }
         Overflows { graph, narrowers }
     }
 
-    /// The fault of `dispatch`, if it stores anything narrowed.
-    pub fn message(&self, dispatch: &Fused) -> Option<String> {
-        let (graph, step) = (self.graph, &dispatch.step);
+    /// The fault of `launch`, if it stores anything narrowed.
+    pub fn message(&self, launch: &Launch) -> Option<String> {
+        let graph = self.graph;
         let mut culprits: IndexSet<&Label> = IndexSet::new();
         let mut readers = Vec::new();
-        for store in dispatch.stores.iter().filter(|store| store.is_narrowed(graph, step)) {
-            culprits.insert(store.label(step));
-            readers.extend(self.narrowers.get(&graph.base(store.value)).into_iter().flatten());
+        for write in launch.writes.iter().filter(|write| launch.narrows(graph, write)) {
+            culprits.insert(launch.label_of(write));
+            readers.extend(self.narrowers.get(&write.destination.base).into_iter().flatten());
         }
         let place = match *culprits.first()? {
-            node if *node == step.label => node.to_string(),
-            node => format!("{node}, fused after {}", step.label),
+            node if node == launch.label() => node.to_string(),
+            node => format!("{node}, fused after {}", launch.label()),
         };
         let to_keep = culprits.iter().copied().chain(readers).flat_map(|label| graph.nodes_of(label));
         let flags: IndexSet<String> = to_keep.map(|label| format!("--keep-f32 {:?}", label.name)).collect();

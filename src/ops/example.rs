@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Op;
 use crate::{
     Model, Result, Tensor, TensorType,
-    graph::{Attrs, model::Dim},
+    model::{Attrs, Dim},
 };
 
 pub(super) type Table = serde_json::Map<String, Value>;
@@ -13,13 +13,13 @@ pub(super) type Table = serde_json::Map<String, Value>;
 /// One use of an op.
 #[derive(Clone, Debug)]
 pub(crate) struct Example {
-    pub inputs: Vec<Option<Operand>>,
+    pub inputs: Vec<Option<ExampleInput>>,
     pub attrs: Attrs,
     pub outputs: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Operand {
+pub(crate) enum ExampleInput {
     /// Its values come at run time.
     Given(TensorType),
     Known(Tensor),
@@ -36,11 +36,11 @@ impl Op {
         let operand = |name: &String| {
             let Some(input) = graph.inputs.iter().find(|input| input.name == *name) else {
                 let constant = graph.constants.iter().find(|(known, _)| known == name);
-                return Ok(constant.map(|(_, tensor)| Operand::Known(tensor.clone())));
+                return Ok(constant.map(|(_, tensor)| ExampleInput::Known(tensor.clone())));
             };
             let shape: Option<Vec<usize>> = input.shape.iter().flatten().map(size).collect();
             let (dtype, shape) = input.dtype.zip(shape).ok_or_else(|| self.error("an example's sizes are numbers"))?;
-            Ok(Some(Operand::Given(TensorType::new(dtype, shape)?)))
+            Ok(Some(ExampleInput::Given(TensorType::new(dtype, shape)?)))
         };
         let node = graph.nodes.first().cloned().unwrap_or_default();
         let inputs = node.inputs.iter().map(operand).collect::<Result<_>>()?;
@@ -52,13 +52,13 @@ impl Op {
     }
 
     pub fn output_name(&self, position: usize) -> String {
-        self.outputs.get_index(position).map_or_else(|| format!("result{position}"), |(name, _)| name.clone())
+        self.outputs().get(position).map_or_else(|| format!("result{position}"), |output| output.name.to_string())
     }
 
     fn example_table(&self) -> Option<Table> {
         let required = self.inputs.iter().filter(|input| !input.optional);
         let default = || required.map(|input| (input.name.clone(), json!("f32[3,67]"))).collect();
-        self.example.clone().or_else(|| self.expr.is_some().then(default))
+        self.example.clone().or_else(|| self.is_elementwise().then(default))
     }
 
     /// In `example`, an input is a type such as `"f32[2,3]"` or a constant as in a JSON graph; a variadic one is a list
@@ -80,7 +80,7 @@ impl Op {
             }
         }
         let count =
-            example.remove("outputs").and_then(|count| count.as_u64()).unwrap_or(self.outputs.len().max(1) as u64);
+            example.remove("outputs").and_then(|count| count.as_u64()).unwrap_or(self.outputs().len().max(1) as u64);
         let outputs: Vec<String> = (0..count.min(64) as usize).map(|k| self.output_name(k)).collect();
         let node = json!({ "op": self.name, "name": self.name, "inputs": names, "outputs": outputs, "attrs": example });
         let graph = json!({ "inputs": inputs, "constants": constants, "nodes": [node], "outputs": outputs });

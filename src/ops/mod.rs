@@ -1,32 +1,34 @@
 //! The list of ops, read from `ops.def` files, and their templates.
 
-mod describe;
+mod context;
 mod entry;
 mod example;
+mod folder;
+mod kernel;
 mod load;
+mod op;
+mod primitive;
 mod reference;
+mod resolve;
 mod signature;
-mod validate;
 
-use std::{
-    collections::BTreeMap,
-    fmt::Display,
-    path::Path,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-pub(crate) use describe::{describe, describe_attrs, glsl_type};
-pub(crate) use entry::{Expressions, Kernel, Op, Pass, TensorDecl};
+pub(crate) use context::{describe_attrs, describe_target, describe_tensor, glsl_type};
 #[cfg(feature = "runtime")]
 pub(crate) use example::Example;
-pub(crate) use example::Operand;
+pub(crate) use example::ExampleInput;
+pub(crate) use kernel::{Choice, Extent, Kernel, KernelPass};
+pub(crate) use op::{
+    Body, CheckSettings, Code, Definition, Elementwise, Hook, KernelOp, Op, OpGraph, Origin, Properties, Requirement,
+    TensorDecl,
+};
+pub(crate) use primitive::{Fold, Primitive};
 pub(crate) use reference::{Reference, Truth};
 pub(crate) use signature::{AttrDecl, AttrKind, Input, Types, classes};
 
-use crate::{
-    Error, Result,
-    template::{Source, Templates, suggestion},
-};
+use self::{folder::Folder, resolve::Lender};
+use crate::{Result, source::Source, spelling::suggestion, template::Templates};
 
 /// Names that every context holds, or that the generator gives a meaning.
 const RESERVED: [&str; 6] = ["op", "attrs", "target", "generated", "STEP", "loop"];
@@ -34,23 +36,33 @@ const RESERVED: [&str; 6] = ["op", "attrs", "target", "generated", "STEP", "loop
 #[derive(Clone, Debug)]
 pub(crate) struct Ops {
     entries: BTreeMap<Arc<str>, Arc<Op>>,
+    /// The built-in entries, whatever has replaced them.
+    originals: BTreeMap<Arc<str>, Arc<Op>>,
+    lenders: BTreeMap<Arc<str>, Arc<Lender>>,
+    rules: Vec<&'static str>,
     files: Vec<Arc<Source>>,
     pub templates: Templates,
 }
 
 impl Ops {
-    /// The ops that are embedded in the binary.
-    pub fn built_in() -> Result<Arc<Ops>> {
-        static BUILT_IN: LazyLock<Result<Arc<Ops>>> = LazyLock::new(|| {
-            let mut ops = Ops { entries: BTreeMap::new(), files: Vec::new(), templates: Templates::new() };
-            ops.load(&load::Folder::built_in()).map(|_| Arc::new(ops))
-        });
-        BUILT_IN.as_ref().cloned().map_err(|error| Error::new(error.kind(), error.to_string()))
+    /// The ops that are embedded in the binary. `rules` are the names that an entry's `rule` may have.
+    pub fn embedded(rules: Vec<&'static str>) -> Result<Ops> {
+        let mut ops = Ops {
+            entries: BTreeMap::new(),
+            originals: BTreeMap::new(),
+            lenders: BTreeMap::new(),
+            rules,
+            files: Vec::new(),
+            templates: Templates::new(),
+        };
+        ops.load(&Folder::built_in())?;
+        ops.originals = ops.entries.clone();
+        Ok(ops)
     }
 
     /// Adds the entries and templates in `folder`, which replace any of the same names.
     pub fn add_folder(&mut self, folder: &Path) -> Result<()> {
-        self.load(&load::Folder::read(folder)?)?.iter().try_for_each(|op| self.validate(op))
+        self.load(&Folder::read(folder)?)
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Op>> {
@@ -61,9 +73,11 @@ impl Ops {
         self.get(name).ok_or_else(|| error!(Unsupported, "no op is named {name:?}{}", self.nearest(name)))
     }
 
-    /// Whether `name` is an op of the binary's own that no folder has replaced.
-    pub fn is_built_in(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|op| op.is_built_in)
+    /// The op that a pass means by `name`. A replaced `Add` is for the model's own nodes, and may compute anything,
+    /// so passes keep to the built-in one. Whoever replaces one of the compiler's own ops means it for them too.
+    pub fn find_for_pass(&self, name: &str) -> Result<&Arc<Op>> {
+        let is_compilers_own = name.starts_with("ks.") || name == "Copy";
+        self.originals.get(name).filter(|_| !is_compilers_own).map_or_else(|| self.find(name), Ok)
     }
 
     pub fn nearest(&self, name: &str) -> String {
@@ -74,22 +88,9 @@ impl Ops {
         self.entries.values()
     }
 
-    /// The op's own kernels, then those that it takes from another.
-    pub fn kernels<'a>(&'a self, op: &'a Op) -> impl Iterator<Item = &'a Arc<Kernel>> {
-        let lender = op.kernels_from.as_deref().and_then(|name| self.get(name));
-        op.kernels.iter().chain(lender.into_iter().flat_map(|lender| &lender.kernels))
-    }
-
     /// The template or `ops.def` that errors call `path`.
     pub fn source_at(&self, path: &str) -> Option<&Arc<Source>> {
         self.templates.sources().chain(&self.files).find(|source| source.path == path)
-    }
-}
-
-impl Op {
-    /// An error that points at the entry.
-    pub fn error(&self, message: impl Display) -> Error {
-        self.file.error(self.file.line_at(self.offset), message)
     }
 }
 
@@ -102,16 +103,5 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
         Err(format!("the name `{name}` is reserved"))
     } else {
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn built_in_entries_pass_the_checks_that_users_entries_get() {
-        let ops = Ops::built_in().unwrap();
-        ops.iter().for_each(|op| ops.validate(op).unwrap_or_else(|error| panic!("{error}")));
     }
 }

@@ -4,26 +4,27 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use crate::graph::{Attr, Attrs};
+use crate::model::{Attr, Attrs};
 
+/// `G` is a graph, at first as it is written.
 #[derive(Debug)]
-pub(crate) struct Reference {
+pub(crate) struct Reference<G = Spanned<Value>> {
     /// The values of attributes for which it holds.
     pub attrs: Attrs,
     /// The op replaces this graph wherever a model spells it out.
     pub is_pattern: bool,
-    pub truth: Truth,
+    pub truth: Truth<G>,
 }
 
 #[derive(Debug)]
-pub(crate) enum Truth {
-    Graph(Spanned<Value>),
+pub(crate) enum Truth<G> {
+    Graph(G),
     /// An `.npz` file beside the entry, with the op's inputs and outputs by name.
     Arrays(Spanned<String>),
 }
 
-impl Reference {
-    pub fn graph(&self) -> Option<&Spanned<Value>> {
+impl<G> Reference<G> {
+    pub fn graph(&self) -> Option<&G> {
         if let Truth::Graph(graph) = &self.truth { Some(graph) } else { None }
     }
 
@@ -34,7 +35,9 @@ impl Reference {
             (value, given) => Some(value) == given,
         })
     }
+}
 
+impl Reference {
     fn new(mut table: Map<String, Value>, span: std::ops::Range<usize>) -> Result<Reference, &'static str> {
         let attr = |(name, value): (&String, &Value)| Some((name.clone(), Attr::from_value(value)?));
         let attrs = table.remove("attrs").map_or(Some(Attrs::new()), |all| all.as_object()?.iter().map(attr).collect());

@@ -2,13 +2,12 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::Error as _};
-use serde_json::Value;
 
 use super::Op;
 use crate::{
     DType, Result,
-    graph::{Attr, Attrs},
-    template::suggestion,
+    model::{Attr, Attrs},
+    spelling::suggestion,
 };
 
 /// `x` is required, `x?` optional, and `x...` takes all the remaining inputs: at least one, unless it is `x...?`.
@@ -148,7 +147,7 @@ impl Op {
         let first = self.inputs.first().map_or("", |first| first.name.as_str());
         match &self.types {
             Some(Types::ByInput(types)) => types.get(input).map_or("any", String::as_str),
-            None if self.expr.is_none() => "any",
+            None if !self.is_elementwise() => "any",
             _ if input != first => first,
             Some(Types::Shared(types)) => types,
             None => "float",
@@ -193,8 +192,8 @@ impl Op {
             let attr =
                 decl.kind.admit(attr).ok_or_else(|| error!(Invalid, "the attribute `{name}` must be {}", kind()))?;
             if !decl.one_of.is_empty() && !decl.one_of.contains(&attr) {
-                let known: Value = decl.one_of.iter().map(Attr::to_value).collect();
-                bail!(Unsupported, "the attribute `{name}` is {}; the supported values are {known}", attr.to_value());
+                let known: crate::expr::Value = decl.one_of.iter().map(Attr::to_value).collect();
+                bail!(Unsupported, "the attribute `{name}` is {:#}; the supported values are {known}", attr.to_value());
             }
             given.insert(name.clone(), attr);
         }

@@ -98,10 +98,14 @@ impl Recorder {
     /// Adds a barrier if `touches`, made in `stage`, need one.
     pub fn order_before(&mut self, stage: Stage, touches: &[Touch]) {
         let mut hazards = Vec::new();
-        let [compute, transfer] = self.unordered[stage as usize].each_mut().map(|earlier| {
-            let hazard = touches.iter().find_map(|touch| earlier.hazard(touch));
-            hazard.map(|hazard| (hazards.push(hazard), *earlier = Unordered::default())).is_some()
-        });
+        let mut must_wait_for = |earlier: Stage| {
+            let unordered = &mut self.unordered[stage as usize][earlier as usize];
+            let Some(hazard) = touches.iter().find_map(|touch| unordered.hazard(touch)) else { return false };
+            hazards.push(hazard);
+            *unordered = Unordered::default();
+            true
+        };
+        let (compute, transfer) = (must_wait_for(Stage::Compute), must_wait_for(Stage::Transfer));
         if compute || transfer {
             let before = Stages {
                 compute: stage == Stage::Compute,

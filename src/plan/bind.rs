@@ -10,11 +10,10 @@ use super::{
 };
 use crate::{
     Result,
-    graph::Memo,
-    lower::Home,
+    ir::Memo,
     module::{ALIGNMENT, Binding, Region, Space},
-    shader::{Memory, Number, Slot, Wiring},
-    template::suggestion,
+    shader::{Interface, Memory, Number, STEP, Slot, Storage, WORKING_GROUPS},
+    spelling::suggestion,
 };
 
 pub(super) struct Bound {
@@ -50,13 +49,15 @@ impl Moved {
 impl Planner<'_> {
     /// `fault` is where the task's status words lie.
     pub(super) fn bind(&mut self, task: &Task, fault: Option<Region>) -> Result<Bound> {
-        let (wiring, reflection) = (&task.wiring, &task.binary.reflection);
+        let (interface, reflection) = (&task.launch.shader.interface, task.launch.shader.reflection());
         let declares = |slot: usize| reflection.bindings.iter().any(|binding| binding.binding == slot as u32);
         let (mut set, mut touches, mut offsets) = (Vec::new(), Vec::new(), HashMap::default());
         let mut moved = Vec::new();
-        for (number, slot) in wiring.slots.iter().enumerate().filter(|(number, _)| declares(*number)) {
-            let first = &wiring.memories[slot.parts[0].0];
-            if wiring.is_plain && first.windows.len() != 1 {
+        for (number, slot) in
+            interface.slots.iter().enumerate().filter(|(number, slot)| declares(*number) && !slot.parts.is_empty())
+        {
+            let first = &interface.memories[slot.parts[0].0];
+            if interface.is_plain && first.windows.len() != 1 {
                 bail!(
                     Unsupported,
                     "`{}` is empty or past the binding limit, which only generated bindings handle",
@@ -64,12 +65,12 @@ impl Planner<'_> {
                 );
             }
             let (mut region, starts) =
-                if slot.parts.iter().all(|&(place, _)| wiring.memories[place].home == Home::Weight) {
-                    self.weights(wiring, slot)?
+                if slot.parts.iter().all(|&(place, _)| interface.memories[place].storage == Storage::Weight) {
+                    self.weights(interface, slot)?
                 } else {
-                    self.placed(wiring, slot, fault, &mut moved)?
+                    self.placed(interface, slot, fault, &mut moved)?
                 };
-            if let Some(value) = first.value.filter(|_| wiring.is_plain) {
+            if let Some(value) = first.value.filter(|_| interface.is_plain) {
                 // `length()` in the template must be the tensor's own.
                 region.len = (self.graph[value].ty.byte_len() as u64).next_multiple_of(4);
             } else if let Space::Scratch(buffer) = region.space {
@@ -79,7 +80,7 @@ impl Planner<'_> {
                 region.len = (region.len + guard).min(room).min(self.target.limits.storage_buffer_bytes);
             }
             for (&(place, _), start) in slot.parts.iter().zip(starts).filter(|((_, window), _)| *window == 0) {
-                let memory = &wiring.memories[place];
+                let memory = &interface.memories[place];
                 offsets.insert(place, (memory.first + (start - region.offset) / memory.element_bytes) as u32);
             }
             set.push(Binding { slot: number as u32, uniform: false, region });
@@ -87,7 +88,7 @@ impl Planner<'_> {
             let tensor = self.tensor_in(first);
             touches.extend((reads || writes).then_some(Touch { region, writes, tensor }));
         }
-        let bound = wiring.slots.len() + usize::from(!wiring.spilled.is_empty());
+        let bound = interface.slots.len() + usize::from(!interface.spilled.is_empty());
         if let Some(stray) =
             reflection.bindings.iter().find(|binding| binding.set != 0 || binding.binding as usize >= bound)
         {
@@ -98,29 +99,32 @@ impl Planner<'_> {
             );
         }
 
-        let word =
-            |name: &str| match wiring.scalars.iter().find(|scalar| scalar.name == name).map(|scalar| scalar.value) {
-                Some(Number::Whole(value)) => Ok(value as u32),
-                Some(Number::Float(value)) => Ok(value.to_bits()),
-                Some(Number::Offset(memory)) => Ok(offsets.get(&memory).copied().unwrap_or(0)),
-                None => {
-                    let nearest = suggestion(name, wiring.scalars.iter().map(|scalar| &scalar.name));
-                    Err(error!(Template, "the push constant `{name}` is not the name of a size{nearest}"))
-                }
+        let word = |name: &str| {
+            let Some(parameter) = interface.parameters.iter().find(|parameter| parameter.name == name) else {
+                let nearest = suggestion(name, interface.parameters.iter().map(|parameter| &parameter.name));
+                bail!(Template, "the push constant `{name}` is not the name of a size{nearest}");
             };
+            Ok(match parameter.value {
+                _ if name == STEP => task.step as u32,
+                _ if name == WORKING_GROUPS => task.working_groups.unwrap_or_default(),
+                Number::Unsigned(value) | Number::Signed(value) => value as u32,
+                Number::Float(value) => value.to_bits(),
+                Number::Offset(memory) => offsets.get(&memory).copied().unwrap_or(0),
+            })
+        };
         let mut push = vec![0; reflection.push_constant_bytes.div_ceil(4) as usize];
         for constant in &reflection.push_constants {
             ensure!(constant.size == 4, Template, "the push constant `{}` must be one 32-bit number", constant.name);
             push[constant.offset as usize / 4] = word(&constant.name)?;
         }
-        if !wiring.spilled.is_empty() {
-            let words = wiring.spilled.iter().map(|name| word(name)).collect::<Result<Vec<u32>>>()?;
+        if !interface.spilled.is_empty() {
+            let words = interface.spilled.iter().map(|name| word(name)).collect::<Result<Vec<u32>>>()?;
             let len = (words.len() as u64 * 4).next_multiple_of(16);
             let space = Space::Weight(
                 self.store.weight(words.iter().flat_map(|word| word.to_le_bytes()).collect(), &Memo::default()),
             );
             set.push(Binding {
-                slot: wiring.slots.len() as u32,
+                slot: interface.slots.len() as u32,
                 uniform: true,
                 region: Region { space, offset: 0, len },
             });
@@ -135,14 +139,14 @@ impl Planner<'_> {
     /// The smallest region that holds a slot's parts, and where each part starts.
     fn placed(
         &mut self,
-        wiring: &Wiring,
+        interface: &Interface,
         slot: &Slot,
         fault: Option<Region>,
         moved: &mut Vec<Moved>,
     ) -> Result<(Region, Vec<u64>)> {
         let (mut parts, mut wholes) = (Vec::new(), Vec::new());
         for &(place, window) in &slot.parts {
-            let Memory { value, windows, name, .. } = &wiring.memories[place];
+            let Memory { value, windows, name, .. } = &interface.memories[place];
             let whole = value.map_or(fault, |value| self.place_of(value));
             let whole = whole.ok_or_else(|| error!(Template, "it reads `{name}`, which no pass has written"))?;
             let (offset, len) = (whole.offset + windows[window].start, windows[window].end - windows[window].start);
@@ -157,7 +161,7 @@ impl Planner<'_> {
                 let home = Region { len: part.len.min(whole.offset + whole.len - part.offset), ..*part };
                 *part = Region { space, offset: end, len: part.len };
                 end += part.len.next_multiple_of(ALIGNMENT);
-                let (memory, bound) = (&wiring.memories[place], Region { len: home.len, ..*part });
+                let (memory, bound) = (&interface.memories[place], Region { len: home.len, ..*part });
                 moved.push(Moved { home, bound, written: memory.written, tensor: self.tensor_in(memory) });
             }
             let (sizes, _) = self.buffers();
@@ -168,10 +172,10 @@ impl Planner<'_> {
     }
 
     /// As [`Self::placed`], for constants. Several that share a slot become one weight.
-    fn weights(&mut self, wiring: &Wiring, slot: &Slot) -> Result<(Region, Vec<u64>)> {
+    fn weights(&mut self, interface: &Interface, slot: &Slot) -> Result<(Region, Vec<u64>)> {
         let mut pieces = Vec::new();
         for &(place, window) in &slot.parts {
-            let Memory { value, windows, name, .. } = &wiring.memories[place];
+            let Memory { value, windows, name, .. } = &interface.memories[place];
             let tensor = value.and_then(|value| self.graph.constant_base(value));
             pieces.push((
                 *value,

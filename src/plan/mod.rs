@@ -12,7 +12,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
@@ -22,36 +22,18 @@ pub(crate) use store::Store;
 
 use crate::{
     Result, Target,
-    graph::{Graph, Label, ValueId},
+    ir::{Graph, ValueId},
+    lower::Task,
     module::{ALIGNMENT, Binding, Command, Dispatch, Function, Kernel, Port, Region, Space},
-    shader::{Binary, Wiring},
+    shader::Interface,
 };
-
-/// A compiled dispatch.
-pub(crate) struct Task {
-    pub label: Label,
-    /// The model's nodes that it computes.
-    pub nodes: Vec<Label>,
-    pub kernel_name: String,
-    pub binary: Arc<Binary>,
-    pub wiring: Wiring,
-    pub subgroup_size: Option<u32>,
-    pub groups: [u32; 3],
-    pub flops: u64,
-    pub zeroed: Vec<ValueId>,
-    /// What each of its status words means.
-    pub faults: Vec<String>,
-    /// Whether it repeats the task before it, and so shares its status words.
-    pub is_later_turn: bool,
-    pub runs_once: bool,
-}
 
 impl Task {
     /// The values that it binds, and whether it writes each.
     fn values(&self) -> impl Iterator<Item = (ValueId, bool)> + '_ {
-        let memories =
-            self.wiring.slots.iter().flat_map(|slot| &slot.parts).map(|&(memory, _)| &self.wiring.memories[memory]);
-        memories.filter_map(|memory| Some((memory.value?, memory.written)))
+        let Interface { slots, memories, .. } = &self.launch.shader.interface;
+        let bound = slots.iter().flat_map(|slot| &slot.parts).map(|&(memory, _)| &memories[memory]);
+        bound.filter_map(|memory| Some((memory.value?, memory.written)))
     }
 }
 
@@ -111,7 +93,8 @@ pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layou
         first_spare: 0,
     };
     let outputs = graph.outputs.iter().map(|&(_, id)| graph.base(id));
-    let read_by_runs = tasks.iter().filter(|task| !task.runs_once).flat_map(Task::values).map(|(value, _)| value);
+    let read_by_runs =
+        tasks.iter().filter(|task| !task.launch.runs_at_load).flat_map(Task::values).map(|(value, _)| value);
     planner.function.setup = planner.phase(tasks, true, &outputs.clone().chain(read_by_runs).collect())?;
     planner.function.commands = planner.phase(tasks, false, &outputs.collect())?;
 
@@ -127,7 +110,7 @@ impl Planner<'_> {
     /// The commands of the setup, or of a run. The values in `kept` must outlive them.
     fn phase(&mut self, all: &[Task], is_setup: bool, kept: &HashSet<ValueId>) -> Result<Vec<Command>> {
         let (numbers, tasks): (Vec<usize>, Vec<&Task>) =
-            all.iter().enumerate().filter(|(_, task)| task.runs_once == is_setup).unzip();
+            all.iter().enumerate().filter(|(_, task)| task.launch.runs_at_load == is_setup).unzip();
         self.is_setup = is_setup;
         let intervals = order::intervals(&tasks);
         let (reported, status_offsets) = self.list_faults(&tasks);
@@ -140,8 +123,11 @@ impl Planner<'_> {
                 recorder.copy(from, place, &self.graph[id].name);
             }
         }
-        let zeroed: BTreeMap<ValueId, Region> =
-            tasks.iter().flat_map(|task| &task.zeroed).filter_map(|id| Some((*id, *self.places.get(id)?))).collect();
+        let zeroed: BTreeMap<ValueId, Region> = tasks
+            .iter()
+            .flat_map(|task| &task.launch.zeroed)
+            .filter_map(|id| Some((*id, *self.places.get(id)?)))
+            .collect();
         let zeroed = zeroed.into_iter().map(|(id, region)| (region, self.graph[id].name.clone()));
         for (region, tensor) in zeroed.chain(status.map(|region| (region, "status".into()))) {
             let region = Region { len: region.len.next_multiple_of(4), ..region };
@@ -157,7 +143,7 @@ impl Planner<'_> {
                 continue;
             }
             let Bound { set, push, touches, moved } =
-                self.bind(task, words).map_err(|error| error.within(&task.label))?;
+                self.bind(task, words).map_err(|error| error.within(&task.launch.label))?;
             let dispatch = self.dispatch(task, set, push, &touches);
             moved.iter().for_each(|operand| operand.fetch(&mut recorder));
             recorder.record(Stage::Compute, &touches, Command::Dispatch(dispatch));
@@ -181,14 +167,14 @@ impl Planner<'_> {
     }
 
     /// Adds the tasks' faults to the function. Returns where the host finds their words, and the offset of each task's
-    /// first word there. Only the turns of one pass share words, since sharing one takes a barrier.
+    /// first word there. Only the iterations of one pass share words, since sharing one takes a barrier.
     fn list_faults(&mut self, tasks: &[&Task]) -> (Region, Vec<u64>) {
         let start = self.function.status_len();
         let (mut offsets, mut offset) = (Vec::new(), 0);
         for task in tasks {
-            if !task.is_later_turn {
+            if task.step == 0 {
                 offset = self.function.status_len() - start;
-                self.function.faults.extend_from_slice(&task.faults);
+                self.function.faults.extend_from_slice(&task.launch.faults);
             }
             offsets.push(offset);
         }
@@ -215,7 +201,7 @@ impl Planner<'_> {
         }
         // Uploads and zeroing all come first, under one barrier.
         let uploads = self.graph.inputs.iter().filter(|id| !self.is_setup && self.graph.len(**id) > 0);
-        for &value in uploads.chain(tasks.iter().flat_map(|task| &task.zeroed)) {
+        for &value in uploads.chain(tasks.iter().flat_map(|task| &task.launch.zeroed)) {
             if kept.contains(&value) || live.contains_key(&value) {
                 live.entry(value).or_default().0 = 0;
             }
@@ -260,11 +246,12 @@ impl Planner<'_> {
             self.function.sets.push(set.clone());
             self.function.sets.len() as u32 - 1
         });
-        let (name, words) = (task.kernel_name.clone(), task.binary.words.clone());
-        let reflected = task.binary.reflection.clone().into();
-        let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.subgroup_size, reflected });
+        let (name, words) = (task.launch.kernel_name.clone(), task.launch.shader.binary().words.clone());
+        let reflected = task.launch.shader.binary().reflection.clone().into();
+        let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.launch.subgroup_size, reflected });
         let bytes = touches.iter().map(|touch| touch.region.len).sum();
-        let nodes = task.nodes.iter().map(|label| label.name.to_string()).collect();
-        Dispatch { nodes, kernel, set, push, groups: task.groups, flops: task.flops, bytes }
+        let nodes = task.launch.nodes.iter().map(|label| label.name.to_string()).collect();
+        let flops = if task.step == 0 { task.launch.flops } else { 0 };
+        Dispatch { nodes, kernel, set, push, groups: task.groups, flops, bytes }
     }
 }

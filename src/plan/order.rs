@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Task;
-use crate::graph::ValueId;
+use crate::ir::ValueId;
 
 /// Each task's interval, from 1. A task runs as late as it can, so that its result is live for the least time.
 pub(super) fn intervals(tasks: &[&Task]) -> Vec<usize> {

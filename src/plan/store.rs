@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use crate::{
     Module,
-    graph::Memo,
+    ir::Memo,
     module::{Kernel, Weight},
 };
 

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use crate::{Dim, Module, PortInfo, module::Port};
 #[cfg(feature = "compiler")]
-use crate::{Model, Options, Result, graph::model};
+use crate::{Model, Options, Result, model};
 
 /// The inputs and outputs, with what all of the module's functions agree on.
 pub(super) fn of_module(module: &Module) -> (Vec<PortInfo>, Vec<PortInfo>) {

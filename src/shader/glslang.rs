@@ -1,12 +1,17 @@
 //! GLSL to SPIR-V with shaderc, in process.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use shaderc::{CompileOptions, EnvVersion, ShaderKind, SpirvVersion, TargetEnv};
 
+use super::Node;
 use crate::{
     Error, Result, Target,
-    template::{Line, Source, suggestion},
+    ops::Ops,
+    source::Source,
+    spelling::suggestion,
+    target::Feature,
+    template::{Context, Line, glsl::words},
 };
 
 static SHADERC: LazyLock<shaderc::Result<shaderc::Compiler>> = LazyLock::new(shaderc::Compiler::new);
@@ -72,4 +77,39 @@ pub(super) fn explain<'a>(
             error!(Template, "{error}\n{} = rendered as: {}", " ".repeat(number.to_string().len()), line.text.trim())
         }
     }
+}
+
+/// Names that the generator would have supplied, for suggestions.
+pub(super) fn offered(node: &Node, ops: &Ops) -> Vec<String> {
+    let mut names = Vec::from(["THREAD_INDEX", "GROUP_INDEX"].map(str::to_owned));
+    for (operands, verbs) in [(&node.inputs, &["load", "load4"][..]), (&node.outputs, &["store", "store4", "finish"])] {
+        for operand in operands {
+            names.extend(verbs.iter().map(|verb| format!("{verb}_{}", operand.name)));
+            names.push(format!("{}_LEN", operand.name));
+        }
+    }
+    let library = ops.templates.sources().filter(|source| source.path.starts_with("templates/lib/"));
+    let functions =
+        library.flat_map(|source| words(&source.text)).filter(|word| word.starts_with("ks_") && !word.ends_with('_'));
+    names.extend(functions.chain(node.sizes.iter().map(|size| &*size.name)).map(str::to_owned));
+    names
+}
+
+/// The features that the linked shaderc is too old to write kernels for.
+pub(crate) fn beyond_shaderc(ops: &Ops, target: &Target) -> Vec<Feature> {
+    static PROBES: [(Feature, &str, OnceLock<bool>); 2] = [
+        (Feature::CooperativeMatrix, "GL_KHR_cooperative_matrix", OnceLock::new()),
+        (Feature::CooperativeMatrix2, "GL_NV_cooperative_matrix2", OnceLock::new()),
+    ];
+    let compiles = |extension: &str| {
+        let lines = ops.templates.render("generated/probe.glsl", &Context::default().with("extension", &extension));
+        lines.is_ok_and(|lines| compile(&text_of(&lines), target).is_ok())
+    };
+    let wanted = PROBES.iter().filter(|(feature, ..)| target.has(*feature));
+    let lacking = wanted.filter(|(_, extension, is_known)| !is_known.get_or_init(|| compiles(extension)));
+    lacking.map(|(feature, ..)| *feature).collect()
+}
+
+pub(super) fn text_of(lines: &[Line]) -> String {
+    lines.iter().flat_map(|line| [line.text.as_str(), "\n"]).collect()
 }

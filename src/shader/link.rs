@@ -5,7 +5,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::template::Line;
+use crate::template::{Line, glsl::words};
 
 #[derive(Debug)]
 pub(super) struct Item {
@@ -16,11 +16,6 @@ pub(super) struct Item {
 /// The identifiers in `lines`, outside `//` comments.
 pub(super) fn identifiers(lines: &[Line]) -> impl Iterator<Item = &str> {
     lines.iter().flat_map(|line| words(line.text.split("//").next().unwrap_or_default()))
-}
-
-fn words(code: &str) -> impl DoubleEndedIterator<Item = &str> {
-    let words = code.split(|next: char| !next.is_ascii_alphanumeric() && next != '_');
-    words.filter(|word| word.starts_with(|first: char| !first.is_ascii_digit()))
 }
 
 /// The name that a line defines, if it starts an item.
@@ -52,7 +47,7 @@ pub(super) fn items(lines: Vec<Line>) -> Vec<Item> {
 }
 
 /// The items that `roots` reach, in their own order, and every identifier that those and the roots hold.
-pub(super) fn link<'a>(items: &[&'a Item], roots: impl Iterator<Item = &'a str>) -> (Vec<&'a Item>, HashSet<&'a str>) {
+pub(super) fn link<'a>(items: &'a [Item], roots: impl Iterator<Item = &'a str>) -> (Vec<&'a Item>, HashSet<&'a str>) {
     let mut by_name: HashMap<&str, Vec<&Item>> = HashMap::default();
     items.iter().for_each(|item| by_name.entry(&item.name).or_default().push(item));
     let (mut used, mut pending) = (HashSet::default(), Vec::from_iter(roots));
@@ -61,5 +56,5 @@ pub(super) fn link<'a>(items: &[&'a Item], roots: impl Iterator<Item = &'a str>)
             pending.extend(by_name.get(name).into_iter().flatten().flat_map(|item| identifiers(&item.lines)));
         }
     }
-    (items.iter().copied().filter(|item| used.contains(item.name.as_str())).collect(), used)
+    (items.iter().filter(|item| used.contains(item.name.as_str())).collect(), used)
 }

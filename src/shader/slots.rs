@@ -1,58 +1,84 @@
-//! Gives each memory that a kernel uses its binding slots, sharing slots when the target has too few.
+//! Gives each memory its binding slots, sharing slots when the target has too few.
 
 use std::ops::Range;
 
-use super::Memory;
-use crate::{Result, Target, lower::Home, module::ALIGNMENT};
+use super::{Memory, Slot, Storage};
+use crate::{Target, module::ALIGNMENT};
 
-/// A binding: the windows that it must cover, each as a memory and a window of it.
-#[derive(Clone, Debug)]
-pub(crate) struct Slot {
-    pub parts: Vec<(usize, usize)>,
+/// There are more than the target has only if no two more can share.
+pub(super) fn assign(memories: &[Memory], target: &Target) -> Vec<Slot> {
+    let mut slots = Slots { memories, limit: target.limits.storage_buffer_bytes, slots: Vec::new() };
+    (0..memories.len()).for_each(|place| slots.add(place));
+    while slots.slots.len() > target.limits.storage_buffers as usize
+        && let Some((kept, merged)) = slots.best_pair()
+    {
+        let merged = slots.slots.remove(merged);
+        slots.slots[kept].parts.extend(merged.parts);
+    }
+    slots.slots
 }
 
-/// Slots for the memories at the places `used`.
-pub(super) fn assign(memories: &[Memory], used: &[usize], target: &Target) -> Result<Vec<Slot>> {
-    let limit = target.limits.storage_buffer_bytes;
-    let range = |&(memory, window): &(usize, usize)| -> &Range<u64> { &memories[memory].windows[window] };
-    let first = |slot: &Slot| &memories[slot.parts[0].0];
+struct Slots<'a> {
+    memories: &'a [Memory],
+    /// The most bytes in a binding.
+    limit: u64,
+    slots: Vec<Slot>,
+}
 
-    let mut slots: Vec<Slot> = Vec::new();
-    for &place in used {
-        let memory = &memories[place];
-        let reads_same_value = |slot: &&mut Slot| {
-            let ranges = || slot.parts.iter().map(range).chain(&memory.windows);
-            let hull = ranges().map(|bytes| bytes.end).max().zip(ranges().map(|bytes| bytes.start).min());
-            [first(slot), memory].iter().all(|one| one.value == memory.value && !one.written && one.windows.len() == 1)
-                && hull.is_some_and(|(end, start)| end - start <= limit)
+/// What it costs for two slots to become one, the gravest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SharingCost {
+    /// Parts in different kinds of memory must be copied together.
+    is_mixed: bool,
+    /// Weights share at no cost. A slot of scratch covers all that lies between its parts, and so may cost a barrier.
+    is_scratch: bool,
+    /// That is more likely when it is written.
+    is_written: bool,
+    bytes: u64,
+}
+
+impl Slots<'_> {
+    /// Reads of one value share a slot from the start.
+    fn add(&mut self, place: usize) {
+        let memory = &self.memories[place];
+        let is_simple_read = |other: &Memory| other.value == memory.value && !other.written && other.windows.len() == 1;
+        let can_take = |slot: &Slot| {
+            let ranges = || self.ranges(slot).chain(&memory.windows);
+            let hull = ranges().map(|bytes| bytes.start).min().zip(ranges().map(|bytes| bytes.end).max());
+            is_simple_read(memory)
+                && self.memories_in(slot).all(is_simple_read)
+                && hull.is_some_and(|(start, end)| end - start <= self.limit)
         };
-        match slots.iter_mut().find(reads_same_value) {
-            Some(slot) => slot.parts.push((place, 0)),
-            None => slots.extend((0..memory.windows.len()).map(|window| Slot { parts: vec![(place, window)] })),
+        match self.slots.iter().position(can_take) {
+            Some(slot) => self.slots[slot].parts.push((place, 0)),
+            None => self.slots.extend((0..memory.windows.len()).map(|window| Slot { parts: vec![(place, window)] })),
         }
     }
 
-    let available = target.limits.storage_buffers as usize;
-    while slots.len() > available {
-        let len = |bytes: &Range<u64>| (bytes.end - bytes.start).next_multiple_of(ALIGNMENT);
-        let bytes = |slot: &Slot| slot.parts.iter().map(range).map(len).sum::<u64>();
-        // Weights share at no cost. A shared slot of scratch covers all that lies between its parts, and so may
-        // cost a barrier; more likely so when it is written. Parts from different homes must be copied together.
-        let cost = |&(a, b): &(usize, usize)| {
-            let (a, b) = (&slots[a], &slots[b]);
-            let parts = || a.parts.iter().chain(&b.parts).map(|&(memory, _)| &memories[memory]);
-            let (home, bytes) = (first(a).home, bytes(a) + bytes(b));
-            let can_share = first(a).windows.len() + first(b).windows.len() == 2 && bytes <= limit;
-            let is_mixed = parts().any(|part| part.home != home);
-            can_share.then(|| (is_mixed, home != Home::Weight, parts().any(|part| part.written), bytes))
-        };
-        let pairs = (0..slots.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-        let Some((_, (kept, merged))) = pairs.filter_map(|pair| Some((cost(&pair)?, pair))).min() else {
-            let (count, name) = (slots.len(), &target.name);
-            bail!(Limit, "its operands need {count} bindings of {limit} bytes, and the target {name} has {available}");
-        };
-        let merged = slots.remove(merged);
-        slots[kept].parts.extend(merged.parts);
+    fn best_pair(&self) -> Option<(usize, usize)> {
+        let pairs = (0..self.slots.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+        let costed = pairs.filter_map(|(a, b)| Some((self.cost(&self.slots[a], &self.slots[b])?, (a, b))));
+        costed.min().map(|(_, pair)| pair)
     }
-    Ok(slots)
+
+    fn cost(&self, a: &Slot, b: &Slot) -> Option<SharingCost> {
+        let memories = || self.memories_in(a).chain(self.memories_in(b));
+        let ranges = self.ranges(a).chain(self.ranges(b));
+        let bytes = ranges.map(|bytes| (bytes.end - bytes.start).next_multiple_of(ALIGNMENT)).sum();
+        let storage = memories().next()?.storage;
+        (bytes <= self.limit && memories().all(|memory| memory.windows.len() == 1)).then(|| SharingCost {
+            is_mixed: memories().any(|memory| memory.storage != storage),
+            is_scratch: storage != Storage::Weight,
+            is_written: memories().any(|memory| memory.written),
+            bytes,
+        })
+    }
+
+    fn memories_in(&self, slot: &Slot) -> impl Iterator<Item = &Memory> {
+        slot.parts.iter().map(|&(memory, _)| &self.memories[memory])
+    }
+
+    fn ranges(&self, slot: &Slot) -> impl Iterator<Item = &Range<u64>> {
+        slot.parts.iter().map(|&(memory, window)| &self.memories[memory].windows[window])
+    }
 }

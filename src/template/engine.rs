@@ -1,18 +1,15 @@
 //! Tera as kernsmith sets it up: strict about names, with a budget, and with a few filters for sizes.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
-use tera::{Error, Kwargs, Number, State, Tera, TeraResult, Value};
+use tera::{Error, Kwargs, State, Tera, TeraResult, Value};
 
-use super::suggestion;
-use crate::DType;
+use crate::{DType, expr, spelling::suggestion};
 
 /// Names read plus turns of loops in one rendering. The largest built-in kernel takes a few thousand.
 const STEP_BUDGET: usize = 1_000_000;
 /// The longest list or text that a variable may hold.
 const MAX_LEN: usize = 1 << 16;
-/// `multiple_of` stops here, so that sizes which differ in nothing that matters render the same text.
-const MAX_MULTIPLE: i128 = 128;
 
 /// For suggestions: the filters that are added here, and those of Tera's that a kernel may want.
 pub(super) const FILTERS: &str = "ceil_div product sum min max concat onnx_type \
@@ -20,7 +17,6 @@ pub(super) const FILTERS: &str = "ceil_div product sum min max concat onnx_type 
 
 thread_local! {
     static STEPS: Cell<usize> = const { Cell::new(0) };
-    static RESULT: RefCell<Option<Value>> = const { RefCell::new(None) };
 }
 
 pub(super) fn new() -> Tera {
@@ -30,10 +26,6 @@ pub(super) fn new() -> Tera {
     tera.register_function("range", range);
     tera.register_filter("known", known);
     tera.register_filter("size_fact", size_fact);
-    tera.register_filter("result", |value: Value, _: Kwargs, _: &State| {
-        RESULT.set(Some(value));
-        ""
-    });
     tera.register_filter("marker", |origin: &str, _: Kwargs, _: &State| {
         let (path, line) = origin.rsplit_once(':').unwrap_or_default();
         super::instrument::marker(path, line.parse().unwrap_or_default())
@@ -63,11 +55,6 @@ pub(super) fn new() -> Tera {
 /// Starts a rendering's budget.
 pub(super) fn begin() {
     STEPS.set(0);
-}
-
-/// What the last rendering on this thread gave to the `result` filter.
-pub(super) fn take_result() -> Option<Value> {
-    RESULT.take()
 }
 
 fn spend(steps: usize) -> TeraResult<()> {
@@ -127,15 +114,10 @@ pub(super) fn unknown_root(message: &str) -> Option<&str> {
 
 fn size_fact(value: Value, arguments: Kwargs, _: &State) -> TeraResult<Value> {
     let fact = arguments.must_get::<&str>("name")?;
-    let found = fact_of(&value, fact).or_else(|| value.get_from_path(fact).cloned());
+    let size = value.as_i128().filter(|_| !value.is_f64());
+    let found = size
+        .and_then(|size| expr::size_fact(size, fact))
+        .map(Value::from)
+        .or_else(|| value.get_from_path(fact).cloned());
     found.ok_or_else(|| no_key("the value", Some(&value), fact))
-}
-
-/// What a template may know of a size and still serve the sizes near it: powers of two below and above.
-pub(super) fn fact_of(size: &Value, fact: &str) -> Option<Value> {
-    match (size.as_number()?, fact) {
-        (Number::Integer(size), "max") => Some((size.max(1) as u128).next_power_of_two().into()),
-        (Number::Integer(size), "multiple_of") => Some((1i128 << (size | MAX_MULTIPLE).trailing_zeros()).into()),
-        _ => None,
-    }
 }

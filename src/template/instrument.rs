@@ -76,6 +76,17 @@ pub(super) fn code_of_tags(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// A template's own text. `store{{ width }}_y` becomes `store_y`.
+pub(super) fn without_tags(mut text: &str) -> String {
+    let mut kept = String::new();
+    while let Some(brace) = text.find('{') {
+        let tag = tag_len(&text[brace..]);
+        kept += &text[..brace + usize::from(tag.is_none())];
+        text = &text[brace + tag.unwrap_or(1)..];
+    }
+    kept + text
+}
+
 /// The dotted names in Tera code, keywords included.
 pub(super) fn names(mut code: &str) -> impl Iterator<Item = &str> {
     let tokens = std::iter::from_fn(move || {
@@ -158,7 +169,7 @@ fn tag(tag: &str, out: &mut String) {
     }
 }
 
-pub(super) fn expression(text: &str) -> String {
+fn expression(text: &str) -> String {
     let mut out = String::with_capacity(text.len() * 3);
     let (mut rest, mut previous, mut binding) = (text, ["", ""], false);
     while !rest.is_empty() {

@@ -1,12 +1,11 @@
 //! Tera templates that render to GLSL and remember where each line came from.
 
-mod cache;
+mod context;
 mod engine;
-mod expression;
+pub(crate) mod glsl;
 mod instrument;
 mod outline;
 mod reads;
-mod source;
 
 use std::{
     collections::BTreeMap,
@@ -16,19 +15,17 @@ use std::{
 
 use tera::{ErrorKind, Tera};
 
-pub(crate) use cache::{Cache, Weigh};
-pub(crate) use expression::{Expression, Scope};
+pub(crate) use context::Context;
 pub(crate) use outline::Outline;
 pub(crate) use reads::Reads;
-pub(crate) use source::{Source, suggestion};
 
-use crate::{Error, Result};
+use crate::{Error, Result, source::Source, spelling::suggestion};
 
 /// The most text that one rendering may produce, markers included.
 const MAX_OUTPUT: usize = 8 << 20;
 
 /// A line of rendered text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Line {
     pub text: String,
     /// The path of the source that it came from, and the line there.
@@ -54,7 +51,7 @@ impl Templates {
         self.outlines = self.sources.keys().map(|name| (name.clone(), OnceLock::new())).collect();
         sources.iter().try_for_each(|(_, source)| self.check_includes(source))?;
         let texts = sources.iter().map(|(name, source)| (name, instrument::template(&source.path, &source.text)));
-        self.tera.add_raw_templates(texts).map_err(|failure| self.report(&failure, &Scope::default(), None))
+        self.tera.add_raw_templates(texts).map_err(|failure| self.report(&failure, &Context::default(), None))
     }
 
     pub fn source(&self, name: &str) -> Option<&Arc<Source>> {
@@ -94,30 +91,37 @@ impl Templates {
         Arc::new(Outline::new(&self.with_includes(source)))
     }
 
-    pub fn render(&self, name: &str, scope: &Scope) -> Result<Vec<Line>> {
-        self.collect(scope, self.named(name)?, |output| self.tera.render_to(name, &scope.context(), output))
+    pub fn render(&self, name: &str, context: &Context) -> Result<Vec<Line>> {
+        Ok(lines(&self.render_for_insertion(name, context)?))
+    }
+
+    /// Text for another template to print. Its lines still know where they came from.
+    pub fn render_for_insertion(&self, name: &str, context: &Context) -> Result<String> {
+        self.collect(context, self.named(name)?, |output| self.tera.render_to(name, &context.values, output))
     }
 
     /// Renders a template that is in no folder; it can include those that are.
-    pub fn render_source(&self, source: &Source, scope: &Scope) -> Result<Vec<Line>> {
+    pub fn render_source(&self, source: &Source, context: &Context) -> Result<Vec<Line>> {
         self.check_includes(source)?;
         let text = instrument::template(&source.path, &source.text);
-        self.collect(scope, source, |output| self.tera.render_str_to(&text, &scope.context(), false, output))
+        let marked =
+            self.collect(context, source, |output| self.tera.render_str_to(&text, &context.values, false, output))?;
+        Ok(lines(&marked))
     }
 
     fn collect(
         &self,
-        scope: &Scope,
+        context: &Context,
         outermost: &Source,
         render: impl FnOnce(&mut Bounded) -> tera::TeraResult<()>,
-    ) -> Result<Vec<Line>> {
+    ) -> Result<String> {
         let mut output = Bounded(Vec::new());
         engine::begin();
-        render(&mut output).map_err(|failure| self.report(&failure, scope, Some(outermost)))?;
-        Ok(lines(&String::from_utf8_lossy(&output.0)))
+        render(&mut output).map_err(|failure| self.report(&failure, context, Some(outermost)))?;
+        Ok(String::from_utf8_lossy(&output.0).into_owned())
     }
 
-    fn named(&self, name: &str) -> Result<&Source> {
+    pub fn named(&self, name: &str) -> Result<&Source> {
         let source = self.sources.get(name).map(Arc::as_ref);
         source.ok_or_else(|| error!(Template, "no template is named {name:?}{}", self.nearest(name)))
     }
@@ -140,8 +144,8 @@ impl Templates {
         Ok(())
     }
 
-    fn report(&self, failure: &tera::Error, scope: &Scope, outermost: Option<&Source>) -> Error {
-        let Explanation { message, place } = explain(failure, scope);
+    fn report(&self, failure: &tera::Error, context: &Context, outermost: Option<&Source>) -> Error {
+        let Explanation { message, place } = explain(failure, context);
         let source = place.as_ref().and_then(|(name, _)| self.sources.get(name)).map(Arc::as_ref).or(outermost);
         match (source, place) {
             (Some(source), Some((_, line))) => source.error(line, message),
@@ -167,7 +171,7 @@ struct Explanation {
     place: Option<(String, usize)>,
 }
 
-fn explain(failure: &tera::Error, scope: &Scope) -> Explanation {
+fn explain(failure: &tera::Error, context: &Context) -> Explanation {
     let (message, place) = match failure.kind() {
         ErrorKind::SyntaxError(report) | ErrorKind::RenderingError(report) => {
             (report.message().to_owned(), Some((report.filename().to_owned(), report.span().start_line)))
@@ -187,7 +191,7 @@ fn explain(failure: &tera::Error, scope: &Scope) -> Explanation {
     let unknown = engine::unknown_root(&message);
     let filter = message.strip_prefix("Unknown filter `").map(|rest| rest.trim_end_matches('`'));
     let message = match (unknown, filter) {
-        (Some(name), _) => format!("`{name}` is not in the context{}", suggestion(name, scope.0.keys())),
+        (Some(name), _) => format!("`{name}` is not in the context{}", suggestion(name, &context.offered)),
         (_, Some(name)) => format!("no filter is named `{name}`{}", suggestion(name, engine::FILTERS.split(' '))),
         _ if message == "Unexpected end of input" => format!("{message}: a tag or a block is never closed"),
         _ => message,

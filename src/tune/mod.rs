@@ -17,12 +17,12 @@ use self::{
 };
 use crate::{
     Compiler, Device, Model, Options, Result, Tuning,
-    graph::Graph,
-    select::{Entry, Problem, Selector},
+    ir::Graph,
+    select::{Problem, TuningEntry},
 };
 
 pub(crate) enum Event<'a> {
-    Timed(&'a Entry),
+    Timed(&'a TuningEntry),
     Progress { finished: usize, problems: usize },
     Warning(String),
 }
@@ -32,7 +32,7 @@ pub(crate) struct Outcome {
     pub title: String,
     pub count: usize,
     /// `None` if it was never timed.
-    pub entry: Option<Entry>,
+    pub entry: Option<TuningEntry>,
 }
 
 pub(crate) struct Tuner<'a> {
@@ -85,20 +85,16 @@ impl Tuner<'_> {
 
     /// A search for each of the graph's problems, by signature; `None` where there is nothing to choose.
     fn searches(&self, graph: Graph) -> Result<IndexMap<String, Option<Search>>> {
-        let (ops, readers, found) = (&self.compiler.ops, graph.readers(), Mutex::new(IndexMap::new()));
+        let (readers, found) = (graph.readers(), Mutex::new(IndexMap::new()));
         let note = |problem: &Problem| {
-            let trial = Trial::new(problem, &followers(problem.graph, &readers, ops, problem.operation.outputs[0]));
+            let trial = Trial::new(problem, &followers(problem.graph, &readers, problem.operation.outputs[0]));
             let search = self.search(problem, trial)?;
-            found.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.signature.to_owned(), search);
+            found.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.signature.clone(), search);
             Ok(None)
         };
-        let selector = Selector::new(ops, self.compiler.target(), Some(&note));
-        let signatures = graph
-            .operations
-            .iter()
-            .map(|operation| selector.signature(&graph, operation))
-            .collect::<Result<Vec<_>>>()?;
-        selector.select(graph)?;
+        let signatures = graph.operations.iter().map(|operation| Problem::signature(&graph, operation));
+        let signatures = signatures.collect::<Result<Vec<_>>>()?;
+        self.compiler.legalise(graph, &Options::new(), Some(&note))?;
         let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
         for signature in signatures {
             found.get_mut(&signature).into_iter().flatten().for_each(|search| search.count += 1);
@@ -114,7 +110,7 @@ impl Tuner<'_> {
             let Some(first) = choices.first().map(|first| problem.entry(first)) else { continue };
             for (place, choice) in choices.into_iter().enumerate() {
                 let mut entry = first.clone();
-                entry.values = choice.tuning.clone();
+                entry.values = choice.tuning().map(|(name, value)| (name.to_owned(), value)).collect();
                 candidates.push(Candidate { choice, entry, rank: (place, kernels), tried: false });
             }
             kernels += 1;
@@ -124,7 +120,7 @@ impl Tuner<'_> {
         }
         let operands: Vec<String> =
             problem.operation.given_inputs().map(|id| problem.graph[id].ty.to_string()).collect();
-        let title = format!("{} {}", problem.op.name, operands.join(" "));
+        let title = format!("{} {}", problem.operation.op.name, operands.join(" "));
         let mut search =
             Search { title, count: 0, trial, candidates, best: 0, finished: false, is_exhaustive: self.is_exhaustive };
         if let Some(Ok((known, _))) = self.tuning.find(problem)? {

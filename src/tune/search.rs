@@ -12,10 +12,7 @@ use super::{
     Event,
     trial::{Running, Trial},
 };
-use crate::{
-    Compiler, Device, Result,
-    select::{Choice, Entry},
-};
+use crate::{Compiler, Device, Result, ops::Choice, select::TuningEntry};
 
 /// How many of each kernel's choices open the search, for the op's first kernels. Later ones are for lesser devices.
 const OPENERS: [usize; 2] = [12, 3];
@@ -24,7 +21,7 @@ const MARGIN: f64 = 0.985;
 
 pub(super) struct Candidate {
     pub choice: Choice,
-    pub entry: Entry,
+    pub entry: TuningEntry,
     /// Its place among its kernel's choices, and that kernel's among the op's.
     pub rank: (usize, usize),
     pub tried: bool,
@@ -46,7 +43,7 @@ pub(super) struct Search {
 
 impl Search {
     /// The entry for the tuning file.
-    pub fn entry(&self) -> Entry {
+    pub fn entry(&self) -> TuningEntry {
         let (mut entry, default) = (self.candidates[self.best].entry.clone(), &self.candidates[0].entry);
         (entry.default_microseconds, entry.finished) = (default.microseconds, self.finished);
         entry
@@ -61,8 +58,9 @@ impl Search {
     fn next(&self, most: usize) -> Vec<usize> {
         let best = &self.candidates[self.best].choice;
         let distance = |choice: &Choice| {
-            let steps = best.kernel.tune.iter().map(|(name, values)| {
-                let place = |choice: &Choice| values.iter().position(|value| choice.tuning.get(name) == Some(value));
+            let steps = best.kernel.parameters.values().enumerate().map(|(parameter, values)| {
+                let place =
+                    |choice: &Choice| values.iter().position(|value| choice.values.get(parameter) == Some(value));
                 place(best).zip(place(choice)).map_or(0, |(a, b)| a.abs_diff(b))
             });
             (choice.kernel.name == best.kernel.name).then(|| steps.sum::<usize>())
@@ -71,7 +69,7 @@ impl Search {
         let mut near: Vec<_> =
             self.candidates.iter().enumerate().filter_map(|(at, one)| Some((distance(&one.choice)?, at))).collect();
         near.sort_unstable();
-        let near = near.into_iter().take(2 * best.tuning.len() + 3).map(|(_, at)| at);
+        let near = near.into_iter().take(2 * best.values.len() + 3).map(|(_, at)| at);
         let is_opener =
             |Candidate { rank: (place, kernel), .. }: &Candidate| *place < *OPENERS.get(*kernel).unwrap_or(&0);
         let mut openers: Vec<usize> =

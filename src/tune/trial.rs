@@ -7,11 +7,11 @@ use half::{f16, slice::HalfFloatSliceExt};
 use crate::{
     Compiler, DType, Device, Options, Result, Runner, Tensor, TensorType,
     compiler::Dump,
-    graph::{Access, Def, Graph, Operation, ValueId},
-    ops::Ops,
+    ir::{Access, Def, Graph, Operation, ValueId},
+    ops::Choice,
     plan::{Layout, Store},
     runtime::Call,
-    select::{Choice, Problem},
+    select::Problem,
     tensor::Scalar,
 };
 
@@ -30,6 +30,7 @@ impl Trial {
     /// `followers` are the operations after the problem's own that its kernel would take in or run into.
     pub fn new(problem: &Problem, followers: &[Arc<Operation>]) -> Trial {
         let (model, mut graph, mut ids) = (problem.graph, Graph::default(), HashMap::new());
+        graph.narrowed.clone_from(&model.narrowed);
         for operation in [problem.operation].into_iter().chain(followers.iter().map(Arc::as_ref)) {
             let mut operation = operation.clone();
             for input in operation.inputs.iter_mut().flatten() {
@@ -42,12 +43,13 @@ impl Trial {
                 });
                 *input = graph.add_value("".into(), model[*input].ty.clone(), Def::View(Access { base, view }));
             }
-            for output in &mut operation.outputs {
-                let id = graph.add_value("".into(), model[*output].ty.clone(), Def::Scratch);
-                ids.insert(std::mem::replace(output, id), id);
-            }
-            graph.outputs = operation.outputs.iter().map(|&id| (id.index().to_string(), id)).collect();
-            graph.operations.push(Arc::new(operation));
+            let (old, results) = (
+                operation.outputs.clone(),
+                operation.outputs.iter().map(|&id| ("".into(), model[id].ty.clone())).collect(),
+            );
+            let new = graph.add_operation(operation, results).outputs.clone();
+            graph.outputs = new.iter().map(|&id| (id.index().to_string(), id)).collect();
+            ids.extend(old.into_iter().zip(new));
         }
         Trial { signature: problem.signature.to_owned(), graph }
     }
@@ -123,30 +125,22 @@ fn agree(dtype: DType, got: &[u8], want: &[u8]) -> bool {
 }
 
 /// The chain of elementwise operations that alone read `result`, and then a kernel that could compute them in its load.
-pub(super) fn followers(
-    graph: &Graph,
-    readers: &[Vec<Arc<Operation>>],
-    ops: &Ops,
-    mut result: ValueId,
-) -> Vec<Arc<Operation>> {
+pub(super) fn followers(graph: &Graph, readers: &[Vec<Arc<Operation>>], mut result: ValueId) -> Vec<Arc<Operation>> {
     const LONGEST: usize = 16;
     let mut chain = Vec::new();
     while let Some(all) = readers.get(result.index()).filter(|_| chain.len() < LONGEST) {
         let reads_whole =
             |reader: &&Arc<Operation>| reader.given_inputs().any(|id| graph.base(id) == result && graph.is_whole(id));
-        let mut whole = all.iter().filter(reads_whole).filter_map(|reader| Some((reader, ops.get(&reader.op)?)));
-        match whole.find(|(_, op)| {
-            if op.expr.is_some() { all.len() == 1 } else { ops.kernels(op).any(|kernel| !kernel.inline.is_empty()) }
-        }) {
-            Some((reader, op)) => {
-                chain.push(reader.clone());
-                if op.expr.is_none() {
-                    break;
-                }
-                result = reader.outputs[0];
-            }
-            None => break,
+        let can_follow = |reader: &&Arc<Operation>| match reader.op.is_elementwise() {
+            true => all.len() == 1,
+            false => reader.op.kernels().iter().any(|kernel| !kernel.inline.is_empty()),
+        };
+        let Some(reader) = all.iter().filter(reads_whole).find(can_follow) else { break };
+        chain.push(reader.clone());
+        if !reader.op.is_elementwise() {
+            break;
         }
+        result = reader.outputs[0];
     }
     chain
 }

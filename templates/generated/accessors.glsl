@@ -13,7 +13,7 @@
 
 {# Drivers regroup all float arithmetic that is not `precise`, and so would drop an epsilon or merge two constants. #}
 {% for function in generated.functions %}
-{{ function.glsl }} ks_{{ function.op }}{{ loop.index0 }}({{ function.parameters | join(sep=", ") }}) {
+{{ function.glsl }} {{ function.name }}({{ function.parameters | join(sep=", ") }}) {
 {% for constant in function.constants %}
     const {{ constant.glsl }} {{ constant.name }} = {{ constant.literal }};
 {% endfor %}

@@ -2,8 +2,8 @@
 
 #undef main
 void main() {
-{% if header.is_folded %}
-    // The line of workgroups was folded into a rectangle, which may have a few to spare.
+{% if header.wraps_grid %}
+    // The line of workgroups was wrapped into a rectangle, which may have a few to spare.
     if (GROUP_INDEX >= ks_GROUPS) return;
 {% endif %}
     ks_main();

@@ -3,7 +3,7 @@
 use super::{Args, Builder, Rules};
 use crate::{
     DType, Result,
-    graph::{ValueId, attrs},
+    ir::{ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[("bit_cast", bit_cast), ("dropout", dropout), ("mean", mean)];

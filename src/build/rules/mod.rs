@@ -1,44 +1,18 @@
 //! Rules: ops written in terms of others, where that takes more than an expression. Opsets' differences end here.
 //!
 //! An entry in `ops.def` names its rule and declares its inputs, types and attributes, which are checked
-//! before the rule runs.
+//! before the rule runs. The families are those of `templates/`. docs/compiler.md tells how to add a rule.
 
-mod attention;
-mod constant;
-mod control;
-mod conv;
-mod conv_transpose;
-mod determinant;
-mod einsum;
 mod elementwise;
-mod fourier;
-mod grouped;
-mod index;
-mod integer;
-mod lines;
-mod loss;
+mod graph;
 mod matmul;
+mod movement;
 mod norm;
-mod order;
-mod packed;
-mod pad;
-mod pattern;
-mod places;
-mod pool;
 mod quantize;
-mod recurrent;
 mod reduce;
-mod resize;
-mod resize_axis;
-mod rows;
 mod sample;
-mod scatter;
 mod sequence;
-mod softmax;
-mod spectrum;
-mod stages;
-mod view;
-mod whole_reductions;
+mod signal;
 mod window;
 
 use std::sync::Arc;
@@ -46,48 +20,39 @@ use std::sync::Arc;
 use super::Builder;
 use crate::{
     Error, Result,
-    graph::{Attr, Attrs, ValueId},
+    import::NEWEST_OPSET,
+    ir::{Attr, Attrs, ValueId},
     ops::Op,
 };
 
 type Rule = fn(&mut Builder, &Args) -> Result<Vec<ValueId>>;
 type Rules = &'static [(&'static str, Rule)];
 
-const FAMILIES: &[Rules] = &[
-    attention::RULES,
-    constant::RULES,
-    control::RULES,
-    conv::RULES,
-    conv_transpose::RULES,
-    determinant::RULES,
-    einsum::RULES,
-    elementwise::RULES,
-    fourier::RULES,
-    grouped::RULES,
-    index::RULES,
-    integer::RULES,
-    loss::RULES,
-    matmul::RULES,
-    norm::RULES,
-    order::RULES,
-    packed::RULES,
-    pad::RULES,
-    pattern::RULES,
-    pool::RULES,
-    quantize::RULES,
-    recurrent::RULES,
-    reduce::RULES,
-    resize::RULES,
-    sample::RULES,
-    scatter::RULES,
-    sequence::RULES,
-    softmax::RULES,
-    spectrum::RULES,
-    view::RULES,
+const FAMILIES: &[&[Rules]] = &[
+    &[elementwise::RULES],
+    graph::FAMILY,
+    matmul::FAMILY,
+    movement::FAMILY,
+    norm::FAMILY,
+    quantize::FAMILY,
+    reduce::FAMILY,
+    sample::FAMILY,
+    sequence::FAMILY,
+    signal::FAMILY,
+    window::FAMILY,
 ];
 
-pub(super) fn find(name: &str) -> Option<Rule> {
-    FAMILIES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, rule)| *rule)
+fn all() -> impl Iterator<Item = &'static (&'static str, Rule)> {
+    FAMILIES.iter().copied().flatten().copied().flatten()
+}
+
+pub(super) fn names() -> Vec<&'static str> {
+    all().map(|(name, _)| *name).collect()
+}
+
+/// The rule at this place among the [`names`].
+pub(super) fn at(place: usize) -> Result<Rule> {
+    all().nth(place).map(|(_, rule)| *rule).ok_or_else(|| error!(Internal, "there is no rule {place}"))
 }
 
 /// One use of an op.
@@ -102,6 +67,11 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    /// With the meaning of the newest opset.
+    pub fn new(op: &Arc<Op>, inputs: Vec<Option<ValueId>>, attrs: Attrs, outputs: usize) -> Args {
+        Args { op: op.clone(), attrs, inputs, outputs, opset: NEWEST_OPSET }
+    }
+
     pub fn input(&self, position: usize) -> Result<ValueId> {
         self.optional(position).ok_or_else(|| error!(Invalid, "input {position} is missing"))
     }

@@ -77,7 +77,7 @@ impl Args {
             options.dump = self.html;
             let compilers = self.targets.all()?.into_iter().map(|target| self.compile.ops.compiler(target));
             let compiled = super::compile::compile(&compilers.collect::<Result<Vec<_>>>()?, &model, &options)?;
-            let glsl = compiled.kernels().map(|(_, shader)| (shader.binary.words.clone(), shader.glsl().to_owned()));
+            let glsl = compiled.kernels().map(|(_, shader)| (shader.binary().words.clone(), shader.glsl().to_owned()));
             let sources = Sources { glsl: glsl.collect(), ops: compiled.dump.ops.clone() };
             return Ok((compiled.into_module(), sources));
         }

@@ -8,7 +8,7 @@ use std::{
 
 use super::report::{self, Verdict};
 use crate::{
-    Attr, Compiler, Device, Result, Target,
+    Attr, Device, Result, Target,
     check::{Checker, Settings},
     cli::{
         compile::{OpsArgs, save_dump, sizes},
@@ -74,13 +74,12 @@ impl Args {
             None | Some("device") => device.target().clone(),
             Some(name) => crate::cli::target::describe(name)?.target,
         };
-        let mut compiler = None;
         if !self.watch {
-            return self.check(&device, &target, &mut compiler);
+            return self.check(&device, &target);
         }
         loop {
             let (seen, start) = (self.files(), Instant::now());
-            if let Err(failure) = self.check(&device, &target, &mut compiler) {
+            if let Err(failure) = self.check(&device, &target) {
                 note!("error: {}", hints::worded(&failure));
             }
             say!("watching for changes; that took {:.2} s\n", start.elapsed().as_secs_f64())?;
@@ -92,14 +91,12 @@ impl Args {
         }
     }
 
-    /// `last` is the compiler of the check before, whose shaders are still of use.
-    fn check(&self, device: &Device, target: &Target, last: &mut Option<Compiler>) -> Result<()> {
-        let compiler = self.ops.compiler(target.clone())?.with_shaders_of(last.take());
-        let compiler = &*last.insert(compiler);
+    fn check(&self, device: &Device, target: &Target) -> Result<()> {
+        let compiler = &self.ops.compiler(target.clone())?;
         let mut ops: Vec<&Arc<Op>> = self.names.iter().map(|name| compiler.ops.find(name)).collect::<Result<_>>()?;
         if ops.is_empty() {
-            let has_own = compiler.ops.iter().any(|op| !op.is_built_in);
-            ops = compiler.ops.iter().filter(|op| !(has_own && op.is_built_in)).collect();
+            let has_own = compiler.ops.iter().any(|op| !op.origin.is_built_in);
+            ops = compiler.ops.iter().filter(|op| !(has_own && op.origin.is_built_in)).collect();
         }
         let settings = Settings {
             shapes: self.shapes.clone(),

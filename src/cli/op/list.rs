@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     Result, Target,
     cli::{compile::OpsArgs, print},
-    ops::{Op, Ops},
+    ops::Op,
 };
 
 /// Shows each op, the types of its inputs, its kernels and where its entry is
@@ -39,18 +39,18 @@ impl Args {
         }
         if self.json {
             let described = |op: &&Arc<Op>| {
-                let kernels: Vec<&String> = ops.kernels(op).map(|kernel| &kernel.name).collect();
+                let kernels: Vec<&String> = op.kernels().iter().map(|kernel| &kernel.name).collect();
                 json!({
                     "name": op.name, "inputs": types(op), "form": op.form(), "kernels": kernels,
-                    "built_in": op.is_built_in, "file": op.file.path, "line": op.file.line_at(op.offset),
+                    "built_in": op.origin.is_built_in, "file": op.origin.file.path, "line": op.origin.line(),
                 })
             };
             return print::json(&Vec::from_iter(listed.iter().map(described)));
         }
         let row = |op: &&Arc<Op>| {
-            let place = format!("{}:{}", op.file.path, op.file.line_at(op.offset));
-            let origin = if op.is_built_in { format!("built in, {place}") } else { place };
-            vec![op.name.to_string(), types(op), kernels(op, &ops), origin]
+            let place = format!("{}:{}", op.origin.file.path, op.origin.line());
+            let origin = if op.origin.is_built_in { format!("built in, {place}") } else { place };
+            vec![op.name.to_string(), types(op), kernels(op), origin]
         };
         print::table(&["op", "inputs", "kernels", "from"], listed.iter().map(row))
     }
@@ -69,7 +69,7 @@ pub(super) fn types(op: &Op) -> String {
     runs.collect::<Vec<_>>().join("; ")
 }
 
-fn kernels(op: &Op, ops: &Ops) -> String {
-    let names: Vec<&str> = ops.kernels(op).map(|kernel| kernel.name.as_str()).collect();
+fn kernels(op: &Op) -> String {
+    let names: Vec<&str> = op.kernels().iter().map(|kernel| kernel.name.as_str()).collect();
     if names.is_empty() { format!("({})", op.form()) } else { names.join(", ") }
 }

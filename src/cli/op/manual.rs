@@ -8,7 +8,7 @@ use crate::{Result, build::NEVER_RUN, import::NEWEST_OPSET, ops::Op};
 pub(super) fn print(ops: &[&Arc<Op>]) -> Result<()> {
     say!("| op | opsets | inputs | attributes | limits |\n|---|---|---|---|---|")?;
     for op in ops.iter().filter(|op| !op.name.starts_with("ks.")) {
-        let limits: Vec<&str> = op.require.iter().map(|requirement| requirement.r#else.as_str()).collect();
+        let limits: Vec<&str> = op.requirements.iter().map(|requirement| requirement.refusal.as_str()).collect();
         let cells = [op.name.to_string(), opsets(op), types(op), attributes(op), limits.join("; ")];
         say!("| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))?;
     }

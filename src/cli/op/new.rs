@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use crate::{Error, Result, files, ops::Ops};
+use crate::{Error, Result, build::built_in_ops, files, ops::Ops};
 
 const ENTRY: &str = include_str!("../../../templates/scaffold/entry.def");
 const KERNEL: &str = include_str!("../../../templates/scaffold/new_op.comp");
@@ -25,17 +25,17 @@ impl Args {
             part.starts_with(|first: char| first.is_ascii_alphabetic())
                 && part.chars().all(|next| next.is_ascii_alphanumeric() || "_-".contains(next))
         };
-        let is_name = name.split('.').all(is_word) && name != "include";
+        let is_name = name.split('.').all(is_word) && !["include", "helpers"].contains(&&*name);
         ensure!(is_name, Invalid, "{name:?} is not a name for an op; one that is: acme.RowScale");
         let stem = snake_case(name.rsplit('.').next().unwrap_or_default());
         let home = folder.join(&stem);
         ensure!(!home.exists(), Invalid, "{} exists already, and stays as it is", home.display());
-        let mut ops = Ops::clone(&*Ops::built_in()?);
+        let mut ops = Ops::clone(&*built_in_ops()?);
         if ops.get(&name).is_some() {
             note!("note: {name} is built in; with --ops {}, yours replaces it", folder.display());
         }
-        if let Some(known) = ops.add_folder(&folder).ok().and(ops.get(&name)).filter(|op| !op.is_built_in) {
-            bail!(Invalid, "{name} is already defined in {}", known.file.path);
+        if let Some(known) = ops.add_folder(&folder).ok().and(ops.get(&name)).filter(|op| !op.origin.is_built_in) {
+            bail!(Invalid, "{name} is already defined in {}", known.origin.file.path);
         }
 
         fs::create_dir_all(&home).map_err(|cause| Error::io("create", &home, cause))?;

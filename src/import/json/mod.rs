@@ -19,10 +19,7 @@ use super::{
 };
 use crate::{
     Error, Result, Tensor,
-    graph::{
-        Attr,
-        model::{Call, Declared, Model, Subgraph},
-    },
+    model::{Attr, Call, Declared, Model, Subgraph},
     spelling::nearest,
 };
 

@@ -9,7 +9,7 @@ use serde::{
 
 use crate::{
     DType, Error, Result, TensorType,
-    graph::model::Dim,
+    model::Dim,
     tensor::{Scalar, split_type},
 };
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{DType, graph::model::Dim};
+use crate::{DType, model::Dim};
 
 fn constant(value: &str) -> String {
     match Model::from_json(&format!(r#"{{"constants": {{"c": {value}}}, "outputs": ["c"]}}"#)) {

@@ -1,7 +1,7 @@
 //! Turns numbers and nested lists into tensors and attributes.
 
 use super::syntax::Literal;
-use crate::{DType, Result, Tensor, TensorType, graph::Attr, memory, tensor::Scalar};
+use crate::{DType, Result, Tensor, TensorType, memory, model::Attr, tensor::Scalar};
 
 /// A number, or nested lists of numbers, in row-major order.
 pub(super) struct Values {

@@ -22,10 +22,7 @@ use super::{
 };
 use crate::{
     DType, ErrorKind, Result, Tensor,
-    graph::{
-        Attr, Attrs,
-        model::{Call, Declared, Dim, LocalFunction, Model, Subgraph},
-    },
+    model::{Attr, Attrs, Call, Declared, Dim, LocalFunction, Model, Subgraph},
     tensor::proto::stated_type,
 };
 

@@ -16,7 +16,7 @@ use crate::{
     compiler::Dump,
     module::with_index,
     npz,
-    ops::{Op, Operand},
+    ops::{ExampleInput, Op},
     plan::Store,
     select::Problem,
     spirv,
@@ -48,15 +48,15 @@ fn example(op: &Op) -> Option<Vec<u8>> {
     for (position, operand) in example.inputs.iter().enumerate() {
         names.push(if operand.is_some() { format!("x{position}") } else { String::new() });
         match operand {
-            Some(Operand::Given(ty)) => inputs.insert(names[position].clone(), json!(ty)),
-            Some(Operand::Known(tensor)) => {
+            Some(ExampleInput::Given(ty)) => inputs.insert(names[position].clone(), json!(ty)),
+            Some(ExampleInput::Known(tensor)) => {
                 constants.insert(names[position].clone(), json!({ "type": tensor.ty(), "values": tensor.to_f64() }))
             }
             None => None,
         };
     }
     let attrs = op.complete_attrs(example.attrs).unwrap();
-    let attrs: Map<String, Value> = attrs.iter().map(|(name, attr)| (name.clone(), attr.to_value())).collect();
+    let attrs: Map<String, Value> = attrs.iter().map(|(name, attr)| (name.clone(), json!(attr.to_value()))).collect();
     let outputs: Vec<String> = (0..example.outputs).map(|position| format!("y{position}")).collect();
     let node = json!({ "op": op.name, "inputs": names, "outputs": outputs, "attrs": attrs });
     Some(json!({ "inputs": inputs, "constants": constants, "nodes": [node], "outputs": outputs }).to_string().into())
@@ -64,7 +64,8 @@ fn example(op: &Op) -> Option<Vec<u8>> {
 
 #[test]
 fn json_graphs() {
-    let examples = LEAST.ops.iter().filter(|op| op.expr.is_none() || op.attrs.len() > 1).filter_map(|op| example(op));
+    let examples =
+        LEAST.ops.iter().filter(|op| !op.is_elementwise() || op.attrs.len() > 1).filter_map(|op| example(op));
     fuzz("json", &["json"], [DEMO.to_vec()].into_iter().chain(examples).collect(), compile);
 }
 
@@ -86,7 +87,7 @@ fn op_entries() {
     fuzz("ops", &["def"], corpus, |bytes| {
         fs::write(folder.path().join("ops.def"), bytes).unwrap();
         let compiler = Compiler::new(Target::minimum())?.with_ops(folder.path())?;
-        let added: Vec<_> = compiler.ops.iter().filter(|op| !op.is_built_in).collect();
+        let added: Vec<_> = compiler.ops.iter().filter(|op| !op.origin.is_built_in).collect();
         let example = added.get(bytes.len() % added.len().max(1)).map(|op| op.example_model()).transpose()?.flatten();
         example.map_or(Ok(()), |model| compiler.compile(&model, &Options::new()).map(drop))
     });

@@ -47,7 +47,7 @@ fn the_example_ops_run_in_an_onnx_model_where_they_match_and_fuse() {
 /// `--watch`, and must succeed. The lines of a `text` block must be in what was last printed, or in the last plan.
 #[test]
 fn the_manual_works() {
-    for page in ["tutorial", "ops-def", "templates"] {
+    for page in ["tutorial", "ops-def", "templates", "expressions"] {
         let (home, text) = (folder(&[]), fs::read_to_string(format!("docs/{page}.md")).unwrap());
         copy_examples(home.path());
         let mut printed = String::new();

@@ -4,6 +4,7 @@ mod check;
 mod errors;
 mod examples;
 mod features;
+mod meaning;
 
 use std::{fs, path::Path, process::Output};
 

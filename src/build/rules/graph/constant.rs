@@ -1,0 +1,93 @@
+//! Ops whose results are known at generation, and casts to another tensor's type.
+
+use crate::{
+    DType, Result, Tensor, TensorType,
+    build::fold::MAX_LEN,
+    build::rules::{Args, Builder, Rules, sizes},
+    ir::{Attr, ValueId, attrs, row_major},
+    tensor::Scalar::{Float, Int},
+};
+
+pub(super) const RULES: Rules = &[
+    ("cast_like", |b, args| Ok(vec![b.cast(args.input(0)?, b.dtype(args.input(1)?))?])),
+    ("constant", constant),
+    ("constant_of_shape", constant_of_shape),
+    ("has_element", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[args.optional(0).is_some()])?)])),
+    ("non_zero", non_zero),
+    ("range", range),
+    ("shape", shape),
+    ("size", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[b.len(args.input(0)?) as i64])?)])),
+];
+
+fn constant(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let tensor = match Vec::from_iter(args.attrs.values())[..] {
+        [Attr::Tensor(tensor)] => tensor.clone(),
+        [Attr::Int(value)] => Tensor::new([], &[*value])?,
+        [Attr::Float(value)] => Tensor::new([], &[*value as f32])?,
+        [Attr::Ints(values)] => Tensor::new([values.len()], values)?,
+        [Attr::Floats(values)] => Tensor::new([values.len()], &values.iter().map(|&v| v as f32).collect::<Vec<_>>())?,
+        _ => bail!(Invalid, "a constant has exactly one value attribute"),
+    };
+    Ok(vec![b.add_constant(tensor)])
+}
+
+fn constant_of_shape(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let value = match args.attrs.get("value") {
+        Some(Attr::Tensor(tensor)) => b.add_constant(tensor.clone()),
+        _ => b.scalar(DType::F32, 0.0)?,
+    };
+    let (value, shape) = (b.reshape(value, &[])?, sizes(&b.ints(args.input(0)?)?)?);
+    Ok(vec![b.broadcast(value, &shape)?])
+}
+
+fn shape(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let shape = b.shape(args.input(0)?).to_vec();
+    let rank = shape.len() as i64;
+    let place = |given: i64| (if given < 0 { given + rank } else { given }).clamp(0, rank) as usize;
+    let (start, end) = (place(args.int("start")?), place(args.int("end").unwrap_or(rank)));
+    Ok(vec![b.list(shape[start..end.max(start)].iter().map(|&size| size as i64))?])
+}
+
+/// Older exporters count with this, on a tensor of ones.
+fn non_zero(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    ensure!(!b.is_constant(x) || b.len(x) <= 1 << 24, Limit, "{} has over 2^24 elements to search", b[x].ty);
+    let x = b.known(x)?;
+    let found: Vec<i64> = x.scalars().zip(0..).filter(|(value, _)| value.is_true()).map(|(_, at)| at).collect();
+    let axes = x.shape().iter().zip(row_major(x.shape()));
+    let places = axes.flat_map(|(&size, stride)| found.iter().map(move |at| at / stride % size as i64));
+    Ok(vec![b.add_constant(Tensor::new([x.shape().len(), found.len()], &places.collect::<Vec<_>>())?)])
+}
+
+fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let [start, limit, delta] = [args.input(0)?, args.input(1)?, args.input(2)?];
+    let (dtype, first, last, step) = (b.dtype(start), b.single(start)?, b.single(limit)?, b.single(delta)?);
+    let count = match (first, last, step) {
+        _ if !step.is_true() => bail!(Invalid, "`delta` is 0"),
+        (Int(first), Int(last), Int(step)) => ((last - first + step - step.signum()) / step) as f64,
+        _ => ((last.float() - first.float()) / step.float()).ceil(),
+    };
+    ensure!(count <= f64::from(i32::MAX), Limit, "the range has {count} elements; the limit is 2^31");
+    let count = count.max(0.0) as usize;
+    if count <= MAX_LEN {
+        let value = |k: usize| match (first, step) {
+            (Int(first), Int(step)) => Int(first + k as i128 * step),
+            _ => Float(first.float() + k as f64 * step.float()),
+        };
+        return Ok(vec![
+            b.add_constant(Tensor::from_scalars(TensorType::new(dtype, [count])?, (0..count).map(value))?),
+        ]);
+    }
+    let wide = match dtype {
+        DType::F16 | DType::BF16 => DType::from_onnx(args.int("stash_type")?)?,
+        _ => dtype,
+    };
+    let mut y = b.op("ks.Iota", &[], attrs! { count: count })?;
+    y = b.cast(y, wide)?;
+    for (op, operand) in [("Mul", delta), ("Add", start)] {
+        let operand = b.reshape(operand, &[])?;
+        let operand = b.cast(operand, wide)?;
+        y = b.op(op, &[y, operand], attrs! {})?;
+    }
+    Ok(vec![b.cast(y, dtype)?])
+}

@@ -1,0 +1,121 @@
+//! Gathering and joining.
+
+use super::places::Places;
+use crate::{
+    Result,
+    build::rules::{Args, Builder, Rules, around, axis, product, sizes},
+    build::views::undo,
+    ir::{ValueId, attrs},
+};
+
+pub(super) const RULES: Rules = &[
+    ("compress", compress),
+    ("concat", concat),
+    ("gather", gather),
+    ("gather_elements", gather_elements),
+    ("gather_nd", gather_nd),
+    ("reverse_sequence", reverse_sequence),
+];
+
+/// The most tensors that one dispatch joins: their offsets and widths fit the least room for push constants.
+const PARTS_AT_ONCE: usize = 12;
+
+fn concat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let parts = args.given();
+    let mut shape = b.shape(args.input(0)?).to_vec();
+    let axis = axis(args.int("axis")?, shape.len())?;
+    for &part in &parts {
+        let fits =
+            b.shape(part).len() == shape.len() && (0..shape.len()).all(|k| k == axis || b.shape(part)[k] == shape[k]);
+        ensure!(fits, Invalid, "{} and {} differ outside axis {axis}", b[parts[0]].ty, b[part].ty);
+    }
+    shape[axis] = parts.iter().map(|&part| b.shape(part)[axis]).sum();
+    let largest = parts.iter().copied().max_by_key(|&part| (!b.is_constant(part), b.len(part))).unwrap_or(parts[0]);
+    let order = b.memory_order(largest);
+    let ordered: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+    let rows = product(&ordered[..undo(&order)[axis]]);
+
+    let mut blocks = Vec::new();
+    for part in parts {
+        if b.len(part) > 0 {
+            let part = b.transpose(part, &order)?;
+            blocks.push(b.reshape(part, &[rows, b.len(part) / rows])?);
+        }
+    }
+    while blocks.len() > 1 {
+        let at_once = if blocks.iter().all(|&block| b.is_constant(block)) { blocks.len() } else { PARTS_AT_ONCE };
+        let join = |some: &[ValueId]| if let [one] = some { Ok(*one) } else { b.op("ks.Concat", some, attrs! {}) };
+        blocks = blocks.chunks(at_once).map(join).collect::<Result<_>>()?;
+    }
+    let Some(&joined) = blocks.first() else { return Ok(vec![b.filled(b.dtype(largest), &shape, 0.0)?]) };
+    let joined = b.reshape(joined, &ordered)?;
+    Ok(vec![b.transpose(joined, &undo(&order))?])
+}
+
+fn gather(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (data, indices) = (args.input(0)?, args.input(1)?);
+    let own = b.shape(data).to_vec();
+    let axis = axis(args.int("axis")?, own.len())?;
+    let shape = [&own[..axis], b.shape(indices), &own[axis + 1..]].concat();
+    let gathered = match even_steps(b, indices, own[axis]) {
+        Some((start, step)) => b.slice(data, axis, start, b.len(indices), step)?,
+        None => {
+            let operands = [b.reshape(data, &around(&own, axis..axis + 1))?, b.reshape(indices, &[b.len(indices)])?];
+            b.op("ks.Gather", &operands, attrs! {})?
+        }
+    };
+    Ok(vec![b.reshape(gathered, &shape)?])
+}
+
+/// The first index and the step, where constant indices pick what a slice would.
+fn even_steps(b: &Builder, indices: ValueId, size: usize) -> Option<(usize, i64)> {
+    let (given, size) = (b.is_constant(indices).then(|| b.ints(indices).ok())??, size as i64);
+    let within = |&index: &i64| (-size..size).contains(&index).then(|| index.rem_euclid(size));
+    let places: Vec<i64> = given.iter().map(within).collect::<Option<_>>()?;
+    let step = places.get(1).map_or(1, |second| second - places[0]);
+    places.windows(2).all(|pair| pair[1] - pair[0] == step).then_some((*places.first()? as usize, step))
+}
+
+fn gather_elements(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let data = args.input(0)?;
+    Ok(vec![Places::of_elements(b, data, args.input(1)?, args.int("axis")?)?.gather(b, data)?])
+}
+
+fn gather_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (data, batch) = (args.input(0)?, sizes(&[args.int("batch_dims")?])?[0]);
+    Ok(vec![Places::of_tuples(b, data, args.input(1)?, batch)?.gather(b, data)?])
+}
+
+fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, time) = (args.input(0)?, args.int("time_axis")? as usize);
+    let shape = b.shape(x).to_vec();
+    ensure!(shape.len() >= 2, Invalid, "{} lacks a batch or a time axis", b[x].ty);
+    ensure!(args.int("batch_axis")? != time as i64, Invalid, "the batch axis is the time axis");
+    let lengths = b.reshape(args.input(1)?, &[shape[1 - time], 1])?;
+    let (places, next) = (b.counting(0, shape[time])?, b.counting(1, shape[time])?);
+    let (zero, outside) = (b.list([0])?, b.list([shape[time] as i64])?);
+    let operands = [b.op("Less", &[places, lengths], attrs! {})?, b.op("Sub", &[lengths, next], attrs! {})?, places];
+    let sources = b.op("Where", &operands, attrs! {})?;
+    // A length that is too great gives an index out of range by itself.
+    let is_negative = b.op("Less", &[lengths, zero], attrs! {})?;
+    let sources = b.op("Where", &[is_negative, outside, sources], attrs! {})?;
+    let sources = b.move_axis(sources, 1, time)?;
+    Ok(vec![Places::along(b, &shape, sources, time)?.gather(b, x)?])
+}
+
+/// The row-major places of the elements that are not zero, which decide a shape.
+fn true_places(b: &Builder, condition: ValueId) -> Result<Vec<i64>> {
+    ensure!(b.len(condition) <= 1 << 24, Limit, "{} has over 2^24 elements", b[condition].ty);
+    Ok(b.known(condition)?.scalars().zip(0..).filter_map(|(value, place)| value.is_true().then_some(place)).collect())
+}
+
+fn compress(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, condition) = (args.input(0)?, args.input(1)?);
+    ensure!(b.shape(condition).len() == 1, Invalid, "the condition {} is not a list", b[condition].ty);
+    let x = if args.has("axis") { x } else { b.reshape(x, &[b.len(x)])? };
+    let axis = axis(args.int("axis").unwrap_or(0), b.shape(x).len())?;
+    let (kept, size) = (true_places(b, condition)?, b.shape(x)[axis] as i64);
+    ensure!(kept.iter().all(|&place| place < size), Invalid, "the condition holds past an axis of size {size}");
+    let kept = b.list(kept)?;
+    Ok(vec![b.op("Gather", &[x, kept], attrs! { axis: axis })?])
+}

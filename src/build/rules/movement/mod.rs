@@ -1,0 +1,12 @@
+//! Ops that move elements and compute none.
+
+mod diagonals;
+mod index;
+mod pad;
+mod places;
+mod scatter;
+mod view;
+
+use super::Rules;
+
+pub(super) const FAMILY: &[Rules] = &[diagonals::RULES, index::RULES, pad::RULES, scatter::RULES, view::RULES];

@@ -1,0 +1,94 @@
+//! Padding and cropping.
+
+use crate::{
+    Result,
+    build::rules::{Args, Builder, Rules, axes, product, sizes},
+    build::{fold::MAX_LEN, views::undo},
+    ir::{ValueId, attrs},
+};
+
+pub(super) const RULES: Rules = &[("center_crop_pad", center_crop_pad), ("pad", pad)];
+
+fn pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let rank = b.shape(x).len();
+    let pads = args.ints_or_input(b, "pads", 1)?.ok_or_else(|| error!(Invalid, "`pads` is missing"))?;
+    let padded = args.optional(3).map_or(Ok((0..rank).collect()), |given| axes(&b.ints(given)?, rank))?;
+    ensure!(pads.len() == 2 * padded.len(), Invalid, "the pads {pads:?} do not fit {} axes", padded.len());
+    ensure!(pads.iter().all(|pad| pad.unsigned_abs() <= 1 << 31), Limit, "the pads {pads:?} are past 2^31");
+    let mut margins = vec![[0; 2]; rank];
+    padded.iter().enumerate().for_each(|(k, &axis)| margins[axis] = [pads[k], pads[k + padded.len()]]);
+    let value = match (args.optional(2).filter(|&value| b.len(value) > 0), args.float("value").ok()) {
+        (Some(_), Some(_)) => bail!(Invalid, "the value is both an attribute and an input"),
+        (Some(value), None) => b.reshape(value, &[])?,
+        (None, value) => b.scalar(b.dtype(x), value.unwrap_or(0.0))?,
+    };
+    Ok(vec![b.pad(x, &margins, args.text("mode")?, value)?])
+}
+
+fn center_crop_pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, wanted) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?);
+    let rank = b.shape(x).len();
+    let changed = args.ints("axes").map_or(Ok((0..rank).collect()), |given| axes(given, rank))?;
+    ensure!(changed.len() == wanted.len(), Invalid, "the shape {wanted:?} does not fit {} axes", changed.len());
+    let mut margins = vec![[0; 2]; rank];
+    for (axis, size) in changed.into_iter().zip(wanted) {
+        let growth = size as i64 - b.shape(x)[axis] as i64;
+        margins[axis] = [growth / 2, growth - growth / 2];
+    }
+    let zero = b.scalar(b.dtype(x), 0.0)?;
+    Ok(vec![b.pad(x, &margins, "constant", zero)?])
+}
+
+impl Builder<'_> {
+    /// `x` with a margin before and after each axis, filled as `mode` says. Negative margins crop, and do so first.
+    pub(crate) fn pad(&mut self, mut x: ValueId, margins: &[[i64; 2]], mode: &str, value: ValueId) -> Result<ValueId> {
+        let own = self.shape(x).to_vec();
+        let shape: Vec<i64> = own.iter().zip(margins).map(|(&size, [start, end])| size as i64 + start + end).collect();
+        let shape = sizes(&shape)?;
+        for (axis, (&size, margin)) in own.iter().zip(margins).enumerate() {
+            let [start, end] = margin.map(|margin| (-margin).max(0) as usize);
+            x = self.slice(x, axis, start, size.saturating_sub(start + end), 1)?;
+        }
+        if self.len(x) == 0 {
+            ensure!(mode == "constant" || shape.contains(&0), Invalid, "nothing is left to pad in the mode {mode:?}");
+            return self.broadcast(value, &shape);
+        }
+        if self.shape(x) == shape {
+            return Ok(x);
+        }
+        let margins: Vec<[usize; 2]> = margins.iter().map(|pair| pair.map(|margin| margin.max(0) as usize)).collect();
+        if self.is_constant(x) && self.is_constant(value) && (mode == "constant" || product(&shape) <= MAX_LEN) {
+            return margins
+                .iter()
+                .enumerate()
+                .try_fold(x, |x, (axis, &pair)| self.pad_axis(x, axis, pair, mode, value));
+        }
+        let order = self.memory_order(x);
+        let side = |side: usize| order.iter().map(|&axis| margins[axis][side]).collect::<Vec<_>>();
+        let x = self.transpose(x, &order)?;
+        let y = self.op("ks.Pad", &[x, value], attrs! { before: side(0), after: side(1), mode: mode })?;
+        self.transpose(y, &undo(&order))
+    }
+
+    /// Pads by joining and gathering, which fold on constants.
+    fn pad_axis(&mut self, x: ValueId, axis: usize, pair: [usize; 2], mode: &str, value: ValueId) -> Result<ValueId> {
+        let mut shape = self.shape(x).to_vec();
+        let size = shape[axis] as i64;
+        let mut margin = |first: i64, count: usize| {
+            shape[axis] = count;
+            if mode == "constant" || count == 0 {
+                return self.broadcast(value, &shape);
+            }
+            let period = (2 * size - 2).max(1);
+            let sources = self.list((first..first + count as i64).map(|place| match mode {
+                "edge" => place.clamp(0, size - 1),
+                "wrap" => place.rem_euclid(size),
+                _ => place.rem_euclid(period).min(period - place.rem_euclid(period)),
+            }))?;
+            self.op("Gather", &[x, sources], attrs! { axis: axis })
+        };
+        let parts = [margin(-(pair[0] as i64), pair[0])?, x, margin(size, pair[1])?];
+        self.op("Concat", &parts, attrs! { axis: axis })
+    }
+}

@@ -1,0 +1,122 @@
+//! Scatters. None writes through its indices: each row of the result looks up its own updates. So every type and
+//! reduction works with any number of duplicates, and without a reduction the last duplicate wins.
+
+use super::places::Places;
+use crate::{
+    DType, Result, Tensor,
+    build::fold::MAX_LEN,
+    build::rules::{Args, Builder, Rules, axis},
+    ir::{ValueId, attrs},
+};
+
+pub(super) const RULES: Rules =
+    &[("scatter_elements", scatter_elements), ("scatter_nd", scatter_nd), ("tensor_scatter", tensor_scatter)];
+
+fn scatter_elements(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let places = Places::of_elements(b, args.input(0)?, args.input(1)?, args.int("axis")?)?;
+    Ok(vec![scatter(b, args.input(0)?, &places, args.input(2)?, args.text("reduction").unwrap_or("none"))?])
+}
+
+fn scatter_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let places = Places::of_tuples(b, args.input(0)?, args.input(1)?, 0)?;
+    Ok(vec![scatter(b, args.input(0)?, &places, args.input(2)?, args.text("reduction")?)?])
+}
+
+fn tensor_scatter(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (cache, update) = (args.input(0)?, args.input(1)?);
+    let (shape, written) = (b.shape(cache).to_vec(), b.shape(update).to_vec());
+    let axis = axis(args.int("axis")?, shape.len())?;
+    ensure!(axis > 0, Invalid, "the sequence axis cannot be the batch axis");
+    let fits = written.len() == shape.len() && written[axis] <= shape[axis];
+    ensure!(fits, Invalid, "the update {} does not fit the cache {}", b[update].ty, b[cache].ty);
+    let mut indices = b.counting(0, written[axis])?;
+    if let Some(starts) = args.optional(2) {
+        let starts = b.reshape(starts, &[&shape[..1], &vec![1; axis]].concat())?;
+        indices = b.op("Add", &[starts, indices], attrs! {})?;
+    }
+    if args.text("mode")? == "circular" {
+        let size = b.list([shape[axis] as i64])?;
+        indices = b.op("Mod", &[indices, size], attrs! {})?;
+    }
+    let indices = b.broadcast(indices, &[&shape[..axis], &written[axis..=axis]].concat())?;
+    let places = Places::along(b, &shape, indices, axis)?;
+    Ok(vec![scatter(b, cache, &places, update, "none")?])
+}
+
+fn scatter(b: &mut Builder, data: ValueId, places: &Places, updates: ValueId, reduction: &str) -> Result<ValueId> {
+    let picked = &places.picked;
+    ensure!(b.shape(updates) == picked, Invalid, "the updates are {}, and the indices pick {picked:?}", b[updates].ty);
+    if b.len(updates) == 0 {
+        return Ok(data);
+    }
+    let (shape, rows) = (b.shape(data).to_vec(), places.rows);
+    let (data, updates) = (b.reshape(data, &places.matrix)?, b.reshape(updates, &[b.len(rows), places.matrix[1]])?);
+    let result = match (reduction, b.dtype(data)) {
+        ("none", _) => replace(b, data, rows, updates)?,
+        ("mean", DType::Bool) => bail!(Invalid, "booleans have no mean"),
+        ("mean", _) => mean(b, data, rows, updates)?,
+        ("add", DType::Bool) => combine(b, data, rows, updates, "max")?,
+        ("mul", DType::Bool) => combine(b, data, rows, updates, "min")?,
+        _ => combine(b, data, rows, updates, reduction)?,
+    };
+    b.reshape(result, &shape)
+}
+
+fn replace(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId) -> Result<ValueId> {
+    let (rows, count) = (b.shape(data)[0], b.len(places));
+    // For each row, its last update as a negative index, or else 0.
+    let last = if b.is_constant(places) && rows.max(count) <= MAX_LEN {
+        let mut last = vec![0; rows];
+        b.ints(places)?.into_iter().zip(-(count as i32)..).for_each(|(row, update)| last[row as usize] = update);
+        b.add_constant(Tensor::new([rows], &last)?)
+    } else {
+        let last = b.op("ks.LastUpdate", &[places], attrs! { rows: rows })?;
+        b.cast(last, DType::I32)?
+    };
+    let updated = b.op("Gather", &[updates, last], attrs! {})?;
+    let last = b.reshape(last, &[rows, 1])?;
+    let is_updated = b.cast(last, DType::Bool)?;
+    b.op("Where", &[is_updated, updated, data], attrs! {})
+}
+
+/// How many updates each row has, where they start in a list of all updates grouped by row, and that list.
+fn group(b: &mut Builder, places: ValueId, rows: usize) -> Result<Vec<ValueId>> {
+    b.apply("ks.GroupUpdates", vec![Some(places)], attrs! { rows: rows }, 3)
+}
+
+fn combine(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId, combine: &str) -> Result<ValueId> {
+    let groups = group(b, places, b.shape(data)[0])?;
+    b.op("ks.CombineUpdates", &[&[data, updates], &groups[..]].concat(), attrs! { combine: combine })
+}
+
+/// Terms are divided before they are added, so that no sum overflows. Integers then add their remainders too.
+fn mean(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId) -> Result<ValueId> {
+    let (dtype, rows) = (b.dtype(data), b.shape(data)[0]);
+    let wide = match dtype {
+        DType::F64 | DType::U64 => dtype,
+        _ if dtype.is_float() => DType::F32,
+        _ => DType::I64,
+    };
+    let counts = group(b, places, rows)?[0];
+    let counts = b.reshape(counts, &[rows, 1])?;
+    let operands = [b.cast(counts, wide)?, b.scalar(wide, 1.0)?];
+    let counts = b.op("Add", &operands, attrs! {})?;
+    let update_counts = b.op("Gather", &[counts, places], attrs! {})?;
+    let mut divide = |terms: ValueId, count: ValueId| -> Result<[ValueId; 2]> {
+        let terms = b.cast(terms, wide)?;
+        let share = b.op("Div", &[terms, count], attrs! {})?;
+        let shared = b.op("Mul", &[share, count], attrs! {})?;
+        Ok([share, b.op("Sub", &[terms, shared], attrs! {})?])
+    };
+    let (own, given) = (divide(data, counts)?, divide(updates, update_counts)?);
+    let mut mean = combine(b, own[0], places, given[0], "add")?;
+    if !dtype.is_float() {
+        // The square of the count makes the remainders' sum positive, so that its quotient rounds down.
+        let operands = [combine(b, own[1], places, given[1], "add")?, b.op("Mul", &[counts, counts], attrs! {})?];
+        let rest = b.op("Add", &operands, attrs! {})?;
+        let rest = b.op("Div", &[rest, counts], attrs! {})?;
+        let rest = b.op("Sub", &[rest, counts], attrs! {})?;
+        mean = b.op("Add", &[mean, rest], attrs! {})?;
+    }
+    b.cast(mean, dtype)
+}

@@ -1,0 +1,100 @@
+//! Codes of a few bits, packed into bytes and words.
+
+use crate::{
+    DType, Result,
+    build::rules::{Args, Builder, Rules, around, axis, product, sizes},
+    ir::{Attrs, ValueId, attrs},
+};
+
+pub(super) const RULES: Rules = &[("dequantize_packed", dequantize_packed), ("pack", pack), ("unpack", unpack)];
+
+/// The formats that blocks.comp decodes, with the elements and the bytes of a block.
+const FORMATS: &[(&str, usize, usize)] = &[
+    ("iq4_nl", 32, 18),
+    ("iq4_xs", 256, 136),
+    ("mxfp4", 32, 17),
+    ("nvfp4", 64, 36),
+    ("q1_0", 128, 18),
+    ("q2_0", 64, 18),
+    ("q2_k", 256, 84),
+    ("q3_k", 256, 110),
+    ("q4_0", 32, 18),
+    ("q4_1", 32, 20),
+    ("q4_k", 256, 144),
+    ("q5_0", 32, 22),
+    ("q5_1", 32, 24),
+    ("q5_k", 256, 176),
+    ("q6_k", 256, 210),
+    ("q8_0", 32, 34),
+    ("q8_1", 32, 36),
+    ("q8_k", 256, 292),
+    ("tq1_0", 256, 54),
+    ("tq2_0", 256, 66),
+];
+
+fn dequantize_packed(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, given) = (args.input(0)?, args.text("format")?);
+    let Some(&(format, count, bytes)) = FORMATS.iter().find(|(name, ..)| given.strip_prefix("gguf:") == Some(name))
+    else {
+        let known: Vec<&str> = FORMATS.iter().map(|(name, ..)| *name).collect();
+        bail!(Unsupported, "the format is {given:?}; after `gguf:`, the supported ones are {}", known.join(", "));
+    };
+    let shape = sizes(args.ints("shape").unwrap_or_default())?;
+    let blocks = product(&shape) / count;
+    let fits = shape.last().is_some_and(|last| last.is_multiple_of(count));
+    ensure!(fits, Invalid, "the last axis of {shape:?} is not whole blocks of {count}");
+    ensure!(b.shape(x) == [blocks.saturating_mul(bytes)], Invalid, "{} is not {blocks} blocks of {format}", b[x].ty);
+    let x = b.reshape(x, &[blocks, bytes])?;
+    let y = b.op("ks.DecodeBlocks", &[x], attrs! { format: format, count: count })?;
+    let y = b.cast(y, DType::from_onnx(args.int("output_dtype")?)?)?;
+    Ok(vec![b.reshape(y, &shape)?])
+}
+
+/// `group` digits in base `radix` form a number of `width` bits.
+struct Coding {
+    radix: usize,
+    group: usize,
+    width: usize,
+}
+
+impl Coding {
+    fn new(args: &Args) -> Result<Coding> {
+        let (radix, group) = match (args.int("bits").ok(), args.int("radix").ok(), args.int("group_size").ok()) {
+            (Some(bits @ 1..=8), None, None) => (1 << bits, 1),
+            (None, Some(radix @ 2..=256), Some(group @ 1..=62)) => (radix, group),
+            _ => bail!(Invalid, "it needs `bits` from 1 to 8, or else `radix` from 2 to 256 and `group_size`"),
+        };
+        let numbers = radix.checked_pow(group as u32).ok_or_else(|| error!(Invalid, "{radix}^{group} is past 2^63"))?;
+        Ok(Coding { radix: radix as usize, group: group as usize, width: (numbers - 1).ilog2() as usize + 1 })
+    }
+
+    fn words(&self, digits: usize, word: DType) -> usize {
+        (digits.div_ceil(self.group) * self.width).div_ceil(8 * word.size())
+    }
+
+    /// The kernel `op` along `axis`, which gets `count` elements.
+    fn apply(&self, b: &mut Builder, op: &str, x: ValueId, axis: usize, count: usize, more: Attrs) -> Result<ValueId> {
+        let mut shape = b.shape(x).to_vec();
+        let lines = b.reshape(x, &around(&shape, axis..axis + 1))?;
+        let own = attrs! { radix: self.radix, group: self.group, width: self.width, count: count };
+        let y = b.op(op, &[lines], own.into_iter().chain(more).collect())?;
+        shape[axis] = count;
+        b.reshape(y, &shape)
+    }
+}
+
+fn pack(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, coding, word) = (args.input(0)?, Coding::new(args)?, DType::from_onnx(args.int("output_type")?)?);
+    let axis = axis(args.int("axis")?, b.shape(x).len())?;
+    let words = coding.words(b.shape(x)[axis], word);
+    Ok(vec![coding.apply(b, "ks.Pack", x, axis, words, attrs! { to: word })?])
+}
+
+fn unpack(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, coding) = (args.input(0)?, Coding::new(args)?);
+    let axis = axis(args.int("axis")?, b.shape(x).len())?;
+    let count = sizes(&[b.single(args.input(1)?)?.int() as i64])?[0];
+    let words = coding.words(count, b.dtype(x));
+    ensure!(b.shape(x)[axis] == words, Invalid, "{count} codes take {words} words, unlike axis {axis} of {}", b[x].ty);
+    Ok(vec![coding.apply(b, "ks.Unpack", x, axis, count, attrs! {})?])
+}

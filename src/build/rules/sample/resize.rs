@@ -1,0 +1,167 @@
+//! Resizing. The host works out, in doubles, what each place along each axis reads; the kernel only weighs and adds.
+
+use super::resize_axis::{Axis, Filter, Taps};
+use crate::{
+    DType, Result, Tensor, TensorType,
+    build::rules::{Args, Builder, Rules, axes, product, sizes},
+    build::views::undo,
+    ir::{Attr, ValueId, attrs},
+    tensor::Scalar,
+};
+
+pub(super) const RULES: Rules = &[("resize", resize), ("upsample", upsample)];
+
+/// Axes are resized by one dispatch until an element reads more than this many.
+const TAPS_AT_ONCE: usize = 16;
+
+fn floats(b: &Builder, list: Option<ValueId>) -> Result<Option<Vec<f64>>> {
+    let Some(list) = list.filter(|&list| b.len(list) > 0) else { return Ok(None) };
+    ensure!(b.len(list) <= 64, Invalid, "{:?} is {}, not a list with an item for each axis", b[list].name, b[list].ty);
+    Ok(Some(b.known(list)?.to_f64()))
+}
+
+/// Upsample, and Resize in opset 10.
+fn upsample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let x = args.input(0)?;
+    let scales = match (args.attrs.get("scales"), floats(b, args.optional(1))?) {
+        (Some(Attr::Floats(scales)), None) => scales.clone(),
+        (None, Some(scales)) => scales,
+        _ => bail!(Invalid, "`scales` must be given once"),
+    };
+    ensure!(scales.len() == b.shape(x).len(), Invalid, "the scales {scales:?} do not fit {}", b[x].ty);
+    let mode = args.text("mode")?;
+    let taps = |(&size, scale): (&usize, f64)| {
+        let filter = match mode {
+            "nearest" => Filter::Nearest(if scale < 1.0 { "ceil" } else { "floor" }),
+            _ => Filter::Linear,
+        };
+        Axis::scaled(size, scale)?.taps("asymmetric", filter, false, false)
+    };
+    let taps = b.shape(x).iter().zip(scales).map(taps).collect::<Result<Vec<_>>>()?;
+    Ok(vec![resample(b, x, &taps)?])
+}
+
+fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    if args.opset < 11 {
+        let mut defaults = args.op.attrs.iter().filter(|(name, _)| *name != "mode");
+        let is_plain = defaults.all(|(name, declared)| args.attrs.get(name) == declared.default.as_ref());
+        let fits = is_plain && args.inputs.len() == 2 && args.text("mode")? != "cubic";
+        ensure!(fits, Invalid, "before opset 11, it takes only scales, and the mode \"nearest\" or \"linear\"");
+        return upsample(b, args);
+    }
+    let (x, mapping) = (args.input(0)?, args.text("coordinate_transformation_mode")?);
+    let filter = match args.text("mode")? {
+        "nearest" => Filter::Nearest(args.text("nearest_mode")?),
+        "linear" => Filter::Linear,
+        _ => Filter::Cubic(args.float("cubic_coeff_a")?),
+    };
+    let (antialias, exclude_outside) = (args.flag("antialias")?, args.flag("exclude_outside")?);
+    let taps = read_axes(b, args)?.into_iter().map(|axis| axis.taps(mapping, filter, antialias, exclude_outside));
+    let taps = taps.collect::<Result<Vec<_>>>()?;
+    let mut y = resample(b, x, &taps)?;
+    for (axis, taps) in taps.iter().enumerate() {
+        let Some(Taps { is_inside, .. }) = taps.as_ref().filter(|taps| taps.is_inside.contains(&false)) else {
+            continue;
+        };
+        let mut shape = vec![1; b.shape(y).len() - axis];
+        shape[0] = is_inside.len();
+        let outside = b.scalar(b.dtype(y), args.float("extrapolation_value")?)?;
+        let is_inside = b.add_constant(Tensor::new(shape, is_inside)?);
+        y = b.op("Where", &[is_inside, y, outside], attrs! {})?;
+    }
+    Ok(vec![y])
+}
+
+fn read_axes(b: &Builder, args: &Args) -> Result<Vec<Axis>> {
+    let shape = b.shape(args.input(0)?);
+    let resized = args.ints("axes").map_or(Ok((0..shape.len()).collect()), |given| axes(given, shape.len()))?;
+    let wanted = args.optional(3).filter(|&list| b.len(list) > 0).map(|list| sizes(&b.ints(list)?)).transpose()?;
+    let own = resized.iter().map(|&axis| shape[axis]);
+    let changed: Result<Vec<Axis>> = match (floats(b, args.optional(2))?, wanted) {
+        (Some(scales), None) if scales.len() == resized.len() => {
+            own.zip(scales).map(|(size, scale)| Axis::scaled(size, scale)).collect()
+        }
+        (None, Some(wanted)) if wanted.len() == resized.len() => {
+            let stretched = own.clone().zip(wanted).map(|(size, wanted)| Axis::stretched(size, [wanted, size]));
+            let by_scale = |a: &Axis, b: &Axis| a.scale().total_cmp(&b.scale());
+            let leader = match args.text("keep_aspect_ratio_policy")? {
+                "not_larger" => stretched.clone().min_by(by_scale),
+                "not_smaller" => stretched.clone().max_by(by_scale),
+                _ => None,
+            };
+            Ok(match leader {
+                Some(leader) => own.map(|size| Axis::stretched(size, [leader.output, leader.size])).collect(),
+                None => stretched.collect(),
+            })
+        }
+        _ => bail!(Invalid, "either `scales` or `sizes` must be given, with {} numbers", resized.len()),
+    };
+    let crops = args.text("coordinate_transformation_mode")? == "tf_crop_and_resize";
+    let region = floats(b, args.optional(1).filter(|_| crops))?.unwrap_or_default();
+    ensure!(!crops || region.len() == 2 * resized.len(), Invalid, "`roi` needs {} numbers", 2 * resized.len());
+    let mut all: Vec<Axis> = shape.iter().map(|&size| Axis::stretched(size, [1, 1])).collect();
+    for (k, (&place, axis)) in resized.iter().zip(changed?).enumerate() {
+        all[place] = if crops { axis.within([region[k], region[resized.len() + k]]) } else { axis };
+    }
+    Ok(all)
+}
+
+/// `x` with each axis that has taps resized, in the layout that it has.
+fn resample(b: &mut Builder, x: ValueId, taps: &[Option<Taps>]) -> Result<ValueId> {
+    let (dtype, order) = (b.dtype(x), b.memory_order(x));
+    let mut y = b.transpose(x, &order)?;
+    let mut pending: Vec<(usize, &Taps)> =
+        order.iter().enumerate().filter_map(|(place, &axis)| Some((place, taps[axis].as_ref()?))).collect();
+    // Shrinking first leaves less to do.
+    pending.sort_by_key(|&(place, taps)| taps.is_inside.len() > b.shape(y)[place]);
+    let blends = pending.iter().any(|(_, taps)| taps.count > 1);
+    if blends {
+        y = b.blendable(y)?;
+    }
+    while !pending.is_empty() {
+        let counts: Vec<usize> = pending.iter().map(|(_, taps)| taps.count).collect();
+        let together = (2..=counts.len()).take_while(|&end| product(&counts[..end]) <= TAPS_AT_ONCE).last();
+        y = resample_at_once(b, y, pending.drain(..together.unwrap_or(1)).collect())?;
+    }
+    let y = if blends { b.blended(y, dtype)? } else { y };
+    b.transpose(y, &undo(&order))
+}
+
+fn resample_at_once(b: &mut Builder, x: ValueId, mut resized: Vec<(usize, &Taps)>) -> Result<ValueId> {
+    resized.sort_by_key(|&(axis, _)| axis);
+    let (mut counts, mut shape) = (vec![0; b.shape(x).len()], b.shape(x).to_vec());
+    resized.iter().for_each(|&(axis, taps)| (counts[axis], shape[axis]) = (taps.count, taps.is_inside.len()));
+    let sources: Vec<u32> = resized.iter().flat_map(|(_, taps)| taps.sources.iter().copied()).collect();
+    let mut operands = vec![x, b.add_constant(Tensor::new([sources.len()], &sources)?)];
+    if counts.iter().any(|&count| count > 1) {
+        let ty = TensorType::new(if b.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 }, [sources.len()])?;
+        let weights = resized.iter().flat_map(|(_, taps)| taps.weights.iter().copied().map(Scalar::Float));
+        operands.push(b.add_constant(Tensor::from_scalars(ty, weights)?));
+    }
+    b.op("ks.Resample", &operands, attrs! { taps: counts, shape: shape })
+}
+
+impl Builder<'_> {
+    /// `x` as floats that can be interpolated.
+    pub(crate) fn blendable(&mut self, x: ValueId) -> Result<ValueId> {
+        match self.dtype(x) {
+            DType::Bool => bail!(Invalid, "booleans cannot be interpolated"),
+            dtype if dtype.is_float() => Ok(x),
+            dtype => self.cast(x, if dtype.size() < 4 { DType::F32 } else { DType::F64 }),
+        }
+    }
+
+    /// Interpolated values as the nearest that `dtype` has.
+    pub(crate) fn blended(&mut self, y: ValueId, dtype: DType) -> Result<ValueId> {
+        if dtype.is_float() {
+            return Ok(y);
+        }
+        let end = 2f64.powi(8 * dtype.size() as i32 - i32::from(dtype.is_signed()));
+        let least = self.scalar(self.dtype(y), if dtype.is_signed() { -end } else { 0.0 })?;
+        let greatest = self.scalar(self.dtype(y), end.next_down().floor())?;
+        let y = self.op("Round", &[y], attrs! {})?;
+        let y = self.op("Max", &[y, least], attrs! {})?;
+        let y = self.op("Min", &[y, greatest], attrs! {})?;
+        self.cast(y, dtype)
+    }
+}

@@ -1,0 +1,146 @@
+//! What language models put around attention, or in its place.
+
+use super::attention::split_heads;
+use crate::{
+    DType, Result, Tensor,
+    build::rules::{Args, Builder, Rules},
+    ir::{ValueId, attrs},
+};
+
+pub(super) const RULES: Rules =
+    &[("causal_conv", causal_conv), ("linear_attention", linear_attention), ("rotary_embedding", rotary_embedding)];
+
+fn causal_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, w, dilation) = (args.input(0)?, args.input(1)?, args.count("dilation")?);
+    let (&[batch, channels, length], &[_, 1, taps @ (1..)]) = (b.shape(x), b.shape(w)) else {
+        bail!(Invalid, "{} and {} are not [batch, channel, time] and [channel, 1, tap]", b[x].ty, b[w].ty);
+    };
+    b.expect_shape(w, &[channels, 1, taps])?;
+    let history = (taps - 1).saturating_mul(dilation);
+    let past = b.given_or_zeros(args.optional(3), b.dtype(x), &[batch, channels, history])?;
+    let padded = b.op("Concat", &[past, x], attrs! { axis: 2 })?;
+    let present = b.slice(padded, 2, length, history, 1)?;
+    if b.len(x) == 0 {
+        return Ok(vec![x, present]);
+    }
+    let operands = Vec::from_iter([padded, w].into_iter().chain(args.optional(2)));
+    let dilations = vec![if taps > 1 { dilation } else { 1 }];
+    let mut y = b.op("Conv", &operands, attrs! { group: channels, dilations: dilations })?;
+    if args.text("activation")? != "none" {
+        let share = b.op("Sigmoid", &[y], attrs! {})?;
+        y = b.op("Mul", &[y, share], attrs! {})?;
+    }
+    Ok(vec![y, present])
+}
+
+fn linear_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (query_heads, key_heads) = (args.count("q_num_heads")?, args.count("kv_num_heads")?);
+    let has_value_heads = args.flag("v_num_heads")?;
+    let heads = if has_value_heads { args.count("v_num_heads")? } else { key_heads };
+    let fits = query_heads.is_multiple_of(key_heads)
+        && heads.is_multiple_of(key_heads)
+        && (!has_value_heads || query_heads == key_heads);
+    ensure!(fits, Invalid, "{query_heads} query, {key_heads} key and {heads} value heads do not fit");
+    let rule = args.text("update_rule")?;
+    for (position, name, word) in [(4, "decay", "gated"), (5, "beta", "delta")] {
+        let verb = if rule.contains(word) { "needs" } else { "takes no" };
+        ensure!(args.optional(position).is_some() == rule.contains(word), Invalid, "the rule {rule} {verb} `{name}`");
+    }
+    let (q, v) = (split_heads(b, args.input(0)?, query_heads)?, split_heads(b, args.input(2)?, heads)?);
+    let (&[batch, tokens, _, rows @ (1..)], &[.., columns @ (1..)]) = (b.shape(q), b.shape(v)) else {
+        bail!(Invalid, "the heads of {} or {} are empty", b[q].ty, b[v].ty);
+    };
+    b.expect_shape(args.input(1)?, &[batch, tokens, key_heads * rows])?;
+    b.expect_shape(v, &[batch, tokens, heads, columns])?;
+    let queries = query_heads / key_heads;
+    let first = b.given_or_zeros(args.optional(3), b.dtype(q), &[batch, heads, rows, columns])?;
+
+    // `x` with each of `shared` heads repeated to make `heads`, and with `own` elements stretched to `shape`.
+    let spread = |b: &mut Builder, x: ValueId, shared: usize, own: &[usize], shape: &[usize]| {
+        let x = b.reshape(x, &[&[batch, tokens, shared, 1], own].concat())?;
+        let x = b.broadcast(x, &[&[batch, tokens, shared, heads / shared], shape].concat())?;
+        b.reshape(x, &[&[batch, tokens, heads], shape].concat()).map(Some)
+    };
+    let width_of = |b: &Builder, x: ValueId, widths: [usize; 2]| {
+        let width = widths.into_iter().find(|&width| b.shape(x) == [batch, tokens, width]);
+        width.ok_or_else(|| error!(Invalid, "{} needs, for each token, one of {widths:?} elements", b[x].ty))
+    };
+    let mut inputs = vec![
+        spread(b, q, key_heads, &[queries, rows], &[queries, rows])?,
+        spread(b, args.input(1)?, key_heads, &[rows], &[rows])?,
+        Some(v),
+        Some(first),
+        None,
+        None,
+    ];
+    if let Some(decay) = args.optional(4) {
+        let (width, decay) = (width_of(b, decay, [heads, heads * rows])?, b.cast(decay, DType::F32)?);
+        let kept = b.op("Exp", &[decay], attrs! {})?;
+        inputs[4] = spread(b, kept, heads, &[width / heads], &[rows])?;
+    }
+    if let Some(beta) = args.optional(5) {
+        let width = width_of(b, beta, [heads, 1])?;
+        inputs[5] = spread(b, beta, width, &[], &[])?;
+    }
+    let shape = [batch, tokens, heads * queries * columns];
+    if tokens == 0 {
+        let trace = b.filled(b.dtype(first), &[batch, 0, heads, rows, columns], 0.0)?;
+        return Ok(vec![b.filled(b.dtype(q), &shape, 0.0)?, first, trace]);
+    }
+    let scale = Some(args.float("scale")?).filter(|&scale| scale != 0.0).unwrap_or((rows as f64).sqrt().recip());
+    let results = b.apply("ks.LinearAttention", inputs, attrs! { scale: scale, traces: args.outputs > 2 }, 3)?;
+    Ok(vec![b.reshape(results[0], &shape)?, b.store_as(results[1], b.dtype(first))?, results[2]])
+}
+
+/// Each pair (a, b) becomes cos (a, b) + sin (-b, a). The swap is a view, so all of it is elementwise.
+fn rotary_embedding(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let given = args.input(0)?;
+    let given_shape = b.shape(given).to_vec();
+    let is_packed = given_shape.len() == 3;
+    let x = if is_packed { split_heads(b, given, args.count("num_heads")?)? } else { given };
+    let &[batch, second, third, width] = b.shape(x) else { bail!(Invalid, "{} needs three or four axes", b[x].ty) };
+    let agrees = is_packed || [0, second as i64].contains(&args.int("num_heads")?);
+    ensure!(agrees, Invalid, "`num_heads` is not that of {}", b[x].ty);
+    let turned = if args.flag("rotary_embedding_dim")? { args.count("rotary_embedding_dim")? } else { width };
+    ensure!(turned <= width && turned.is_multiple_of(2), Invalid, "{turned} of {width} elements cannot turn in pairs");
+    let (head_axis, pair_axis) = (if is_packed { 2 } else { 1 }, if args.flag("interleaved")? { 4 } else { 3 });
+    let mut paired = [batch, second, third, turned / 2, turned / 2];
+    paired[pair_axis] = 2;
+    let mut per_token = paired;
+    (per_token[head_axis], per_token[pair_axis]) = (1, 1);
+
+    let mut angles = |position: usize| {
+        let table = args.input(position)?;
+        let table = args.optional(3).map_or(Ok(table), |places| b.op("Gather", &[table, places], attrs! {}))?;
+        ensure!(b.shape(table).last() == Some(&(turned / 2)), Invalid, "{} needs rows of {}", b[table].ty, turned / 2);
+        let table = b.broadcast(table, &[batch, paired[3 - head_axis], turned / 2])?;
+        b.reshape(table, &per_token)
+    };
+    let (cos, sin) = (angles(1)?, angles(2)?);
+    let pairs = b.slice(x, 3, 0, turned, 1)?;
+    let pairs = b.reshape(pairs, &paired)?;
+    let swapped = b.slice(pairs, pair_axis, 1, 2, -1)?;
+    let signs = b.add_constant(Tensor::new(&[2, 1][..5 - pair_axis], &[-1f32, 1.0])?);
+    let signs = b.cast(signs, b.dtype(x))?;
+    let signed = b.op("Mul", &[swapped, signs], attrs! {})?;
+    let terms = [b.op("Mul", &[pairs, cos], attrs! {})?, b.op("Mul", &[signed, sin], attrs! {})?];
+    let y = b.op("Add", &terms, attrs! {})?;
+    let parts = [b.reshape(y, &[batch, second, third, turned])?, b.slice(x, 3, turned, width - turned, 1)?];
+    let y = b.op("Concat", &parts, attrs! { axis: 3 })?;
+    Ok(vec![b.reshape(y, &given_shape)?])
+}
+
+impl Builder<'_> {
+    pub(crate) fn expect_shape(&self, x: ValueId, shape: &[usize]) -> Result<ValueId> {
+        ensure!(self.shape(x) == shape, Invalid, "{:?} is {}, where {shape:?} is needed", self[x].name, self[x].ty);
+        Ok(x)
+    }
+
+    /// A state that starts at zero unless it is given.
+    pub(crate) fn given_or_zeros(&mut self, x: Option<ValueId>, dtype: DType, shape: &[usize]) -> Result<ValueId> {
+        match x {
+            Some(x) => self.expect_shape(x, shape),
+            None => self.filled(dtype, shape, 0.0),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Convolution and pooling.
+
+pub(super) mod conv;
+mod conv_transpose;
+pub(super) mod geometry;
+mod pool;
+
+use super::Rules;
+
+pub(super) const FAMILY: &[Rules] = &[conv::RULES, conv_transpose::RULES, pool::RULES];

@@ -1,0 +1,270 @@
+//! A graph and its values.
+
+use std::{collections::BTreeSet, ops::Index, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
+
+use super::{Label, Memo, Operation, View, pack};
+use crate::{DType, Result, Tensor, TensorType, tensor::Scalar};
+
+/// A kernel's indices are 32 bits, and some arithmetic on them is signed.
+pub(crate) const MAX_ELEMENTS: usize = 1 << 31;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ValueId(u32);
+
+impl ValueId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// For the operands of a node that stands in no graph.
+    pub fn detached(index: usize) -> ValueId {
+        ValueId(index as u32)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ValueData {
+    /// The model's name for it, or else that of the node that made it.
+    pub name: Arc<str>,
+    pub ty: TensorType,
+    pub def: Def,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Def {
+    Input,
+    Constant(Tensor),
+    View(Access),
+    Result(Arc<Operation>),
+    /// Written in parts, each by a copy.
+    Assembled,
+    /// Written and read by the passes of one kernel.
+    Scratch,
+    /// A constant that nothing reads any more, whose bytes were let go.
+    Removed,
+}
+
+/// Elements of a value that has memory of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub base: ValueId,
+    pub view: View,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Graph {
+    /// What tells it from the model's other graphs, in dumps.
+    pub title: String,
+    values: Vec<ValueData>,
+    /// Each after those whose results it reads.
+    pub operations: Vec<Arc<Operation>>,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<(String, ValueId)>,
+    /// Each op that took the place of a pattern of nodes, in words.
+    pub matches: Vec<String>,
+    /// Where a pass has made one operation of several: its label, and the model's nodes that it computes.
+    merged_nodes: HashMap<Label, Vec<Label>>,
+    /// The nodes that half precision gave f16 tensors where the model has f32.
+    pub narrowed: HashSet<Label>,
+    pub memo: Memo,
+}
+
+impl Index<ValueId> for Graph {
+    type Output = ValueData;
+
+    fn index(&self, id: ValueId) -> &ValueData {
+        &self.values[id.index()]
+    }
+}
+
+impl Graph {
+    pub fn add_value(&mut self, name: Arc<str>, ty: TensorType, def: Def) -> ValueId {
+        self.values.push(ValueData { name, ty, def });
+        ValueId(self.values.len() as u32 - 1)
+    }
+
+    /// Appends `operation`, with a new result of each name and type in place of its outputs.
+    pub fn add_operation(&mut self, operation: Operation, results: Vec<(Arc<str>, TensorType)>) -> Arc<Operation> {
+        let ids = self.values.len()..self.values.len() + results.len();
+        let operation = Arc::new(Operation { outputs: ids.map(|index| ValueId(index as u32)).collect(), ..operation });
+        for (name, ty) in results {
+            self.add_value(name, ty, Def::Result(operation.clone()));
+        }
+        self.operations.push(operation.clone());
+        operation
+    }
+
+    /// Appends `operation`, as the new definition of the outputs that it has.
+    pub fn redefine(&mut self, operation: Operation) -> Arc<Operation> {
+        let operation = Arc::new(operation);
+        for output in &operation.outputs {
+            if let Def::Result(producer) = &mut self.values[output.index()].def {
+                *producer = operation.clone();
+            }
+        }
+        self.operations.push(operation.clone());
+        operation
+    }
+
+    pub fn rename(&mut self, id: ValueId, name: impl Into<Arc<str>>) {
+        self.values[id.index()].name = name.into();
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &ValueData> {
+        self.values.iter()
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn shape(&self, id: ValueId) -> &[usize] {
+        self[id].ty.shape()
+    }
+
+    pub fn dtype(&self, id: ValueId) -> DType {
+        self[id].ty.dtype()
+    }
+
+    pub fn len(&self, id: ValueId) -> usize {
+        self[id].ty.len()
+    }
+
+    /// Whether `id`, which the node `label` writes, is f16 only because of half precision.
+    pub fn is_narrowed(&self, id: ValueId, label: &Label) -> bool {
+        self.dtype(id) == DType::F16 && self.narrowed.contains(label)
+    }
+
+    /// The value whose memory holds `id`.
+    pub fn base(&self, id: ValueId) -> ValueId {
+        match &self[id].def {
+            Def::View(access) => access.base,
+            _ => id,
+        }
+    }
+
+    pub fn access(&self, id: ValueId) -> Access {
+        match &self[id].def {
+            Def::View(access) => access.clone(),
+            _ => Access { base: id, view: View::whole(self.len(id)) },
+        }
+    }
+
+    /// Whether `id` is an assembled value, or a part of one.
+    pub fn is_assembled(&self, id: ValueId) -> bool {
+        matches!(self[self.base(id)].def, Def::Assembled)
+    }
+
+    /// Whether `id` is all of its base, in order.
+    pub fn is_whole(&self, id: ValueId) -> bool {
+        let Access { base, view } = self.access(id);
+        view.is_whole(self.len(base))
+    }
+
+    /// The operation that computes `id`'s base.
+    pub fn producer(&self, id: ValueId) -> Option<&Arc<Operation>> {
+        match &self[self.base(id)].def {
+            Def::Result(operation) => Some(operation),
+            _ => None,
+        }
+    }
+
+    /// The constant that `id` is, or is a view of.
+    pub fn constant_base(&self, id: ValueId) -> Option<&Tensor> {
+        match &self[self.base(id)].def {
+            Def::Constant(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub fn is_constant(&self, id: ValueId) -> bool {
+        self.constant_base(id).is_some()
+    }
+
+    /// The elements of `id`, if it is constant.
+    pub fn constant(&self, id: ValueId) -> Result<Option<Tensor>> {
+        let Some(base) = self.constant_base(id) else { return Ok(None) };
+        let (view, ty) = (self.access(id).view, &self[id].ty);
+        let pack = || pack::pack(base, &view, ty);
+        self.memo.try_get(format_args!("pack {view:?} as {ty}"), [base.shared_bytes()], pack).map(Some)
+    }
+
+    /// The elements of `id`, which something needs at generation. Otherwise, names the inputs that it depends on.
+    pub fn known(&self, id: ValueId) -> Result<Tensor> {
+        if let Some(tensor) = self.constant(id)? {
+            return Ok(tensor);
+        }
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![id]);
+        while let Some(next) = pending.pop() {
+            if seen.insert(self.base(next)) {
+                pending.extend(self.producer(next).into_iter().flat_map(|operation| operation.given_inputs()));
+            }
+        }
+        let name = &self[id].name;
+        let inputs = self.inputs.iter().filter(|input| seen.contains(input));
+        let inputs: Vec<String> = inputs.map(|&input| self[input].name.to_string()).collect();
+        ensure!(!inputs.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
+        let error = error!(Unsupported, "{name:?} must be known at generation, and it depends on the model's input");
+        Err(error.with_hint(crate::Hint::FixInputs(inputs)))
+    }
+
+    /// The one constant element that `access` sees everywhere, if so.
+    pub fn splat(&self, access: &Access) -> Option<Scalar> {
+        let (tensor, extent) = (self.constant_base(access.base)?, access.view.extent());
+        let size = tensor.dtype().size();
+        (extent.len() == 1).then(|| Scalar::read(tensor.dtype(), &tensor.bytes()[extent.start * size..][..size]))
+    }
+
+    /// Drops the operations that no output needs, and the constants that nothing reads.
+    pub fn prune(&mut self) {
+        let mut live = vec![false; self.values.len()];
+        self.outputs.iter().for_each(|&(_, output)| live[self.base(output).index()] = true);
+        let mut kept = Vec::new();
+        for operation in std::mem::take(&mut self.operations).into_iter().rev() {
+            if operation.outputs.iter().any(|&output| live[self.base(output).index()]) {
+                operation.given_inputs().for_each(|input| live[self.base(input).index()] = true);
+                kept.push(operation);
+            }
+        }
+        kept.reverse();
+        self.operations = kept;
+        for (value, _) in self.values.iter_mut().zip(live).filter(|(_, live)| !live) {
+            if matches!(value.def, Def::Constant(_)) {
+                value.def = Def::Removed;
+            }
+        }
+    }
+
+    /// The operations that read each value's memory, each once.
+    pub fn readers(&self) -> Vec<Vec<Arc<Operation>>> {
+        let mut readers = vec![Vec::new(); self.values.len()];
+        for operation in &self.operations {
+            let bases: BTreeSet<ValueId> = operation.given_inputs().map(|id| self.base(id)).collect();
+            bases.into_iter().for_each(|base| readers[base.index()].push(operation.clone()));
+        }
+        readers
+    }
+
+    /// Notes that the operations with the label `merged` now compute those that had `labels`.
+    pub fn note_merge<'a>(&mut self, merged: Label, labels: impl IntoIterator<Item = &'a Label>) {
+        // Each iteration of a loop brings the same labels again.
+        let nodes: IndexSet<Label> = labels.into_iter().flat_map(|label| self.nodes_of(label)).cloned().collect();
+        self.merged_nodes.insert(merged, nodes.into_iter().collect());
+    }
+
+    /// The model's nodes that an operation with this label computes.
+    pub fn nodes_of<'a>(&'a self, label: &'a Label) -> &'a [Label] {
+        self.merged_nodes.get(label).map_or(std::slice::from_ref(label), Vec::as_slice)
+    }
+
+    /// How many operands and graph outputs read each value's memory.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.values.len()];
+        let operands = self.operations.iter().flat_map(|operation| operation.given_inputs());
+        operands.chain(self.outputs.iter().map(|output| output.1)).for_each(|id| counts[self.base(id).index()] += 1);
+        counts
+    }
+}

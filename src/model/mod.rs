@@ -1,0 +1,137 @@
+//! A model as its file states it: names and attributes, with no types inferred and no op looked up.
+
+mod attr;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    sync::Arc,
+};
+
+pub use attr::Attr;
+pub(crate) use attr::{Attrs, attrs};
+
+use crate::{DType, Tensor};
+
+/// A model read from an ONNX file or a JSON graph.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) graph: Subgraph,
+    /// The version of each domain; ONNX's own domain is "".
+    pub(crate) opsets: BTreeMap<String, i64>,
+    /// Model-local functions, by the op name that calls them.
+    pub(crate) functions: BTreeMap<String, LocalFunction>,
+}
+
+/// A list of nodes in an order that defines each name before its use.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subgraph {
+    /// Without those that an initializer gives a value.
+    pub(crate) inputs: Vec<Declared>,
+    pub(crate) constants: Vec<(String, Tensor)>,
+    pub(crate) nodes: Vec<Call>,
+    pub(crate) outputs: Vec<Declared>,
+}
+
+impl Subgraph {
+    /// Every definition of a name, repeats included, with the index of the node that makes it, if one does.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
+        let given = self.inputs.iter().map(|input| &input.name).chain(self.constants.iter().map(|(name, _)| name));
+        let nodes = self.nodes.iter().enumerate();
+        let made = nodes.flat_map(|(at, node)| node.outputs.iter().map(move |name| (name, Some(at))));
+        let all = given.map(|name| (name, None)).chain(made);
+        all.map(|(name, maker)| (name.as_str(), maker)).filter(|(name, _)| !name.is_empty())
+    }
+
+    /// The nodes that `outputs` depend on, in order, and every name that is read. Nothing has to make a given name.
+    pub(crate) fn needed<'a>(
+        &'a self,
+        outputs: impl IntoIterator<Item = &'a str>,
+        is_given: impl Fn(&str) -> bool,
+    ) -> (Vec<&'a Call>, HashSet<&'a str>) {
+        let (mut calls, mut read) = (Vec::new(), HashSet::from_iter(outputs));
+        for call in self.nodes.iter().rev() {
+            if call.outputs.iter().any(|name| !name.is_empty() && read.contains(name.as_str()) && !is_given(name)) {
+                read.extend(call.reads());
+                calls.push(call);
+            }
+        }
+        calls.reverse();
+        (calls, read)
+    }
+}
+
+/// A graph's input or output, with as much of its type as the file states.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Declared {
+    pub name: String,
+    pub dtype: Option<DType>,
+    pub shape: Option<Vec<Dim>>,
+    /// Why no module can take or give it.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Dim {
+    Fixed(usize),
+    Named(String),
+    Unknown,
+}
+
+/// One use of an op. An empty input or output name stands for one that is left out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Call {
+    /// May be empty, and need not be unique.
+    pub name: String,
+    /// `Type` in ONNX's own domain, and `domain.Type` in any other.
+    pub op: String,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub attrs: Attrs,
+    /// In a function's body: attributes that take their value from the caller's attribute of the given name.
+    pub forwarded: BTreeMap<String, String>,
+    /// Why its attributes could not be read. That matters only if the node is needed.
+    pub obstacle: Option<String>,
+}
+
+impl Call {
+    /// A node without a name goes by that of its first output.
+    pub fn label(&self) -> Label {
+        let name = [&self.name].into_iter().chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.op);
+        Label { name: name.as_str().into(), op: self.op.as_str().into() }
+    }
+
+    /// Its inputs, and the names that its subgraphs take from around it.
+    pub fn reads(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
+        for attr in self.attrs.values() {
+            if let Attr::Graph(graph) = attr {
+                let local: HashSet<&str> = graph.definitions().map(|(name, _)| name).collect();
+                let outputs = graph.outputs.iter().map(|output| output.name.as_str());
+                let all = graph.nodes.iter().flat_map(Call::reads).chain(outputs);
+                names.extend(all.filter(|name| !local.contains(name)));
+            }
+        }
+        names
+    }
+}
+
+/// How people know a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Label {
+    pub name: Arc<str>,
+    pub op: Arc<str>,
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "node {:?} ({})", self.name, self.op.escape_debug())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LocalFunction {
+    pub body: Subgraph,
+    pub defaults: Attrs,
+    pub opsets: BTreeMap<String, i64>,
+}

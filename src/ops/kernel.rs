@@ -1,0 +1,99 @@
+//! The kernels of an op, and the choice of one.
+
+use std::{fmt, ops::RangeInclusive, sync::Arc};
+
+use indexmap::IndexMap;
+
+use super::{Definition, TensorDecl};
+use crate::{
+    Result,
+    expr::{Expression, Scope},
+    target::Feature,
+};
+
+/// One way to compute an op.
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub name: String,
+    pub needs: Vec<Feature>,
+    /// Whether it suits a node.
+    pub when: Option<Expression>,
+
+    /// Tuning parameters and the values that each may take.
+    pub parameters: IndexMap<Arc<str>, Vec<i64>>,
+    /// The combinations of those values that its shortlist keeps.
+    pub combinations: Vec<Vec<i64>>,
+    /// Values derived from the parameters, in order.
+    pub derived: Vec<Definition>,
+    /// Whether a combination suits a node.
+    pub constraint: Option<Expression>,
+    /// The default combination is the one for which this is least, or else the first.
+    pub cost: Option<Expression>,
+
+    /// Inputs that it addresses by strides, with the alignment of their rows in elements.
+    pub direct: IndexMap<String, usize>,
+    /// Inputs whose elements it loads about once each, so that arithmetic can fuse into the loads.
+    pub inline: Vec<String>,
+    /// When over 1, it writes this many partial results one after another, and the generator adds them.
+    pub split: Option<Expression>,
+    pub subgroup_size: Option<Expression>,
+    pub scratch: Vec<TensorDecl>,
+    pub passes: Vec<KernelPass>,
+}
+
+/// One dispatch of a kernel, or several of one template.
+#[derive(Debug)]
+pub(crate) struct KernelPass {
+    pub template: String,
+    pub extent: Extent,
+    /// The inputs, outputs and scratch tensors that it reads.
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+    /// How many times it runs, with `STEP` counting from 0.
+    pub repeat: Option<Expression>,
+    /// More sizes, which may depend on tuning values and on `STEP`.
+    pub sizes: Vec<Definition>,
+}
+
+/// How many threads a pass runs.
+#[derive(Debug)]
+pub(crate) enum Extent {
+    /// One for each element of the first tensor written.
+    Elements,
+    Threads(Expression),
+    /// A number of workgroups, or a list of up to three.
+    Groups(Expression),
+}
+
+/// The alignments that a `direct` input may ask for are the powers of two in this range.
+pub(super) const ROW_ALIGNMENTS: RangeInclusive<usize> = 1..=16;
+
+/// A kernel, with a value for each of its tuning parameters.
+#[derive(Clone, Debug)]
+pub(crate) struct Choice {
+    pub kernel: Arc<Kernel>,
+    pub values: Vec<i64>,
+}
+
+impl Kernel {
+    /// Adds tuning values, and those derived from them, to a scope that ends with the target.
+    pub fn define(&self, values: &[i64], scope: &mut Scope) -> Result<()> {
+        for (name, &value) in self.parameters.keys().zip(values) {
+            scope.push(name.clone(), value);
+        }
+        scope.define(&self.derived)
+    }
+}
+
+impl Choice {
+    pub fn tuning(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.kernel.parameters.keys().map(AsRef::as_ref).zip(self.values.iter().copied())
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kernel.name)?;
+        self.tuning().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}

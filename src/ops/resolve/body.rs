@@ -1,0 +1,153 @@
+//! What an entry says that its op computes.
+
+use std::sync::Arc;
+
+use toml::Spanned;
+
+use super::{Lender, Resolver};
+use crate::{
+    Result,
+    expr::{Expected, Type},
+    ops::{
+        Body, Code, Definition, Elementwise, Hook, KernelOp,
+        context::tensor_type,
+        entry::{ByName, Entry, Mention, Spelt},
+        signature::class_names,
+    },
+};
+
+impl Resolver<'_> {
+    pub(super) fn body(&self, entry: &Entry) -> Result<Body> {
+        if let Some(expr) = &entry.expr {
+            self.elementwise(expr, entry).map(Body::Elementwise)
+        } else if let Some(graph) = &entry.graph {
+            self.graph(graph, entry).map(Body::Graph)
+        } else if let Some(rule) = &entry.rule {
+            self.position(rule, "rule", self.around.rules).map(Body::Rule)
+        } else {
+            self.kernel_op(entry).map(Body::Kernels)
+        }
+    }
+
+    fn elementwise(&self, expr: &Spelt, entry: &Entry) -> Result<Elementwise> {
+        if self.inputs.is_empty() || self.inputs.iter().any(|input| input.variadic) {
+            let problem = "an `expr` takes a fixed list of inputs; `chain = true` extends one of two";
+            return Err(self.error_near("inputs", problem));
+        }
+        if entry.chain && self.inputs.len() != 2 {
+            return Err(self.error_near("chain", "`chain` needs exactly two inputs"));
+        }
+        let by_class = match expr.get_ref() {
+            toml::Value::Table(table) => table.iter().map(|(class, code)| (class.as_str(), code)).collect(),
+            code => vec![("any", code)],
+        };
+        let (source, mut code) = (&self.file.source, Vec::new());
+        for (class, text) in by_class {
+            let located = Spanned::new(source.find(expr.span().start, class), class.to_owned());
+            self.position(&located, "type", &class_names())?;
+            let Some(text) = text.as_str().map(str::trim) else {
+                return Err(self.error(expr.span(), "`expr` is GLSL in a string, or a table of those by type"));
+            };
+            let line = source.line_at(source.find(expr.span().start, text.lines().next().unwrap_or_default()).start);
+            code.push((class.to_owned(), Arc::new(Code { text: text.to_owned(), path: source.path.clone(), line })));
+        }
+        let result = self.optional(&entry.result, Expected::ElementType)?;
+        Ok(Elementwise { code, result, is_chain: entry.chain, is_cheap: entry.cheap, is_wide: entry.wide })
+    }
+
+    fn kernel_op(&self, entry: &Entry) -> Result<KernelOp> {
+        if entry.outputs.is_empty() {
+            return Err(self.error(self.place.clone(), "an op with `kernels` needs `outputs`"));
+        }
+        let mut with_outputs = self.clone();
+        for name in entry.outputs.keys() {
+            with_outputs.declare(name, tensor_type(false))?;
+        }
+
+        let own = Lender::of(self.file, entry);
+        let lender = entry.kernels_from.as_ref().map(|name| self.lender(name)).transpose()?;
+        let hooks = self.hooks(&own, lender)?;
+        let hook_type = |hook: &Hook| if let Hook::Value(value) = hook { value.ty().clone() } else { Type::Text };
+        let mut in_kernels = self.clone();
+        if !hooks.is_empty() {
+            let types = hooks.iter().map(|(name, hook)| (name.as_str(), hook_type(hook)));
+            in_kernels.declare(&Spanned::new(self.place.clone(), "hooks".to_owned()), Type::table(types))?;
+        }
+        in_kernels.names.push("target", self.around.target.clone());
+        let mut kernels = in_kernels.kernels_of(&own, entry)?;
+        if let Some((lender, name)) = lender.zip(entry.kernels_from.as_ref()) {
+            let borrowed = in_kernels.kernels_of(lender, entry);
+            let line = self.file.source.line_at(name.span().start);
+            let borrower = format!("the kernels that {}:{line} borrows", self.file.source.path);
+            kernels.extend(borrowed.map_err(|error| error.within(borrower))?);
+        }
+
+        let mut sizes: Vec<&str> = entry.sizes.keys().map(|name| name.get_ref().as_str()).collect();
+        let fixed = self.all_among(&entry.fixed, "size", &sizes)?;
+        for kernel in &kernels {
+            let of_passes = kernel.passes.iter().flat_map(|pass| &pass.sizes);
+            sizes.extend(kernel.derived.iter().chain(of_passes).map(|defined| &*defined.name));
+            sizes.extend(kernel.parameters.keys().map(|name| &**name));
+        }
+        Ok(KernelOp {
+            outputs: self.tensors(&entry.outputs)?,
+            fixed,
+            signed: self.all_among(&entry.signed, "size", &sizes)?,
+            hooks,
+            separable: entry.separable.iter().map(|axes| self.separable(axes, entry)).collect::<Result<_>>()?,
+            fault: entry.fault.clone(),
+            flops: with_outputs.optional(&entry.flops, Expected::Int)?,
+            kernels,
+        })
+    }
+
+    fn lender(&self, name: &Mention) -> Result<&Lender> {
+        self.position(name, "op", self.around.op_names)?;
+        let lender = self.around.lenders.get(name.get_ref().as_str()).map(Arc::as_ref);
+        lender.ok_or_else(|| self.error(name.span(), "that op has no kernels of its own"))
+    }
+
+    /// The op's own hooks, and then those of the lender's that it leaves as they are.
+    fn hooks(&self, own: &Lender, lender: Option<&Lender>) -> Result<Vec<(String, Hook)>> {
+        if let Some(lender) = lender.filter(|_| own.kernels.is_empty()) {
+            let declared: Vec<&String> = lender.hooks.keys().map(Spanned::get_ref).collect();
+            own.hooks.keys().try_for_each(|name| self.position(name, "hook of those kernels", &declared).map(drop))?;
+        }
+        let mut hooks: Vec<(String, Hook)> = Vec::new();
+        for Lender { file, hooks: declared, .. } in [own].into_iter().chain(lender) {
+            let resolver = Resolver { file, ..self.clone() };
+            for (name, spelt) in declared {
+                if hooks.iter().all(|(known, _)| known != name.get_ref()) {
+                    hooks.push((name.get_ref().clone(), resolver.hook(spelt)?));
+                }
+            }
+        }
+        Ok(hooks)
+    }
+
+    fn hook(&self, spelt: &Spelt) -> Result<Hook> {
+        let Some(table) = spelt.get_ref().as_table() else {
+            return self.expression(spelt, Expected::Any).map(Hook::Value);
+        };
+        match table.get("template").and_then(toml::Value::as_str).filter(|_| table.len() == 1) {
+            Some(name) => self.template(&Spanned::new(spelt.span(), name.to_owned())).map(Hook::Template),
+            None => Err(self.error(spelt.span(), "a hook is an expression, or `{ template = \"..\" }`")),
+        }
+    }
+
+    fn separable(&self, axes: &ByName<Spelt>, entry: &Entry) -> Result<Vec<Definition>> {
+        let outputs = entry.outputs.keys().map(Spanned::get_ref);
+        if let Some(output) = outputs.clone().find(|output| !axes.contains_key(output.as_str())) {
+            let place = axes.keys().next().map_or(self.place.clone(), Spanned::span);
+            return Err(
+                self.error(place, format!("`separable` must give an axis of each output, and lacks `{output}`"))
+            );
+        }
+        let operands: Vec<&String> = self.inputs.iter().map(|input| &input.name).chain(outputs).collect();
+        let axis = |(name, axis): (&Mention, &Spelt)| {
+            self.position(name, "operand", &operands)?;
+            Ok(Definition { name: name.get_ref().as_str().into(), value: self.expression(axis, Expected::Int)? })
+        };
+        axes.iter().map(axis).collect()
+    }
+}

@@ -1,0 +1,285 @@
+//! Works out a node's memories, formulas and parameters: the data from which `templates/generated` writes GLSL.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::{
+    Interface, Memory, NamedSize, Node, Number, Operand, Parameter, Passing, Storage, Term, TermKind, WORKING_GROUPS,
+    function::FunctionKey, literal,
+};
+use crate::{
+    DType, Result, Target,
+    expr::Value,
+    ir::{MAX_ELEMENTS, ValueId, View},
+    module::ALIGNMENT,
+    ops::glsl_type,
+};
+
+/// The context's `generated`.
+#[derive(Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Generated {
+    pub memories: Vec<MemoryLayout>,
+    /// Rendering puts their GLSL here.
+    #[serde(skip)]
+    pub functions: Vec<FunctionKey>,
+    pub inputs: Vec<Accessor>,
+    pub outputs: Vec<Accessor>,
+    pub has_fault: bool,
+    /// Which of the status words tells of an overflow.
+    pub overflow_word: Option<usize>,
+    pub window_bytes: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct MemoryLayout {
+    name: String,
+    #[serde(flatten)]
+    element: ElementType,
+    written: bool,
+    is_narrowed: bool,
+    windows: usize,
+    axes: Vec<AxisLayout>,
+    /// How an aligned run of four elements lies: `contiguous`, `repeated` or `scattered`.
+    runs: &'static str,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct ElementType {
+    r#type: DType,
+    glsl: &'static str,
+    glsl4: &'static str,
+    bytes: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct AxisLayout {
+    /// The parameter that holds its size. The outermost axis needs none.
+    size: Option<String>,
+    /// 0, 1, or the parameter that holds its stride.
+    step: Value,
+}
+
+/// An operand's load, or its epilogue and store.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Accessor {
+    pub name: String,
+    #[serde(flatten)]
+    element: ElementType,
+    direct: bool,
+    is_narrowed: bool,
+    terms: Vec<Statement>,
+}
+
+/// A term of a formula. Exactly one of the last four fields says what it is.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct Statement {
+    #[serde(flatten)]
+    element: ElementType,
+    own: bool,
+    read: Option<String>,
+    literal: Option<String>,
+    call: Option<FunctionCall>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct FunctionCall {
+    function: String,
+    arguments: Vec<usize>,
+}
+
+/// What a kernel does with a memory.
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Read,
+    Write,
+    /// It writes f16 where the model has f32, and watches for overflow.
+    WriteNarrowed,
+}
+
+struct Collector {
+    generated: Generated,
+    interface: Interface,
+    pushes_sizes: bool,
+}
+
+impl Generated {
+    /// Returns it with the memories and parameters that it names.
+    pub fn new(node: &Node, target: &Target) -> Result<(Generated, Interface)> {
+        // Each fault has a word, an alignment after the one before: the op's own comes first, and then overflow.
+        let spacing = ALIGNMENT as usize / DType::U32.size();
+        let overflow_word = node.checks_overflow().then_some(usize::from(node.has_fault) * spacing);
+        let window_bytes = target.limits.window_bytes();
+        let generated = Generated { has_fault: node.has_fault, overflow_word, window_bytes, ..Generated::default() };
+        let mut collector = Collector { generated, interface: Interface::default(), pushes_sizes: node.pushes_sizes };
+
+        for size in &node.sizes {
+            collector.named_size(size, size.name.to_string(), &size.value)?;
+        }
+        for input in &node.inputs {
+            let accessor = collector.operand(input, Usage::Read)?;
+            collector.generated.inputs.push(accessor);
+        }
+        for output in &node.outputs {
+            let accessor =
+                collector.operand(output, if output.is_narrowed { Usage::WriteNarrowed } else { Usage::Write })?;
+            collector.generated.outputs.push(accessor);
+        }
+        if let Some(storage) = node.status {
+            let words = View::whole(overflow_word.unwrap_or(0) + 1);
+            collector.memory("ks_fault", None, &words, DType::U32, storage, Usage::Write)?;
+        }
+        if node.wraps_grid {
+            collector.parameter(WORKING_GROUPS.to_owned(), Number::Unsigned(0), true);
+        }
+        Ok((collector.generated, collector.interface))
+    }
+}
+
+impl Accessor {
+    pub fn computes(&self) -> bool {
+        self.terms.len() > 1
+    }
+}
+
+impl From<DType> for ElementType {
+    fn from(dtype: DType) -> ElementType {
+        let (glsl, glsl4) = glsl_type(dtype);
+        ElementType { r#type: dtype, glsl, glsl4, bytes: dtype.size() }
+    }
+}
+
+impl Collector {
+    /// Declares `value`, which is `size` or an item of it: a list `PADS` gives `PADS0`, `PADS1` and so on.
+    fn named_size(&mut self, size: &NamedSize, name: String, value: &Value) -> Result<()> {
+        let whole = if size.is_signed { Number::Signed } else { Number::Unsigned };
+        let number = match *value {
+            Value::List(ref items) => {
+                let mut items = items.iter().enumerate();
+                return items.try_for_each(|(k, item)| self.named_size(size, format!("{name}{k}"), item));
+            }
+            Value::Bool(flag) => whole(flag.into()),
+            Value::Int(value) => whole(value),
+            Value::Float(value) => Number::Float(value as f32),
+            _ => bail!(Template, "the size `{}` is {value:#}, which is not a number or a list of numbers", size.name),
+        };
+        let is_pushed = size.passing == Passing::Pushed || size.passing == Passing::Default && self.pushes_sizes;
+        self.parameter(name, number, is_pushed);
+        Ok(())
+    }
+
+    fn parameter(&mut self, name: String, value: Number, is_pushed: bool) {
+        self.interface.parameters.push(Parameter { name, value, is_pushed });
+    }
+
+    fn size(&mut self, name: String, size: usize) {
+        self.parameter(name, Number::Unsigned(size as i128), self.pushes_sizes);
+    }
+
+    /// A negative stride wraps, as does the arithmetic on indices that uses it.
+    fn stride(&mut self, name: String, stride: i64) {
+        self.parameter(name, Number::Unsigned((stride as u32).into()), self.pushes_sizes);
+    }
+
+    fn operand(&mut self, operand: &Operand, usage: Usage) -> Result<Accessor> {
+        let Operand { name, ty, formula, storages, memory, is_narrowed } = operand;
+        ensure!(ty.len() < MAX_ELEMENTS, Limit, "`{name}` is {ty}, past the limit of 2^31 elements");
+        self.size(format!("{name}_LEN"), ty.len());
+        for (axis, &size) in ty.shape().iter().enumerate() {
+            self.size(format!("{name}_DIM{axis}"), size);
+        }
+        if let Some((access, storage)) = memory {
+            self.memory(name, Some(access.base), &access.view, formula.dtype(), *storage, usage)?;
+            let strides = if ty.is_empty() { Some(vec![0; ty.shape().len()]) } else { access.view.strides(ty.shape()) };
+            for (axis, stride) in strides.into_iter().flatten().enumerate() {
+                self.stride(format!("{name}_STRIDE{axis}"), stride);
+            }
+        }
+
+        let (mut storages, mut terms) = (storages.iter().copied(), Vec::new());
+        for (place, &Term { dtype, ref kind }) in formula.terms.iter().enumerate() {
+            let mut statement = Statement { element: dtype.into(), own: false, read: None, literal: None, call: None };
+            match kind {
+                TermKind::Read(_) if memory.is_some() && usage == Usage::Read => statement.read = Some(name.clone()),
+                TermKind::Read(access) => {
+                    let memory = if formula.computes() { format!("{name}_in{place}") } else { name.clone() };
+                    let storage = storages.next().unwrap_or(Storage::Scratch);
+                    self.memory(&memory, Some(access.base), &access.view, dtype, storage, Usage::Read)?;
+                    statement.read = Some(memory);
+                }
+                TermKind::Literal(value) => statement.literal = Some(literal(dtype, *value)),
+                TermKind::Stored => statement.own = true,
+                TermKind::Apply(operation, arguments) => {
+                    let types = arguments.iter().map(|&argument| formula.terms[argument].dtype);
+                    let function = self.function(FunctionKey::new(operation, types, dtype)?);
+                    statement.call = Some(FunctionCall { function, arguments: arguments.clone() });
+                }
+            }
+            terms.push(statement);
+        }
+        let (element, direct) = (ty.dtype().into(), memory.is_some());
+        Ok(Accessor { name: name.clone(), element, direct, is_narrowed: *is_narrowed, terms })
+    }
+
+    fn memory(
+        &mut self,
+        name: &str,
+        value: Option<ValueId>,
+        view: &View,
+        dtype: DType,
+        storage: Storage,
+        usage: Usage,
+    ) -> Result<()> {
+        ensure!(view.extent().end < MAX_ELEMENTS, Limit, "`{name}` lies in a tensor past the limit of 2^31 elements");
+        let (Range { start, end }, window_bytes) = (view.bound_bytes(dtype), self.generated.window_bytes);
+        let window = |from: u64| from..end.min(from + window_bytes);
+        let windows: Vec<_> = (start..end).step_by(window_bytes as usize).map(window).collect();
+
+        let mut axes = Vec::new();
+        for (k, axis) in view.axes().iter().enumerate() {
+            let (size, step) = (format!("ks_{name}_size{k}"), format!("ks_{name}_step{k}"));
+            let is_strided = !matches!(axis.stride, 0 | 1);
+            if k > 0 {
+                self.size(size.clone(), axis.size);
+            }
+            if is_strided {
+                self.stride(step.clone(), axis.stride);
+            }
+            axes.push(AxisLayout {
+                size: (k > 0).then_some(size),
+                step: if is_strided { step.into() } else { axis.stride.into() },
+            });
+        }
+        let runs = if view.keeps_runs_of(4) {
+            "contiguous"
+        } else if view.repeats_runs_of(4) {
+            "repeated"
+        } else {
+            "scattered"
+        };
+        let (written, element_bytes) = (usage != Usage::Read, dtype.size() as u64);
+        self.generated.memories.push(MemoryLayout {
+            name: name.to_owned(),
+            element: dtype.into(),
+            written,
+            is_narrowed: usage == Usage::WriteNarrowed,
+            windows: windows.len(),
+            axes,
+            runs,
+        });
+        self.parameter(format!("{name}_OFFSET"), Number::Offset(self.interface.memories.len()), true);
+        let (name, first) = (name.to_owned(), view.offset() as u64 - start / element_bytes);
+        self.interface.memories.push(Memory { name, value, storage, written, element_bytes, windows, first });
+        Ok(())
+    }
+
+    /// The name of the GLSL function for `key`.
+    fn function(&mut self, key: FunctionKey) -> String {
+        let functions = &mut self.generated.functions;
+        let place = functions.iter().position(|known| *known == key).unwrap_or_else(|| {
+            functions.push(key);
+            functions.len() - 1
+        });
+        functions[place].name(place)
+    }
+}
