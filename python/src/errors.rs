@@ -2,7 +2,7 @@
 
 use std::{error::Error as _, io};
 
-use kernsmith::{DType, Error, ErrorKind, Hint};
+use kernsmith::{Error, ErrorKind, Hint};
 use pyo3::{
     exceptions::{PyMemoryError, PyNotImplementedError, PyOSError, PyRuntimeError, PyValueError},
     prelude::*,
@@ -56,8 +56,8 @@ fn word(hint: &Hint) -> String {
         Hint::CompileForShapes => "pad the inputs, or open the model itself, which follows their shapes".into(),
         Hint::CompileForDevice => "open the model itself, which is then compiled for this device".into(),
         Hint::NameFunction(_) => "a session cannot choose among them, so open a module that has only one".into(),
-        Hint::ConvertInput(DType::BF16) => "convert it with `.astype(ml_dtypes.bfloat16)`".into(),
-        Hint::ConvertInput(dtype) => format!("convert it with `.astype({:?})`", dtype.numpy_name()),
+        Hint::ConvertInput { name: "bf16", .. } => "convert it with `.astype(ml_dtypes.bfloat16)`".into(),
+        Hint::ConvertInput { numpy_name, .. } => format!("convert it with `.astype({numpy_name:?})`"),
         Hint::UseSessionDevice => "make it with this session's `to_device`".into(),
         Hint::UseLessMemory => "close what else uses it, or use a smaller batch or `precision=\"f16\"`".into(),
         Hint::Spawn => "start workers with `multiprocessing.get_context(\"spawn\")`, or use threads".into(),

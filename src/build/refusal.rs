@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt::Display};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Builder;
-use crate::{Error, ErrorKind, Hint, Model, Result, model::Call};
+use crate::{Error, ErrorKind, Hint, Model, Result, model::ModelNode};
 
 /// The most names in one list. The rest are counted.
 const MOST_NAMED: usize = 100;
@@ -73,7 +73,7 @@ impl<'a> Refusals<'a> {
         self.causes.entry(cause.to_string()).or_default().push(place.to_string());
     }
 
-    pub fn add_node(&mut self, call: &Call, error: &Error) {
+    pub fn add_node(&mut self, call: &ModelNode, error: &Error) {
         self.add(call.label(), error.without_hints());
         for hint in error.hints() {
             if let Hint::FixInputs(inputs) = hint {
@@ -90,7 +90,7 @@ impl<'a> Refusals<'a> {
     }
 
     /// Building a function stops at its first obstacle. This adds the others that show without types.
-    pub fn add_callees(&mut self, builder: &Builder, model: &'a Model, call: &'a Call) {
+    pub fn add_callees(&mut self, builder: &Builder, model: &'a Model, call: &'a ModelNode) {
         let mut pending = vec![call.op.as_str()];
         while let Some(name) = pending.pop() {
             let Some(function) = model.functions.get(name).filter(|_| builder.ops.get(name).is_none()) else {

@@ -10,7 +10,7 @@ use crate::{
     expr::{Expression, Scope},
     import::NEWEST_OPSET,
     ir::{Attr, Attrs, Graph, ValueId},
-    model::{Call, Subgraph},
+    model::{ModelNode, Subgraph},
     ops::OpGraph,
 };
 
@@ -123,7 +123,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Fails if the node could not be read, or if nothing provides its op.
-    pub(super) fn check_op(&self, call: &Call) -> Result<()> {
+    pub(super) fn check_op(&self, call: &ModelNode) -> Result<()> {
         let is_function = self.environment.model.is_some_and(|model| model.functions.contains_key(&call.op));
         if !is_function && self.ops.get(&call.op).is_none() {
             let unknown = || format!("no such op{}", self.ops.nearest(&call.op));
@@ -133,13 +133,13 @@ impl<'a> Builder<'a> {
     }
 
     /// Checks as much of a node as can be checked without its inputs.
-    pub(super) fn check_node(&self, call: &Call) -> Result<()> {
+    pub(super) fn check_node(&self, call: &ModelNode) -> Result<()> {
         self.check_op(call)?;
         let Some(op) = self.ops.get(&call.op) else { return Ok(()) };
         self.opset_of(&call.op).and_then(|_| op.complete_attrs(self.attrs_of(call)?)).map(drop)
     }
 
-    pub(super) fn node(&mut self, call: &Call) -> Result<()> {
+    pub(super) fn node(&mut self, call: &ModelNode) -> Result<()> {
         self.check_op(call)?;
         let mut inputs = call.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
         let (attrs, first_new) = (self.attrs_of(call)?, self.value_count());
@@ -186,7 +186,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A node's attributes, with those that it takes from its caller. In an op's graph, `"=.."` is an expression.
-    fn attrs_of(&self, call: &Call) -> Result<Attrs> {
+    fn attrs_of(&self, call: &ModelNode) -> Result<Attrs> {
         let Callee { attrs: callers, computed, .. } = &self.environment.callee;
         let forwarded =
             call.forwarded.iter().filter_map(|(name, from)| Some((name.clone(), callers.get(from)?.clone())));

@@ -24,7 +24,7 @@ pub(super) fn word(hint: &Hint) -> String {
         Hint::CompileForShapes => "pad the inputs, or generate the module for them with --dim or --shape".into(),
         Hint::CompileForDevice => "generate it with `--target device` or `--target vulkan1.1`".into(),
         Hint::NameFunction(names) => format!("name one of {} with --function", spelling::quoted(names)),
-        Hint::ConvertInput(dtype) => format!("convert it, in NumPy with `.astype({:?})`", dtype.numpy_name()),
+        Hint::ConvertInput { numpy_name, .. } => format!("convert it, in NumPy with `.astype({numpy_name:?})`"),
         Hint::UseLessMemory => "close what else uses it, or use a smaller batch or `--precision f16`".into(),
         // No command meets the first two.
         Hint::UseSessionDevice | Hint::Spawn | Hint::ReportBug => hint.to_string(),

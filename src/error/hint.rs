@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{DType, spelling::quoted};
+use crate::spelling::quoted;
 
 /// What a caller can do about an [`Error`](crate::Error). It is written as advice to a Rust caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +36,12 @@ pub enum Hint {
     /// Say which of these functions to run.
     NameFunction(Vec<String>),
     /// Convert an input to this type.
-    ConvertInput(DType),
+    ConvertInput {
+        /// As [`DType`](crate::DType) writes and parses it.
+        name: &'static str,
+        /// As NumPy, or ml_dtypes, knows it.
+        numpy_name: &'static str,
+    },
     /// Make the tensor on the session's own device.
     UseSessionDevice,
     /// Ask less of the device's memory.
@@ -79,7 +84,7 @@ impl fmt::Display for Hint {
             }
             Hint::CompileForDevice => f.write_str("compile it for `Device::target` or for `Target::minimum`"),
             Hint::NameFunction(names) => write!(f, "name one of {} in `Runner::call`", quoted(names)),
-            Hint::ConvertInput(dtype) => write!(f, "convert its elements to {dtype}"),
+            Hint::ConvertInput { name, .. } => write!(f, "convert its elements to {name}"),
             Hint::UseSessionDevice => f.write_str("make it on `Session::device`"),
             Hint::UseLessMemory => f.write_str("close what else uses it, or use a smaller batch or `Precision::F16`"),
             Hint::Spawn => f.write_str("start the child with `std::process::Command`, or fork before using kernsmith"),

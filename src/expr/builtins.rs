@@ -10,7 +10,7 @@ use super::{
 };
 use crate::DType;
 
-type Outcome = Result<Value, String>;
+type Applied = Result<Value, String>;
 
 #[derive(Debug)]
 pub(super) struct Builtin {
@@ -20,7 +20,7 @@ pub(super) struct Builtin {
     pub parameters: &'static [(&'static str, Expected)],
     pub result: fn(&[Type]) -> Type,
     /// It gets a value for each parameter, and [`Value::Undefined`] for one that is left out.
-    pub apply: fn(&[Value]) -> Outcome,
+    pub apply: fn(&[Value]) -> Applied,
 }
 
 impl Builtin {
@@ -44,7 +44,7 @@ const fn builtin(
     name: &'static str,
     parameters: &'static [(&'static str, Expected)],
     result: fn(&[Type]) -> Type,
-    apply: fn(&[Value]) -> Outcome,
+    apply: fn(&[Value]) -> Applied,
 ) -> Builtin {
     Builtin { style, name, parameters, result, apply }
 }
@@ -52,7 +52,7 @@ const fn builtin(
 const fn test(
     name: &'static str,
     parameters: &'static [(&'static str, Expected)],
-    apply: fn(&[Value]) -> Outcome,
+    apply: fn(&[Value]) -> Applied,
 ) -> Builtin {
     builtin(Test, name, parameters, |_| Type::Bool, apply)
 }
@@ -140,7 +140,7 @@ fn integer_or(value: &Value, default: i128) -> Result<i128, String> {
     if *value == Value::Undefined { Ok(default) } else { integer(value) }
 }
 
-fn range(given: &[Value]) -> Outcome {
+fn range(given: &[Value]) -> Applied {
     let (end, start, step) = (integer(&given[0])?, integer_or(&given[1], 0)?, integer_or(&given[2], 1)?);
     if step == 0 {
         return Err("`step_by` is 0".to_owned());
@@ -151,28 +151,28 @@ fn range(given: &[Value]) -> Outcome {
     Ok(values.take_while(is_before_end).collect())
 }
 
-fn abs(given: &[Value]) -> Outcome {
+fn abs(given: &[Value]) -> Applied {
     match given[0] {
         Value::Int(value) => Ok(value.saturating_abs().into()),
         _ => Ok(number(&given[0])?.abs().into()),
     }
 }
 
-fn ceil_div(given: &[Value]) -> Outcome {
+fn ceil_div(given: &[Value]) -> Applied {
     let quotient = integer(&given[0])?.saturating_neg().checked_div_euclid(integer(&given[1])?);
     Ok(quotient.ok_or("`ceil_div` divides by zero")?.saturating_neg().into())
 }
 
-fn divisible_by(given: &[Value]) -> Outcome {
+fn divisible_by(given: &[Value]) -> Applied {
     Ok((integer(&given[0])?.checked_rem(integer(&given[1])?) == Some(0)).into())
 }
 
-fn float(given: &[Value]) -> Outcome {
+fn float(given: &[Value]) -> Applied {
     let parsed = given[0].as_text().and_then(|text| text.trim().parse().ok());
     parsed.map_or_else(|| number(&given[0]), Ok).map(Value::Float)
 }
 
-fn int(given: &[Value]) -> Outcome {
+fn int(given: &[Value]) -> Applied {
     let base = integer_or(&given[1], 10)?;
     let parsed = given[0].as_text().filter(|_| (2..=36).contains(&base));
     if let Some(value) = given[0].as_integer().or_else(|| i128::from_str_radix(parsed?.trim(), base as u32).ok()) {
@@ -185,12 +185,12 @@ fn int(given: &[Value]) -> Outcome {
 }
 
 /// An unsupported type stays a number, so that it is refused as the model's choice and not as the entry's mistake.
-fn onnx_type(given: &[Value]) -> Outcome {
+fn onnx_type(given: &[Value]) -> Applied {
     let dtype = integer(&given[0])?.try_into().ok().and_then(|code| DType::from_onnx(code).ok());
     Ok(dtype.map_or_else(|| given[0].clone(), |dtype| dtype.name().into()))
 }
 
-fn round(given: &[Value]) -> Outcome {
+fn round(given: &[Value]) -> Applied {
     let method = match given[1].as_text() {
         None => f64::round,
         Some("ceil") => f64::ceil,
@@ -201,11 +201,11 @@ fn round(given: &[Value]) -> Outcome {
     Ok((method(number(&given[0])? * scale) / scale).into())
 }
 
-fn concat(given: &[Value]) -> Outcome {
+fn concat(given: &[Value]) -> Applied {
     Ok(list(&given[0])?.iter().chain(list(&given[1])?).cloned().collect())
 }
 
-fn length(given: &[Value]) -> Outcome {
+fn length(given: &[Value]) -> Applied {
     match &given[0] {
         Value::Text(text) => Ok(text.chars().count().into()),
         Value::Table(fields) => Ok(fields.len().into()),
@@ -213,16 +213,16 @@ fn length(given: &[Value]) -> Outcome {
     }
 }
 
-fn nth(given: &[Value]) -> Outcome {
+fn nth(given: &[Value]) -> Applied {
     let items = list(&given[0])?;
     Ok(usize::try_from(integer(&given[1])?).ok().and_then(|at| items.get(at)).cloned().into())
 }
 
-fn reverse(given: &[Value]) -> Outcome {
+fn reverse(given: &[Value]) -> Applied {
     operators::slice(&given[0], &[Value::None, Value::None, Value::Int(-1)])
 }
 
-fn extreme(items: &Value, better: Ordering) -> Outcome {
+fn extreme(items: &Value, better: Ordering) -> Applied {
     let (mut best, rest) = list(items)?.split_first().ok_or("the list is empty")?;
     for item in rest {
         if item.compare(best).ok_or_else(|| format!("{best:#} and {item:#} have no order"))? == better {
@@ -232,7 +232,7 @@ fn extreme(items: &Value, better: Ordering) -> Outcome {
     Ok(best.clone())
 }
 
-fn total(items: &Value, identity: i128, combine: fn(i128, i128) -> Option<i128>) -> Outcome {
+fn total(items: &Value, identity: i128, combine: fn(i128, i128) -> Option<i128>) -> Applied {
     let mut total = identity;
     for item in list(items)? {
         total = combine(total, integer(item)?).ok_or("the result overflows")?;
@@ -247,7 +247,7 @@ fn attribute_of<'a>(item: &'a Value, attribute: &Value) -> Result<&'a Value, Str
 }
 
 /// By insertion, since the standard sort may panic on values that have no total order.
-fn sort(given: &[Value]) -> Outcome {
+fn sort(given: &[Value]) -> Applied {
     let mut sorted: Vec<(&Value, &Value)> = Vec::new();
     for item in list(&given[0])? {
         let key = attribute_of(item, &given[1])?;
@@ -260,11 +260,11 @@ fn sort(given: &[Value]) -> Outcome {
     Ok(sorted.into_iter().map(|(_, item)| item.clone()).collect())
 }
 
-fn unique(given: &[Value]) -> Outcome {
+fn unique(given: &[Value]) -> Applied {
     Ok(list(&given[0])?.iter().collect::<indexmap::IndexSet<_>>().into_iter().cloned().collect())
 }
 
-fn group_by(given: &[Value]) -> Outcome {
+fn group_by(given: &[Value]) -> Applied {
     let mut groups = indexmap::IndexMap::<&Value, Vec<Value>>::new();
     for item in list(&given[0])? {
         groups.entry(attribute_of(item, &given[1])?).or_default().push(item.clone());
@@ -272,7 +272,7 @@ fn group_by(given: &[Value]) -> Outcome {
     Ok(Value::table(groups.into_iter().map(|(key, items)| (key.clone(), Value::List(items.into())))))
 }
 
-fn get(given: &[Value]) -> Outcome {
+fn get(given: &[Value]) -> Applied {
     match (operators::index(&given[0], &given[1])?, &given[2]) {
         (Value::Undefined, Value::Undefined) => Err(format!("there is no {:#}, and no `default`", given[1])),
         (Value::Undefined, default) => Ok(default.clone()),
@@ -280,17 +280,17 @@ fn get(given: &[Value]) -> Outcome {
     }
 }
 
-fn each_field(table: &Value, pick: fn(Value, Value) -> Value) -> Outcome {
+fn each_field(table: &Value, pick: fn(Value, Value) -> Value) -> Applied {
     let fields = table.as_table().ok_or_else(|| format!("this needs a table, and gets {table:#}"))?;
     Ok(fields.iter().map(|(key, value)| pick(key.clone(), value.clone())).collect())
 }
 
-fn default(given: &[Value]) -> Outcome {
+fn default(given: &[Value]) -> Applied {
     let is_missing = if given[2].is_true() { !given[0].is_true() } else { given[0] == Value::Undefined };
     Ok(given[usize::from(is_missing)].clone())
 }
 
-fn on_texts(given: &[Value], holds: fn(&str, &str) -> bool) -> Outcome {
+fn on_texts(given: &[Value], holds: fn(&str, &str) -> bool) -> Applied {
     let (text, pattern) = given[0].as_text().zip(given[1].as_text()).ok_or("this test needs text")?;
     Ok(holds(text, pattern).into())
 }

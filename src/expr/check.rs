@@ -7,7 +7,7 @@ use super::{
     builtins::BUILTINS,
     helpers::Helper,
     size_fact,
-    tree::{Call, CallStyle, Comprehension, Element, Expr, Form},
+    tree::{CallStyle, Comprehension, Expr, Form, Member, NamedCall},
 };
 use crate::{Error, Result, spelling::suggestion};
 
@@ -15,7 +15,7 @@ use crate::{Error, Result, spelling::suggestion};
 const MAX_DEPTH: usize = 300;
 const MAX_PARTS: usize = 100_000;
 
-pub(super) struct Checker<'a> {
+pub(super) struct TypeChecker<'a> {
     snippet: &'a Arc<Snippet>,
     globals: &'a Names,
     helpers: &'a Helpers,
@@ -30,9 +30,9 @@ pub(super) struct Checker<'a> {
     parts: usize,
 }
 
-impl<'a> Checker<'a> {
-    pub fn new(snippet: &'a Arc<Snippet>, globals: &'a Names, helpers: &'a Helpers) -> Checker<'a> {
-        Checker {
+impl<'a> TypeChecker<'a> {
+    pub fn new(snippet: &'a Arc<Snippet>, globals: &'a Names, helpers: &'a Helpers) -> TypeChecker<'a> {
+        TypeChecker {
             snippet,
             globals,
             helpers,
@@ -157,23 +157,23 @@ impl<'a> Checker<'a> {
         Err(self.error(&(span.end - name.len()..span.end), format!("`{holder}` has no `{name}`{nearest}")))
     }
 
-    fn list(&mut self, elements: &mut [Element], expected: Expected) -> Result<Type> {
+    fn list(&mut self, elements: &mut [Member], expected: Expected) -> Result<Type> {
         let mut item_types = Vec::new();
         for element in elements {
             item_types.push(match element {
-                Element::Item(item) | Element::Entry(_, item) => self.expect(item, expected)?,
-                Element::Spread(list) => self.expect(list, Expected::List)?.item(),
+                Member::Item(item) | Member::Entry(_, item) => self.expect(item, expected)?,
+                Member::Spread(list) => self.expect(list, Expected::List)?.item(),
             });
         }
         Ok(Type::list(item_types.into_iter().reduce(Type::or).unwrap_or(Type::Any)))
     }
 
-    fn table(&mut self, elements: &mut [Element]) -> Result<Type> {
+    fn table(&mut self, elements: &mut [Member]) -> Result<Type> {
         let mut fields = Vec::new();
         for element in elements {
             fields.push(match element {
-                Element::Entry(key, value) => key.as_text().map(str::to_owned).zip(Some(self.any(value)?)),
-                Element::Item(other) | Element::Spread(other) => self.expect(other, Expected::Table).map(|_| None)?,
+                Member::Entry(key, value) => key.as_text().map(str::to_owned).zip(Some(self.any(value)?)),
+                Member::Item(other) | Member::Spread(other) => self.expect(other, Expected::Table).map(|_| None)?,
             });
         }
         Ok(fields.into_iter().collect::<Option<_>>().map_or(Type::Any, Type::Table))
@@ -194,7 +194,7 @@ impl<'a> Checker<'a> {
         Ok(Type::list(ty))
     }
 
-    fn call(&mut self, call: &mut Call) -> Result<(Form, Type)> {
+    fn call(&mut self, call: &mut NamedCall) -> Result<(Form, Type)> {
         if let Some(helper) = self.helpers.get(&call.name).filter(|_| call.style != CallStyle::Test) {
             let arguments = self.in_order(call, &helper.parameters)?;
             return self.helper(helper, arguments, &call.name_span);
@@ -214,7 +214,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Takes from `call` an argument for each of `parameters`.
-    fn in_order(&self, call: &mut Call, parameters: &[impl AsRef<str>]) -> Result<Vec<Expr>> {
+    fn in_order(&self, call: &mut NamedCall, parameters: &[impl AsRef<str>]) -> Result<Vec<Expr>> {
         let names: Vec<&str> = parameters.iter().map(|name| name.as_ref().trim_end_matches('?')).collect();
         let mut ordered: Vec<Option<Expr>> = vec![None; names.len()];
         for (position, argument) in std::mem::take(&mut call.arguments).into_iter().enumerate() {

@@ -8,7 +8,7 @@ use super::{
     Scope, Snippet, Value,
     operators::{self, Operator},
     size_fact,
-    tree::{Comprehension, Element, Expr, Form},
+    tree::{Comprehension, Expr, Form, Member},
 };
 use crate::{Error, Result};
 
@@ -131,12 +131,12 @@ impl<'a> Evaluator<'a> {
         Ok(values)
     }
 
-    fn list(&mut self, elements: &'a [Element]) -> Result<Value> {
+    fn list(&mut self, elements: &'a [Member]) -> Result<Value> {
         let mut items = Vec::with_capacity(elements.len());
         for element in elements {
             match element {
-                Element::Item(item) | Element::Entry(_, item) => items.push(self.defined(item)?),
-                Element::Spread(other) => match &*self.value_of(other)? {
+                Member::Item(item) | Member::Entry(_, item) => items.push(self.defined(item)?),
+                Member::Spread(other) => match &*self.value_of(other)? {
                     Value::List(more) => items.extend_from_slice(more),
                     value => return Err(self.error(other, format!("{value:#} is not a list"))),
                 },
@@ -145,12 +145,12 @@ impl<'a> Evaluator<'a> {
         Ok(Value::List(items.into()))
     }
 
-    fn table(&mut self, elements: &'a [Element]) -> Result<Value> {
+    fn table(&mut self, elements: &'a [Member]) -> Result<Value> {
         let mut fields = indexmap::IndexMap::new();
         for element in elements {
             match element {
-                Element::Entry(key, value) => fields.extend([(key.clone(), self.defined(value)?)]),
-                Element::Item(other) | Element::Spread(other) => match &*self.value_of(other)? {
+                Member::Entry(key, value) => fields.extend([(key.clone(), self.defined(value)?)]),
+                Member::Item(other) | Member::Spread(other) => match &*self.value_of(other)? {
                     Value::Table(more) => fields.extend(more.iter().cloned()),
                     value => return Err(self.error(other, format!("{value:#} is not a table"))),
                 },

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use super::{
     Names, Snippet,
     builtins::BUILTINS,
-    check::Checker,
+    check::TypeChecker,
     parse::parse,
-    tree::{Argument, CallStyle, Expr, Form},
+    tree::{CallArgument, CallStyle, Expr, Form},
 };
 use crate::Result;
 
@@ -30,7 +30,7 @@ impl Helpers {
     pub fn define(&mut self, head: &str, place: Range<usize>, body: Arc<Snippet>) -> Result<()> {
         let head = Snippet::new(head.to_owned(), &body.file, place);
         let Expr { form, span } = parse(&head)?;
-        let parameter = |argument: Argument| match (argument.keyword, argument.value.form) {
+        let parameter = |argument: CallArgument| match (argument.keyword, argument.value.form) {
             (None, Form::Name(name)) => Some(name),
             _ => None,
         };
@@ -54,7 +54,7 @@ impl Helpers {
     /// Finds the mistakes that show whatever the arguments are, so also those in a helper that nothing calls.
     pub fn check(&self) -> Result<()> {
         let names = Names::default();
-        self.0.values().try_for_each(|helper| Checker::new(&helper.snippet, &names, self).any_call_of(helper))
+        self.0.values().try_for_each(|helper| TypeChecker::new(&helper.snippet, &names, self).any_call_of(helper))
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Helper> {

@@ -15,7 +15,7 @@ const SYMBOLS: [&str; 28] = [
 ];
 
 #[derive(Clone, Debug)]
-pub(super) struct Token<'a> {
+pub(super) struct Lexeme<'a> {
     /// Empty at the end of the expression.
     pub text: &'a str,
     pub span: Range<usize>,
@@ -23,14 +23,14 @@ pub(super) struct Token<'a> {
     pub literal: Option<Value>,
 }
 
-impl Token<'_> {
+impl Lexeme<'_> {
     pub fn is_word(&self) -> bool {
         self.text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
     }
 }
 
 /// The last token is the empty one.
-pub(super) fn tokens(snippet: &Snippet) -> Result<Vec<Token<'_>>> {
+pub(super) fn tokens(snippet: &Snippet) -> Result<Vec<Lexeme<'_>>> {
     let (text, mut tokens) = (snippet.text.as_str(), Vec::new());
     let mut rest = skip_blanks(text);
     while !rest.is_empty() {
@@ -39,11 +39,11 @@ pub(super) fn tokens(snippet: &Snippet) -> Result<Vec<Token<'_>>> {
         if tokens.len() == MAX_TOKENS {
             return Err(snippet.error(start..start, format!("the expression has over {MAX_TOKENS} tokens")));
         }
-        tokens.push(Token { text: &rest[..len], span: start..start + len, literal });
+        tokens.push(Lexeme { text: &rest[..len], span: start..start + len, literal });
         rest = skip_blanks(&rest[len..]);
     }
     let end = tokens.last().map_or(0, |last| last.span.end);
-    tokens.push(Token { text: "", span: end..end, literal: None });
+    tokens.push(Lexeme { text: "", span: end..end, literal: None });
     Ok(tokens)
 }
 

@@ -63,7 +63,7 @@ impl Expression {
     /// Fails on any mistake that shows without values, on whichever branch it lies.
     pub fn new(snippet: Arc<Snippet>, names: &Names, helpers: &Helpers, expected: Expected) -> Result<Expression> {
         let mut root = parse::parse(&snippet)?;
-        let ty = check::Checker::new(&snippet, names, helpers).expect(&mut root, expected)?;
+        let ty = check::TypeChecker::new(&snippet, names, helpers).expect(&mut root, expected)?;
         Ok(Expression { snippet, root, ty })
     }
 

@@ -2,9 +2,9 @@
 
 use super::{
     Snippet, Value,
-    lex::{Token, tokens},
+    lex::{Lexeme, tokens},
     operators::Operator,
-    tree::{Argument, Call, CallStyle, Comprehension, Element, Expr, Form},
+    tree::{CallArgument, CallStyle, Comprehension, Expr, Form, Member, NamedCall},
 };
 use crate::{Error, Result};
 
@@ -52,7 +52,7 @@ fn precedences(token: &str) -> Option<(Precedence, Precedence)> {
 
 struct Parser<'a> {
     snippet: &'a Snippet,
-    tokens: Vec<Token<'a>>,
+    tokens: Vec<Lexeme<'a>>,
     next: usize,
     nesting: usize,
 }
@@ -175,20 +175,20 @@ impl<'a> Parser<'a> {
     /// The rest of a call, whose name was the last token.
     fn call(&mut self, style: CallStyle, name: &str, subject: Option<Expr>) -> Result<Form> {
         let name_span = self.tokens[self.next - 1].span.clone();
-        let mut arguments = Vec::from_iter(subject.map(|value| Argument { keyword: None, value }));
+        let mut arguments = Vec::from_iter(subject.map(|value| CallArgument { keyword: None, value }));
         if self.accept("(") {
             arguments.extend(self.separated(")", Self::argument)?);
         }
-        Ok(Form::Call(Call { style, name: name.to_owned(), name_span, arguments }.into()))
+        Ok(Form::Call(NamedCall { style, name: name.to_owned(), name_span, arguments }.into()))
     }
 
-    fn argument(&mut self) -> Result<Argument> {
+    fn argument(&mut self) -> Result<CallArgument> {
         let mut keyword = None;
         if self.token().is_word() && self.tokens[self.next + 1].text == "=" {
             keyword = Some(self.peek().to_owned());
             self.next += 2;
         }
-        Ok(Argument { keyword, value: self.expression()? })
+        Ok(CallArgument { keyword, value: self.expression()? })
     }
 
     fn list(&mut self) -> Result<Form> {
@@ -199,7 +199,7 @@ impl<'a> Parser<'a> {
         if self.accept("for") {
             return self.comprehension(first);
         }
-        let mut elements = vec![Element::Item(first)];
+        let mut elements = vec![Member::Item(first)];
         match self.accept(",") {
             true => elements.extend(self.separated("]", Self::list_element)?),
             false => self.expect("]")?,
@@ -219,20 +219,20 @@ impl<'a> Parser<'a> {
         Ok(Form::Comprehension(Comprehension { item, variables, source, condition }.into()))
     }
 
-    fn list_element(&mut self) -> Result<Element> {
-        let element = if self.accept("...") { Element::Spread } else { Element::Item };
+    fn list_element(&mut self) -> Result<Member> {
+        let element = if self.accept("...") { Member::Spread } else { Member::Item };
         self.expression().map(element)
     }
 
-    fn table_element(&mut self) -> Result<Element> {
+    fn table_element(&mut self) -> Result<Member> {
         if self.accept("...") {
-            return self.expression().map(Element::Spread);
+            return self.expression().map(Member::Spread);
         }
         let Expr { form: Form::Constant(key), .. } = self.operand()? else {
             return Err(self.snippet.error(self.tokens[self.next - 1].span.clone(), "a key is a text or an integer"));
         };
         self.expect(":")?;
-        Ok(Element::Entry(key, self.expression()?))
+        Ok(Member::Entry(key, self.expression()?))
     }
 
     /// Items with commas between them, and perhaps one after them, and then `closer`.
@@ -252,7 +252,7 @@ impl<'a> Parser<'a> {
         Expr { span: start..self.tokens[self.next - 1].span.end, form }
     }
 
-    fn token(&self) -> &Token<'a> {
+    fn token(&self) -> &Lexeme<'a> {
         &self.tokens[self.next]
     }
 

@@ -14,8 +14,8 @@ pub(super) struct Expr {
 #[derive(Clone, Debug)]
 pub(super) enum Form {
     Constant(Value),
-    List(Vec<Element>),
-    Table(Vec<Element>),
+    List(Vec<Member>),
+    Table(Vec<Member>),
     Comprehension(Box<Comprehension>),
     /// `of.name`, or with `is_optional`, `of?.name`.
     Field {
@@ -45,7 +45,7 @@ pub(super) enum Form {
 
     // Checking replaces these two by those below.
     Name(String),
-    Call(Box<Call>),
+    Call(Box<NamedCall>),
 
     /// A name, with its place in the scope.
     Global(usize, String),
@@ -63,7 +63,7 @@ pub(super) enum Form {
 
 /// A part of a list or of a table.
 #[derive(Clone, Debug)]
-pub(super) enum Element {
+pub(super) enum Member {
     Item(Expr),
     Entry(Value, Expr),
     /// `...other`
@@ -81,12 +81,12 @@ pub(super) struct Comprehension {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Call {
+pub(super) struct NamedCall {
     pub style: CallStyle,
     pub name: String,
     pub name_span: Range<usize>,
     /// A filter's or a test's first is its subject.
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<CallArgument>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +100,7 @@ pub(super) enum CallStyle {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Argument {
+pub(super) struct CallArgument {
     pub keyword: Option<String>,
     pub value: Expr,
 }

@@ -12,7 +12,7 @@ use crate::{
 const MAX_CLUSTER: usize = 48;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Reader {
+pub(super) enum Consumer {
     /// The cluster with this result.
     Cluster(ValueId, View),
     /// The kernel at this place in the work.
@@ -23,7 +23,7 @@ pub(super) enum Reader {
 
 #[derive(Default)]
 pub(super) struct Clusters {
-    readers: HashMap<ValueId, HashSet<Reader>>,
+    readers: HashMap<ValueId, HashSet<Consumer>>,
     /// The results that live only inside the cluster that reads them.
     inner: HashSet<ValueId>,
 }
@@ -33,7 +33,7 @@ impl Clusters {
     pub fn gather(graph: &Graph, work: &[Work], stored: &HashSet<ValueId>, is_enabled: bool) -> Clusters {
         let mut clusters = Clusters::default();
         for value in graph.outputs.iter().map(|&(_, output)| graph.base(output)).chain(stored.iter().copied()) {
-            clusters.add_reader(value, Reader::Memory);
+            clusters.add_reader(value, Consumer::Memory);
         }
         let mut sizes = HashMap::<ValueId, usize>::default();
         for (place, work) in work.iter().enumerate().rev() {
@@ -41,7 +41,7 @@ impl Clusters {
                 Work::Kernel(launch) => {
                     for read in &launch.reads {
                         let Access { base, view } = graph.access(read.value);
-                        clusters.add_reader(base, Reader::Kernel(place, read.loading, view));
+                        clusters.add_reader(base, Consumer::Kernel(place, read.loading, view));
                     }
                 }
                 Work::Elementwise(operation) => {
@@ -53,7 +53,7 @@ impl Clusters {
                     }
                     *sizes.entry(root).or_default() += 1;
                     for Access { base, view } in operation.given_inputs().map(|input| graph.access(input)) {
-                        clusters.add_reader(base, Reader::Cluster(root, view));
+                        clusters.add_reader(base, Consumer::Cluster(root, view));
                     }
                 }
             }
@@ -65,19 +65,19 @@ impl Clusters {
         self.inner.contains(&value)
     }
 
-    pub fn readers(&self, value: ValueId) -> Option<&HashSet<Reader>> {
+    pub fn readers(&self, value: ValueId) -> Option<&HashSet<Consumer>> {
         self.readers.get(&value)
     }
 
     /// The result of the cluster that reads `value`, if nothing else does and it reads each element where it lies.
     pub fn only_reader(&self, graph: &Graph, value: ValueId) -> Option<ValueId> {
         match self.readers(value).filter(|readers| readers.len() == 1)?.iter().next()? {
-            Reader::Cluster(root, view) if view.is_whole(graph.len(value)) => Some(*root),
+            Consumer::Cluster(root, view) if view.is_whole(graph.len(value)) => Some(*root),
             _ => None,
         }
     }
 
-    fn add_reader(&mut self, value: ValueId, reader: Reader) {
+    fn add_reader(&mut self, value: ValueId, reader: Consumer) {
         self.readers.entry(value).or_default().insert(reader);
     }
 }

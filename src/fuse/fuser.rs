@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Work,
-    clusters::{Clusters, Reader},
+    clusters::{Clusters, Consumer},
 };
 use crate::{
     Result,
@@ -176,12 +176,12 @@ impl<'a> Fuser<'a> {
 
     /// Leaves `formula` to its readers, if they all can compute it and that repeats no work worth saving.
     fn inline(&mut self, formula: &Formula, result: ValueId, is_cheap: bool) -> bool {
-        let accepts = |reader: &Reader| match reader {
-            Reader::Cluster(_, view) | Reader::Kernel(_, Loading::Once, view) => {
+        let accepts = |reader: &Consumer| match reader {
+            Consumer::Cluster(_, view) | Consumer::Kernel(_, Loading::Once, view) => {
                 (is_cheap || !view.repeats()) && formula.viewed(view).is_some()
             }
-            Reader::Kernel(_, Loading::Repeated, view) => is_cheap && formula.viewed(view).is_some(),
-            Reader::Kernel(_, Loading::Direct, _) | Reader::Memory => false,
+            Consumer::Kernel(_, Loading::Repeated, view) => is_cheap && formula.viewed(view).is_some(),
+            Consumer::Kernel(_, Loading::Direct, _) | Consumer::Memory => false,
         };
         let readers = self.clusters.readers(result).filter(|readers| is_cheap || readers.len() == 1);
         let fits =

@@ -8,7 +8,7 @@ use std::{
 use super::node_place;
 use crate::{
     Result,
-    model::{Call, Subgraph},
+    model::{ModelNode, Subgraph},
     spelling::nearest,
 };
 
@@ -28,7 +28,7 @@ pub(super) fn sort(mut graph: Subgraph, scope: Scope) -> Result<Subgraph> {
     if scope == Scope::Outermost {
         check_reads(&graph, &defined)?;
     }
-    let makers = |node: &Call| node.reads().into_iter().filter_map(|name| *defined.get(name)?).collect();
+    let makers = |node: &ModelNode| node.reads().into_iter().filter_map(|name| *defined.get(name)?).collect();
     let makers: Vec<Vec<usize>> = graph.nodes.iter().map(makers).collect();
     let order = topological_order(&makers).map_err(|on_cycle| {
         error!(Invalid, "{} depends on its own output; a graph may have no cycle", place(&graph.nodes[on_cycle]))
@@ -37,7 +37,7 @@ pub(super) fn sort(mut graph: Subgraph, scope: Scope) -> Result<Subgraph> {
     Ok(graph)
 }
 
-fn place(node: &Call) -> String {
+fn place(node: &ModelNode) -> String {
     node_place(&node.name, &node.op, &node.outputs)
 }
 

@@ -17,16 +17,16 @@ const LIFETIME: u64 = 16;
 
 /// Clones share their entries. The default remembers nothing.
 #[derive(Clone, Default)]
-pub(crate) struct Memo(Option<Arc<Mutex<Entries>>>);
+pub(crate) struct Memo(Option<Arc<Mutex<Recollections>>>);
 
 #[derive(Default)]
-struct Entries {
+struct Recollections {
     now: u64,
     /// By the recipe, and the address and length of each source.
-    known: HashMap<(String, Vec<(usize, usize)>), Entry>,
+    known: HashMap<(String, Vec<(usize, usize)>), Recollection>,
 }
 
-struct Entry {
+struct Recollection {
     /// Held so that no other bytes can take their addresses.
     _sources: Vec<Bytes>,
     value: Box<dyn Any + Send>,
@@ -58,7 +58,7 @@ impl Memo {
             return make();
         }
         let key = (recipe.to_string(), sources.iter().map(|bytes| (bytes.as_ptr() as usize, bytes.len())).collect());
-        let recall = |entries: &mut Entries| {
+        let recall = |entries: &mut Recollections| {
             let entry = entries.known.get_mut(&key)?;
             entry.used = entries.now;
             entry.value.downcast_ref::<T>().cloned()
@@ -68,7 +68,7 @@ impl Memo {
         }
         let value = make()?;
         let mut entries = lock(entries);
-        let entry = Entry { _sources: sources, value: Box::new(value.clone()), used: entries.now };
+        let entry = Recollection { _sources: sources, value: Box::new(value.clone()), used: entries.now };
         entries.known.insert(key, entry);
         Ok(value)
     }
@@ -83,7 +83,7 @@ impl Memo {
     }
 }
 
-fn lock(entries: &Mutex<Entries>) -> MutexGuard<'_, Entries> {
+fn lock(entries: &Mutex<Recollections>) -> MutexGuard<'_, Recollections> {
     entries.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

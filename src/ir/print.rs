@@ -12,7 +12,7 @@ const MAX_LISTED: usize = 16;
 
 impl fmt::Display for Graph {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut printer = Printer { graph: self, out, names: HashMap::default(), namesakes: HashMap::default() };
+        let mut printer = GraphPrinter { graph: self, out, names: HashMap::default(), namesakes: HashMap::default() };
         for &input in &self.inputs {
             printer.define(input)?;
         }
@@ -27,7 +27,7 @@ impl fmt::Display for Graph {
     }
 }
 
-struct Printer<'a> {
+struct GraphPrinter<'a> {
     graph: &'a Graph,
     out: &'a mut dyn Write,
     /// Those of the values that are defined so far.
@@ -36,7 +36,7 @@ struct Printer<'a> {
     namesakes: HashMap<&'a str, usize>,
 }
 
-impl<'a> Printer<'a> {
+impl<'a> GraphPrinter<'a> {
     fn operation(&mut self, operation: &Operation) -> fmt::Result {
         let (graph, Operation { label, op, attrs, .. }) = (self.graph, operation);
         let mut inputs = Vec::new();

@@ -47,7 +47,7 @@ pub(crate) struct CompiledLaunch {
     pub runs_at_load: bool,
 }
 
-struct Lowering<'a> {
+struct LaunchCompiler<'a> {
     graph: &'a Graph,
     shaders: &'a Shaders,
     limits: &'a Limits,
@@ -57,7 +57,7 @@ struct Lowering<'a> {
 
 pub(crate) fn lower(graph: &Graph, launches: &[Launch], shaders: &Shaders, limits: &Limits) -> Result<Vec<Task>> {
     let (precomputed, overflows) = (precomputed(graph, launches), Overflows::new(graph, launches));
-    let (lowering, mut tasks) = (Lowering { graph, shaders, limits, precomputed, overflows }, Vec::new());
+    let (lowering, mut tasks) = (LaunchCompiler { graph, shaders, limits, precomputed, overflows }, Vec::new());
     for batch in launches.chunks(BATCH) {
         let lowered: Vec<Result<Vec<Task>>> = batch.par_iter().map(|launch| lowering.tasks(launch)).collect();
         for (launch, lowered) in batch.iter().zip(lowered) {
@@ -78,7 +78,7 @@ fn precomputed(graph: &Graph, launches: &[Launch]) -> HashSet<ValueId> {
     values
 }
 
-impl Lowering<'_> {
+impl LaunchCompiler<'_> {
     fn tasks(&self, launch: &Launch) -> Result<Vec<Task>> {
         let (compiled, limits) = (Arc::new(self.compile(launch)?), self.limits.workgroup_count);
         let mut tasks = Vec::new();

@@ -29,7 +29,7 @@ pub struct Subgraph {
     /// Without those that an initializer gives a value.
     pub(crate) inputs: Vec<Declared>,
     pub(crate) constants: Vec<(String, Tensor)>,
-    pub(crate) nodes: Vec<Call>,
+    pub(crate) nodes: Vec<ModelNode>,
     pub(crate) outputs: Vec<Declared>,
 }
 
@@ -48,7 +48,7 @@ impl Subgraph {
         &'a self,
         outputs: impl IntoIterator<Item = &'a str>,
         is_given: impl Fn(&str) -> bool,
-    ) -> (Vec<&'a Call>, HashSet<&'a str>) {
+    ) -> (Vec<&'a ModelNode>, HashSet<&'a str>) {
         let (mut calls, mut read) = (Vec::new(), HashSet::from_iter(outputs));
         for call in self.nodes.iter().rev() {
             if call.outputs.iter().any(|name| !name.is_empty() && read.contains(name.as_str()) && !is_given(name)) {
@@ -80,7 +80,7 @@ pub(crate) enum Dim {
 
 /// One use of an op. An empty input or output name stands for one that is left out.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Call {
+pub(crate) struct ModelNode {
     /// May be empty, and need not be unique.
     pub name: String,
     /// `Type` in ONNX's own domain, and `domain.Type` in any other.
@@ -94,7 +94,7 @@ pub(crate) struct Call {
     pub obstacle: Option<String>,
 }
 
-impl Call {
+impl ModelNode {
     /// A node without a name goes by that of its first output.
     pub fn label(&self) -> Label {
         let name = [&self.name].into_iter().chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.op);
@@ -108,7 +108,7 @@ impl Call {
             if let Attr::Graph(graph) = attr {
                 let local: HashSet<&str> = graph.definitions().map(|(name, _)| name).collect();
                 let outputs = graph.outputs.iter().map(|output| output.name.as_str());
-                let all = graph.nodes.iter().flat_map(Call::reads).chain(outputs);
+                let all = graph.nodes.iter().flat_map(ModelNode::reads).chain(outputs);
                 names.extend(all.filter(|name| !local.contains(name)));
             }
         }

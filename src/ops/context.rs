@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::{AttrDecl, AttrKind, Definition, Hook, Input, Op, TensorDecl, classes};
+use super::{AttrDecl, AttrKind, Definition, Hook, InputDecl, Op, TensorDecl, classes};
 use crate::{
     DType, Result, Target, TensorType,
     expr::{Expression, Scope, Type, Value},
@@ -148,7 +148,7 @@ impl Op {
         scope.push("op", self.name.to_string());
         scope.push("attrs", describe_attrs(attrs, self.attrs.keys())?);
         let mut operands = operands.into_iter();
-        for Input { name, variadic, .. } in &self.inputs {
+        for InputDecl { name, variadic, .. } in &self.inputs {
             let value: Value = if *variadic { operands.by_ref().collect() } else { operands.next().into() };
             scope.push(name.as_str(), value);
         }

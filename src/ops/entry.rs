@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{AttrDecl, CheckSettings, Fold, Input, Primitive, Reference, Types, example::Table};
+use super::{AttrDecl, CheckSettings, Fold, InputDecl, Primitive, Reference, Types, example::Table};
 use crate::target::Feature;
 
 /// An expression's text, or a number, a boolean or a list in its place.
@@ -17,7 +17,7 @@ pub(super) type ByName<T> = IndexMap<Mention, T>;
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Entry {
     pub since: Option<i64>,
-    pub inputs: Option<Vec<Input>>,
+    pub inputs: Option<Vec<InputDecl>>,
     pub types: Option<Spanned<Types>>,
     pub attrs: IndexMap<String, AttrDecl>,
     pub require: Vec<RequirementEntry>,

@@ -11,13 +11,13 @@ pub(super) const ROOT: &str = "ops.def";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// An op folder's files, by their path below it.
-pub(super) struct Folder {
+pub(super) struct OpFolder {
     pub files: BTreeMap<String, Arc<Source>>,
     pub is_built_in: bool,
 }
 
-impl Folder {
-    pub fn built_in() -> Folder {
+impl OpFolder {
+    pub fn built_in() -> OpFolder {
         let source =
             |path: String, text: &str| (path.clone(), Arc::new(Source { path, text: files::plain_text(text) }));
         let mut files = BTreeMap::from([source(ROOT.to_owned(), include_str!("../../ops.def"))]);
@@ -27,11 +27,11 @@ impl Folder {
             let texts = folder.files().filter_map(|file| Some((slashed(file.path()), file.contents_utf8()?)));
             files.extend(texts.map(|(name, text)| source(format!("templates/{name}"), text)));
         }
-        Folder { files, is_built_in: true }
+        OpFolder { files, is_built_in: true }
     }
 
     /// Hidden files are passed over, and a link may not lead out of the folder.
-    pub fn read(root: &Path) -> Result<Folder> {
+    pub fn read(root: &Path) -> Result<OpFolder> {
         let real = |path: &Path| path.canonicalize().map_err(|cause| Error::io("open", path, cause));
         let real_root = real(root)?;
         ensure!(real_root.is_dir(), Invalid, "{} is not a folder of ops", root.display());
@@ -49,7 +49,7 @@ impl Folder {
             }
         }
         ensure!(!files.is_empty(), Invalid, "{} holds no ops.def and no template", root.display());
-        Ok(Folder { files, is_built_in: false })
+        Ok(OpFolder { files, is_built_in: false })
     }
 
     /// The name by which entries and other templates know the file at `path`.

@@ -12,7 +12,7 @@ use super::{
     Ops,
     context::target_type,
     entry::{ByName, Entry, Mention, Spelt},
-    folder::{Folder, ROOT},
+    folder::{OpFolder, ROOT},
     resolve::{DefFile, Lender, Surroundings, Written, resolve, snippet},
 };
 use crate::{Error, Result, expr::Helpers, source::Source, spelling::suggestion};
@@ -28,7 +28,7 @@ struct Contents {
 }
 
 impl Ops {
-    pub(super) fn load(&mut self, folder: &Folder) -> Result<()> {
+    pub(super) fn load(&mut self, folder: &OpFolder) -> Result<()> {
         let templates = folder.files.iter().filter(|(path, _)| !path.ends_with(".def"));
         let templates = templates.map(|(path, file)| (folder.template_name(path).to_owned(), file.clone()));
         self.templates.add(templates.collect())?;
@@ -67,7 +67,7 @@ impl Ops {
 }
 
 impl Contents {
-    fn read(folder: &Folder) -> Result<Contents> {
+    fn read(folder: &OpFolder) -> Result<Contents> {
         let is_root = |path: &&String| path.strip_prefix(folder_of(path)) == Some(ROOT);
         let paths = folder.files.keys().filter(is_root).cloned().collect();
         let (mut contents, mut next) = (Contents { paths, ..Contents::default() }, 0);
@@ -88,7 +88,7 @@ impl Contents {
     }
 
     /// Adds a top-level key of the file at `path`.
-    fn add(&mut self, folder: &Folder, path: &str, key: Mention, value: Spanned<DeValue>) -> Result<()> {
+    fn add(&mut self, folder: &OpFolder, path: &str, key: Mention, value: Spanned<DeValue>) -> Result<()> {
         let file = &folder.files[path];
         let malformed = |cause: toml::de::Error| toml_error(file, &cause, key.span());
         match key.get_ref().as_str() {

@@ -25,9 +25,9 @@ pub(crate) use op::{
 };
 pub(crate) use primitive::{Fold, Primitive};
 pub(crate) use reference::{Reference, Truth};
-pub(crate) use signature::{AttrDecl, AttrKind, Input, Types, classes};
+pub(crate) use signature::{AttrDecl, AttrKind, InputDecl, Types, classes};
 
-use self::{folder::Folder, resolve::Lender};
+use self::{folder::OpFolder, resolve::Lender};
 use crate::{Result, source::Source, spelling::suggestion, template::Templates};
 
 /// Names that every context holds, or that the generator gives a meaning.
@@ -55,14 +55,14 @@ impl Ops {
             files: Vec::new(),
             templates: Templates::new(),
         };
-        ops.load(&Folder::built_in())?;
+        ops.load(&OpFolder::built_in())?;
         ops.originals = ops.entries.clone();
         Ok(ops)
     }
 
     /// Adds the entries and templates in `folder`, which replace any of the same names.
     pub fn add_folder(&mut self, folder: &Path) -> Result<()> {
-        self.load(&Folder::read(folder)?)
+        self.load(&OpFolder::read(folder)?)
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Op>> {

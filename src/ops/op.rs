@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{AttrDecl, Fold, Input, Kernel, Primitive, Reference, Types, classes, example::Table};
+use super::{AttrDecl, Fold, InputDecl, Kernel, Primitive, Reference, Types, classes, example::Table};
 use crate::{DType, Error, Model, expr::Expression, source::Source};
 
 #[derive(Debug)]
@@ -20,7 +20,7 @@ pub(crate) struct Op {
     /// The first version of its ONNX domain that has it.
     pub since: Option<i64>,
 
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputDecl>,
     pub types: Option<Types>,
     pub attrs: IndexMap<String, AttrDecl>,
     pub requirements: Vec<Requirement>,

@@ -13,24 +13,24 @@ use crate::{
 /// `x` is required, `x?` optional, and `x...` takes all the remaining inputs: at least one, unless it is `x...?`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Input {
+pub(crate) struct InputDecl {
     pub name: String,
     pub optional: bool,
     pub variadic: bool,
 }
 
-impl TryFrom<String> for Input {
+impl TryFrom<String> for InputDecl {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Input, String> {
+    fn try_from(text: String) -> Result<InputDecl, String> {
         let (optional, variadic) = (text.ends_with('?'), text.trim_end_matches('?').ends_with("..."));
         let name = text.trim_end_matches(['?', '.']);
         super::check_name(name)?;
-        Ok(Input { name: name.to_owned(), optional, variadic })
+        Ok(InputDecl { name: name.to_owned(), optional, variadic })
     }
 }
 
-impl std::fmt::Display for Input {
+impl std::fmt::Display for InputDecl {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}{}{}", self.name, if self.variadic { "..." } else { "" }, if self.optional { "?" } else { "" })
     }
@@ -111,7 +111,7 @@ impl<'de> Deserialize<'de> for AttrDecl {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Default, Deserialize)]
         #[serde(default, deny_unknown_fields)]
-        struct Table {
+        struct AttrTable {
             default: Option<toml::Value>,
             r#type: Option<AttrKind>,
             optional: bool,
@@ -124,7 +124,7 @@ impl<'de> Deserialize<'de> for AttrDecl {
         };
         let table = match toml::Value::deserialize(deserializer)? {
             toml::Value::Table(table) => table.try_into().map_err(|cause| D::Error::custom(cause.message()))?,
-            default => Table { default: Some(default), ..Table::default() },
+            default => AttrTable { default: Some(default), ..AttrTable::default() },
         };
         let default = table.default.as_ref().map(attr).transpose()?;
         let one_of = table.one_of.iter().map(attr).collect::<Result<Vec<_>, _>>()?;
@@ -138,7 +138,7 @@ impl<'de> Deserialize<'de> for AttrDecl {
 
 impl Op {
     /// The declaration of the input at `position`.
-    pub fn input_at(&self, position: usize) -> Option<&Input> {
+    pub fn input_at(&self, position: usize) -> Option<&InputDecl> {
         self.inputs.get(position).or(self.inputs.last().filter(|last| last.variadic))
     }
 
@@ -162,7 +162,7 @@ impl Op {
         }
         let first_of = |name: &str| Some(*given.get(self.inputs.iter().position(|input| input.name == name)?)?);
         for (position, dtype) in given.iter().enumerate().filter_map(|(at, dtype)| Some((at, (*dtype)?))) {
-            let Some(Input { name, variadic, .. }) = self.input_at(position) else {
+            let Some(InputDecl { name, variadic, .. }) = self.input_at(position) else {
                 bail!(Invalid, "there are {} inputs, and the op takes at most {}", given.len(), self.inputs.len());
             };
             let types = self.types_of(name);

@@ -12,7 +12,7 @@ use crate::{
     Result,
     ir::Memo,
     module::{ALIGNMENT, Binding, Region, Space},
-    shader::{Interface, Memory, Number, STEP, Slot, Storage, WORKING_GROUPS},
+    shader::{Interface, Memory, ParameterValue, STEP, Slot, Storage, WORKING_GROUPS},
     spelling::suggestion,
 };
 
@@ -107,9 +107,9 @@ impl Planner<'_> {
             Ok(match parameter.value {
                 _ if name == STEP => task.step as u32,
                 _ if name == WORKING_GROUPS => task.working_groups.unwrap_or_default(),
-                Number::Unsigned(value) | Number::Signed(value) => value as u32,
-                Number::Float(value) => value.to_bits(),
-                Number::Offset(memory) => offsets.get(&memory).copied().unwrap_or(0),
+                ParameterValue::Unsigned(value) | ParameterValue::Signed(value) => value as u32,
+                ParameterValue::Float(value) => value.to_bits(),
+                ParameterValue::Offset(memory) => offsets.get(&memory).copied().unwrap_or(0),
             })
         };
         let mut push = vec![0; reflection.push_constant_bytes.div_ceil(4) as usize];

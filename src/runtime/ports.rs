@@ -70,7 +70,8 @@ impl PortInfo {
     fn check(&self, given: &TensorType, resize: Option<&Hint>) -> Result<()> {
         let mismatch = || format!("input {:?} is {given} where {} is expected", self.name, self.type_text());
         if let Some(dtype) = self.dtype.filter(|&dtype| dtype != given.dtype()) {
-            return Err(error!(Invalid, "{}", mismatch()).with_hint(Hint::ConvertInput(dtype)));
+            return Err(error!(Invalid, "{}", mismatch())
+                .with_hint(Hint::ConvertInput { name: dtype.name(), numpy_name: dtype.numpy_name() }));
         }
         let Some(shape) = &self.shape else { return Ok(()) };
         let rank = given.shape().len();

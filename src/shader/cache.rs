@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{
-    Binary, BodyUsage, Hook, Interface, Node, Shader, Slot, glslang,
-    key::Key,
+    Binary, BodyUsage, Interface, Node, Shader, Slot, SpirvHook, glslang,
+    key::ShaderKey,
     render::{Linked, RenderedBody, Renderer, slot_macro},
 };
 use crate::{Result, Target, expr::Scope, ops::Ops, spirv};
@@ -18,7 +18,7 @@ const MAX_CACHED: usize = 2048;
 /// What happens to each kernel's SPIR-V after shaderc.
 #[derive(Clone, Default)]
 pub(crate) struct Finishing {
-    pub hook: Option<Arc<Hook>>,
+    pub hook: Option<Arc<SpirvHook>>,
     pub strips_names: bool,
 }
 
@@ -27,12 +27,12 @@ pub(crate) struct Shaders {
     target: Target,
     finishing: Finishing,
     renderer: Renderer,
-    cache: Mutex<HashMap<Arc<Key>, Arc<Cached>>>,
+    cache: Mutex<HashMap<Arc<ShaderKey>, Arc<Cached>>>,
 }
 
 /// Each part is locked while it is made, so that threads which want one shader make it once.
 struct Cached {
-    key: Arc<Key>,
+    key: Arc<ShaderKey>,
     body: Mutex<Option<Arc<RenderedBody>>>,
     kernel: Mutex<Option<Arc<CompiledKernel>>>,
 }
@@ -73,12 +73,13 @@ impl Shaders {
     }
 
     fn find(&self, node: &Node, template: &str) -> Result<(Arc<Cached>, Interface)> {
-        let (key, interface) = Key::new(node, template, &self.renderer.ops.templates, &self.target)?;
+        let (key, interface) = ShaderKey::new(node, template, &self.renderer.ops.templates, &self.target)?;
         let mut cache = lock(&self.cache);
         if cache.len() >= MAX_CACHED {
             cache.clear();
         }
-        let empty = |key: &Arc<Key>| Arc::new(Cached { key: key.clone(), body: None.into(), kernel: None.into() });
+        let empty =
+            |key: &Arc<ShaderKey>| Arc::new(Cached { key: key.clone(), body: None.into(), kernel: None.into() });
         Ok((cache.entry(key.into()).or_insert_with_key(empty).clone(), interface))
     }
 
@@ -102,7 +103,7 @@ impl Shaders {
         Ok(CompiledKernel { body, binary, header, used, spilled })
     }
 
-    fn check_binding_count(&self, key: &Key, used: &HashSet<String>) -> Result<()> {
+    fn check_binding_count(&self, key: &ShaderKey, used: &HashSet<String>) -> Result<()> {
         let bindings = key.bindings.iter().filter(|binding| used.contains(&slot_macro(&binding.memory)));
         let count = HashSet::from_iter(bindings.map(|binding| binding.slot)).len();
         let (name, limits) = (&self.target.name, &self.target.limits);

@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::{
-    Interface, Memory, NamedSize, Node, Number, Operand, Parameter, Passing, Storage, Term, TermKind, WORKING_GROUPS,
-    function::FunctionKey, literal,
+    Interface, Memory, NamedSize, Node, Operand, Parameter, ParameterValue, Passing, Storage, Term, TermKind,
+    WORKING_GROUPS, function::FunctionKey, literal,
 };
 use crate::{
     DType, Result, Target,
@@ -90,7 +90,7 @@ struct FunctionCall {
 
 /// What a kernel does with a memory.
 #[derive(Clone, Copy, PartialEq)]
-enum Usage {
+enum MemoryUse {
     Read,
     Write,
     /// It writes f16 where the model has f32, and watches for overflow.
@@ -117,20 +117,20 @@ impl Generated {
             collector.named_size(size, size.name.to_string(), &size.value)?;
         }
         for input in &node.inputs {
-            let accessor = collector.operand(input, Usage::Read)?;
+            let accessor = collector.operand(input, MemoryUse::Read)?;
             collector.generated.inputs.push(accessor);
         }
         for output in &node.outputs {
-            let accessor =
-                collector.operand(output, if output.is_narrowed { Usage::WriteNarrowed } else { Usage::Write })?;
+            let accessor = collector
+                .operand(output, if output.is_narrowed { MemoryUse::WriteNarrowed } else { MemoryUse::Write })?;
             collector.generated.outputs.push(accessor);
         }
         if let Some(storage) = node.status {
             let words = View::whole(overflow_word.unwrap_or(0) + 1);
-            collector.memory("ks_fault", None, &words, DType::U32, storage, Usage::Write)?;
+            collector.memory("ks_fault", None, &words, DType::U32, storage, MemoryUse::Write)?;
         }
         if node.wraps_grid {
-            collector.parameter(WORKING_GROUPS.to_owned(), Number::Unsigned(0), true);
+            collector.parameter(WORKING_GROUPS.to_owned(), ParameterValue::Unsigned(0), true);
         }
         Ok((collector.generated, collector.interface))
     }
@@ -152,7 +152,7 @@ impl From<DType> for ElementType {
 impl Collector {
     /// Declares `value`, which is `size` or an item of it: a list `PADS` gives `PADS0`, `PADS1` and so on.
     fn named_size(&mut self, size: &NamedSize, name: String, value: &Value) -> Result<()> {
-        let whole = if size.is_signed { Number::Signed } else { Number::Unsigned };
+        let whole = if size.is_signed { ParameterValue::Signed } else { ParameterValue::Unsigned };
         let number = match *value {
             Value::List(ref items) => {
                 let mut items = items.iter().enumerate();
@@ -160,7 +160,7 @@ impl Collector {
             }
             Value::Bool(flag) => whole(flag.into()),
             Value::Int(value) => whole(value),
-            Value::Float(value) => Number::Float(value as f32),
+            Value::Float(value) => ParameterValue::Float(value as f32),
             _ => bail!(Template, "the size `{}` is {value:#}, which is not a number or a list of numbers", size.name),
         };
         let is_pushed = size.passing == Passing::Pushed || size.passing == Passing::Default && self.pushes_sizes;
@@ -168,20 +168,20 @@ impl Collector {
         Ok(())
     }
 
-    fn parameter(&mut self, name: String, value: Number, is_pushed: bool) {
+    fn parameter(&mut self, name: String, value: ParameterValue, is_pushed: bool) {
         self.interface.parameters.push(Parameter { name, value, is_pushed });
     }
 
     fn size(&mut self, name: String, size: usize) {
-        self.parameter(name, Number::Unsigned(size as i128), self.pushes_sizes);
+        self.parameter(name, ParameterValue::Unsigned(size as i128), self.pushes_sizes);
     }
 
     /// A negative stride wraps, as does the arithmetic on indices that uses it.
     fn stride(&mut self, name: String, stride: i64) {
-        self.parameter(name, Number::Unsigned((stride as u32).into()), self.pushes_sizes);
+        self.parameter(name, ParameterValue::Unsigned((stride as u32).into()), self.pushes_sizes);
     }
 
-    fn operand(&mut self, operand: &Operand, usage: Usage) -> Result<Accessor> {
+    fn operand(&mut self, operand: &Operand, usage: MemoryUse) -> Result<Accessor> {
         let Operand { name, ty, formula, storages, memory, is_narrowed } = operand;
         ensure!(ty.len() < MAX_ELEMENTS, Limit, "`{name}` is {ty}, past the limit of 2^31 elements");
         self.size(format!("{name}_LEN"), ty.len());
@@ -200,11 +200,13 @@ impl Collector {
         for (place, &Term { dtype, ref kind }) in formula.terms.iter().enumerate() {
             let mut statement = Statement { element: dtype.into(), own: false, read: None, literal: None, call: None };
             match kind {
-                TermKind::Read(_) if memory.is_some() && usage == Usage::Read => statement.read = Some(name.clone()),
+                TermKind::Read(_) if memory.is_some() && usage == MemoryUse::Read => {
+                    statement.read = Some(name.clone())
+                }
                 TermKind::Read(access) => {
                     let memory = if formula.computes() { format!("{name}_in{place}") } else { name.clone() };
                     let storage = storages.next().unwrap_or(Storage::Scratch);
-                    self.memory(&memory, Some(access.base), &access.view, dtype, storage, Usage::Read)?;
+                    self.memory(&memory, Some(access.base), &access.view, dtype, storage, MemoryUse::Read)?;
                     statement.read = Some(memory);
                 }
                 TermKind::Literal(value) => statement.literal = Some(literal(dtype, *value)),
@@ -228,7 +230,7 @@ impl Collector {
         view: &View,
         dtype: DType,
         storage: Storage,
-        usage: Usage,
+        usage: MemoryUse,
     ) -> Result<()> {
         ensure!(view.extent().end < MAX_ELEMENTS, Limit, "`{name}` lies in a tensor past the limit of 2^31 elements");
         let (Range { start, end }, window_bytes) = (view.bound_bytes(dtype), self.generated.window_bytes);
@@ -257,17 +259,17 @@ impl Collector {
         } else {
             "scattered"
         };
-        let (written, element_bytes) = (usage != Usage::Read, dtype.size() as u64);
+        let (written, element_bytes) = (usage != MemoryUse::Read, dtype.size() as u64);
         self.generated.memories.push(MemoryLayout {
             name: name.to_owned(),
             element: dtype.into(),
             written,
-            is_narrowed: usage == Usage::WriteNarrowed,
+            is_narrowed: usage == MemoryUse::WriteNarrowed,
             windows: windows.len(),
             axes,
             runs,
         });
-        self.parameter(format!("{name}_OFFSET"), Number::Offset(self.interface.memories.len()), true);
+        self.parameter(format!("{name}_OFFSET"), ParameterValue::Offset(self.interface.memories.len()), true);
         let (name, first) = (name.to_owned(), view.offset() as u64 - start / element_bytes);
         self.interface.memories.push(Memory { name, value, storage, written, element_bytes, windows, first });
         Ok(())

@@ -11,7 +11,7 @@ use crate::{
     source::Source,
     spelling::suggestion,
     target::Feature,
-    template::{Context, Line, glsl::words},
+    template::{Line, TeraContext, glsl::words},
 };
 
 static SHADERC: LazyLock<shaderc::Result<shaderc::Compiler>> = LazyLock::new(shaderc::Compiler::new);
@@ -102,7 +102,7 @@ pub(crate) fn beyond_shaderc(ops: &Ops, target: &Target) -> Vec<Feature> {
         (Feature::CooperativeMatrix2, "GL_NV_cooperative_matrix2", OnceLock::new()),
     ];
     let compiles = |extension: &str| {
-        let lines = ops.templates.render("generated/probe.glsl", &Context::default().with("extension", &extension));
+        let lines = ops.templates.render("generated/probe.glsl", &TeraContext::default().with("extension", &extension));
         lines.is_ok_and(|lines| compile(&text_of(&lines), target).is_ok())
     };
     let wanted = PROBES.iter().filter(|(feature, ..)| target.has(*feature));

@@ -47,12 +47,12 @@ pub(crate) struct Slot {
 #[derive(Clone, Debug)]
 pub(crate) struct Parameter {
     pub name: String,
-    pub value: Number,
+    pub value: ParameterValue,
     pub is_pushed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Number {
+pub(crate) enum ParameterValue {
     Unsigned(i128),
     Signed(i128),
     Float(f32),
@@ -64,13 +64,13 @@ impl Parameter {
     /// Fails unless GLSL's type holds the value.
     pub fn check(&self) -> Result<()> {
         let (name, (value, fits)) = match self.value {
-            Number::Unsigned(value) => (&self.name, (value, u32::try_from(value.abs()).is_ok())),
-            Number::Signed(value) => (&self.name, (value, i32::try_from(value).is_ok())),
-            Number::Float(_) | Number::Offset(_) => return Ok(()),
+            ParameterValue::Unsigned(value) => (&self.name, (value, u32::try_from(value.abs()).is_ok())),
+            ParameterValue::Signed(value) => (&self.name, (value, i32::try_from(value).is_ok())),
+            ParameterValue::Float(_) | ParameterValue::Offset(_) => return Ok(()),
         };
         ensure!(fits, Limit, "the size `{name}` is {value}, past what 32 bits hold");
         ensure!(
-            !matches!(self.value, Number::Unsigned(..0)),
+            !matches!(self.value, ParameterValue::Unsigned(..0)),
             Template,
             "the size `{name}` is {value}, and GLSL sees it as `uint`; its entry can list it in `signed`"
         );

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Interface, Node, Number, Parameter, generated::Generated, literal, slots};
+use super::{Interface, Node, Parameter, ParameterValue, generated::Generated, literal, slots};
 use crate::{
     DType, Result, Target,
     expr::Scope,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Key {
+pub(super) struct ShaderKey {
     pub body: Invocation,
     /// The hooks that the body prints, by name.
     pub hooks: Vec<(String, Invocation)>,
@@ -58,9 +58,9 @@ pub(super) struct SlotNumber {
     pub slot: usize,
 }
 
-impl Key {
+impl ShaderKey {
     /// Returns it with the node's interface, as that would be if the kernel used every operand and size.
-    pub fn new(node: &Node, template: &str, templates: &Templates, target: &Target) -> Result<(Key, Interface)> {
+    pub fn new(node: &Node, template: &str, templates: &Templates, target: &Target) -> Result<(ShaderKey, Interface)> {
         let body = Invocation::new(Template::new(template, templates)?, &node.context, templates)?;
         let mut hooks = Vec::new();
         for (name, template) in &node.hooks {
@@ -81,7 +81,7 @@ impl Key {
         }
         let declarations = interface.parameters.iter().map(Declaration::new).collect();
         let (slots, wraps_grid) = (interface.slots.len(), node.wraps_grid);
-        Ok((Key { body, hooks, generated, declarations, bindings, slots, wraps_grid }, interface))
+        Ok((ShaderKey { body, hooks, generated, declarations, bindings, slots, wraps_grid }, interface))
     }
 }
 
@@ -122,10 +122,12 @@ impl Template {
 impl Declaration {
     fn new(Parameter { name, value, is_pushed }: &Parameter) -> Declaration {
         let (glsl, dtype, value) = match *value {
-            Number::Unsigned(value) => ("uint", DType::U32, Scalar::Int(value)),
-            Number::Signed(value) => ("int", DType::I32, Scalar::Int(value.clamp(i32::MIN.into(), i32::MAX.into()))),
-            Number::Float(value) => ("float", DType::F32, Scalar::Float(value.into())),
-            Number::Offset(_) => ("uint", DType::U32, Scalar::Int(0)),
+            ParameterValue::Unsigned(value) => ("uint", DType::U32, Scalar::Int(value)),
+            ParameterValue::Signed(value) => {
+                ("int", DType::I32, Scalar::Int(value.clamp(i32::MIN.into(), i32::MAX.into())))
+            }
+            ParameterValue::Float(value) => ("float", DType::F32, Scalar::Float(value.into())),
+            ParameterValue::Offset(_) => ("uint", DType::U32, Scalar::Int(0)),
         };
         Declaration { glsl, name: name.clone(), literal: (!is_pushed).then(|| literal(dtype, value)) }
     }

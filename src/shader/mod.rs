@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 pub(crate) use cache::{Finishing, Shaders};
 pub(crate) use formula::{Formula, Term, TermKind};
 pub(crate) use glslang::beyond_shaderc;
-pub(crate) use interface::{Interface, Memory, Number, Parameter, STEP, Slot, WORKING_GROUPS};
+pub(crate) use interface::{Interface, Memory, Parameter, ParameterValue, STEP, Slot, WORKING_GROUPS};
 pub use node::Node;
 pub(crate) use node::{NamedSize, Operand, Passing, Storage};
 pub(crate) use usage::BodyUsage;
@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// Rewrites a kernel's SPIR-V.
-pub(crate) type Hook = dyn Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync;
+pub(crate) type SpirvHook = dyn Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync;
 
 /// A compiled kernel.
 #[derive(Clone, Debug)]

@@ -8,14 +8,14 @@ use serde_json::json;
 
 use super::{
     BodyUsage,
-    key::{Declaration, Invocation, Key, SlotNumber, Template},
+    key::{Declaration, Invocation, ShaderKey, SlotNumber, Template},
     link::{Item, identifiers, items, link},
 };
 use crate::{
     Error, Result, Target,
     expr::{Scope, Value},
     ops::{Ops, describe_target},
-    template::{Context, Line},
+    template::{Line, TeraContext},
 };
 
 const LIBRARY: &str = "lib/library.glsl";
@@ -44,7 +44,7 @@ pub(super) struct Linked {
 }
 
 #[derive(Serialize)]
-struct Header<'a> {
+struct KernelHeader<'a> {
     constants: Vec<&'a Declaration>,
     pushed: Vec<&'a Declaration>,
     spilled: Vec<&'a Declaration>,
@@ -72,13 +72,13 @@ impl Renderer {
     }
 
     /// `whole` is the context before projection, from which an error offers a name.
-    pub fn body(&self, key: &Key, whole: &Scope) -> Result<RenderedBody> {
+    pub fn body(&self, key: &ShaderKey, whole: &Scope) -> Result<RenderedBody> {
         let templates = &self.ops.templates;
         let functions = key.generated.functions.iter().enumerate();
         let functions = functions.map(|(place, function)| function.render(place, templates));
         let mut generated = json!(key.generated);
         generated["functions"] = json!(functions.collect::<Result<Vec<_>>>()?);
-        let context_of = |scope: Scope| Context::from(scope).offering(whole).with("generated", &generated);
+        let context_of = |scope: Scope| TeraContext::from(scope).offering(whole).with("generated", &generated);
 
         let mut scope = key.body.context.clone();
         for (name, Invocation { template, context }) in &key.hooks {
@@ -94,7 +94,7 @@ impl Renderer {
         Ok(RenderedBody { usage: BodyUsage::of(&lines), lines, generated })
     }
 
-    pub fn link(&self, key: &Key, body: &RenderedBody) -> Result<Linked> {
+    pub fn link(&self, key: &ShaderKey, body: &RenderedBody) -> Result<Linked> {
         if body.usage.is_plain {
             let (used, spilled, header) = Default::default();
             return Ok(Linked { lines: body.lines.clone(), used, spilled, header });
@@ -135,12 +135,12 @@ impl Renderer {
         Ok(Linked { lines, spilled, header: json!(header), used: used.into_iter().map(str::to_owned).collect() })
     }
 
-    fn header<'a>(&self, key: &'a Key, used: &HashSet<&str>, wraps_main: bool) -> Header<'a> {
+    fn header<'a>(&self, key: &'a ShaderKey, used: &HashSet<&str>, wraps_main: bool) -> KernelHeader<'a> {
         let declarations = key.declarations.iter().filter(|declared| used.contains(declared.name.as_str()));
         let (constants, mut pushed): (Vec<_>, Vec<_>) = declarations.partition(|declared| declared.literal.is_some());
         let spilled = pushed.split_off(pushed.len().min(self.push_constant_words));
         let is_used = |binding: &&SlotNumber| used.contains(slot_macro(&binding.memory).as_str());
-        Header {
+        KernelHeader {
             constants,
             pushed,
             spilled,
@@ -153,8 +153,8 @@ impl Renderer {
         }
     }
 
-    fn context(&self) -> Context {
-        Context::default().with("target", &self.target)
+    fn context(&self) -> TeraContext {
+        TeraContext::default().with("target", &self.target)
     }
 
     fn library(&self, used: &HashSet<&str>) -> Result<&[Item]> {
@@ -168,7 +168,7 @@ impl Renderer {
     }
 
     /// Refuses the misuses of accessors that GLSL would report obscurely, or not at all.
-    fn check_use(&self, key: &Key, RenderedBody { lines, usage, .. }: &RenderedBody) -> Result<()> {
+    fn check_use(&self, key: &ShaderKey, RenderedBody { lines, usage, .. }: &RenderedBody) -> Result<()> {
         let misuse = |word: &str, problem: String| {
             let line = lines.iter().find(|line| identifiers(std::slice::from_ref(line)).any(|found| found == word));
             let origin = line.and_then(|line| line.origin.as_ref());

@@ -7,28 +7,28 @@ use serde::Serialize;
 use crate::expr::Scope;
 
 #[derive(Default)]
-pub(crate) struct Context {
+pub(crate) struct TeraContext {
     pub(super) values: tera::Context,
     /// The names that an error may offer in place of a misspelt one.
     pub(super) offered: Vec<Arc<str>>,
 }
 
-impl Context {
-    pub fn with(mut self, name: &str, value: &impl Serialize) -> Context {
+impl TeraContext {
+    pub fn with(mut self, name: &str, value: &impl Serialize) -> TeraContext {
         self.values.insert_value(name.to_owned(), tera::Value::from_serializable(value));
         self.offered.push(name.into());
         self
     }
 
     /// For a context that holds only those of the names in `whole` that its template spells rightly.
-    pub fn offering(mut self, whole: &Scope) -> Context {
+    pub fn offering(mut self, whole: &Scope) -> TeraContext {
         self.offered = whole.iter().map(|(name, _)| name.clone()).collect();
         self
     }
 }
 
-impl From<Scope> for Context {
-    fn from(scope: Scope) -> Context {
-        scope.iter().fold(Context::default(), |context, (name, value)| context.with(name, value))
+impl From<Scope> for TeraContext {
+    fn from(scope: Scope) -> TeraContext {
+        scope.iter().fold(TeraContext::default(), |context, (name, value)| context.with(name, value))
     }
 }

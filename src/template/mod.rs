@@ -15,7 +15,7 @@ use std::{
 
 use tera::{ErrorKind, Tera};
 
-pub(crate) use context::Context;
+pub(crate) use context::TeraContext;
 pub(crate) use outline::Outline;
 pub(crate) use reads::Reads;
 
@@ -51,7 +51,7 @@ impl Templates {
         self.outlines = self.sources.keys().map(|name| (name.clone(), OnceLock::new())).collect();
         sources.iter().try_for_each(|(_, source)| self.check_includes(source))?;
         let texts = sources.iter().map(|(name, source)| (name, instrument::template(&source.path, &source.text)));
-        self.tera.add_raw_templates(texts).map_err(|failure| self.report(&failure, &Context::default(), None))
+        self.tera.add_raw_templates(texts).map_err(|failure| self.report(&failure, &TeraContext::default(), None))
     }
 
     pub fn source(&self, name: &str) -> Option<&Arc<Source>> {
@@ -91,17 +91,17 @@ impl Templates {
         Arc::new(Outline::new(&self.with_includes(source)))
     }
 
-    pub fn render(&self, name: &str, context: &Context) -> Result<Vec<Line>> {
+    pub fn render(&self, name: &str, context: &TeraContext) -> Result<Vec<Line>> {
         Ok(lines(&self.render_for_insertion(name, context)?))
     }
 
     /// Text for another template to print. Its lines still know where they came from.
-    pub fn render_for_insertion(&self, name: &str, context: &Context) -> Result<String> {
+    pub fn render_for_insertion(&self, name: &str, context: &TeraContext) -> Result<String> {
         self.collect(context, self.named(name)?, |output| self.tera.render_to(name, &context.values, output))
     }
 
     /// Renders a template that is in no folder; it can include those that are.
-    pub fn render_source(&self, source: &Source, context: &Context) -> Result<Vec<Line>> {
+    pub fn render_source(&self, source: &Source, context: &TeraContext) -> Result<Vec<Line>> {
         self.check_includes(source)?;
         let text = instrument::template(&source.path, &source.text);
         let marked =
@@ -111,7 +111,7 @@ impl Templates {
 
     fn collect(
         &self,
-        context: &Context,
+        context: &TeraContext,
         outermost: &Source,
         render: impl FnOnce(&mut Bounded) -> tera::TeraResult<()>,
     ) -> Result<String> {
@@ -144,7 +144,7 @@ impl Templates {
         Ok(())
     }
 
-    fn report(&self, failure: &tera::Error, context: &Context, outermost: Option<&Source>) -> Error {
+    fn report(&self, failure: &tera::Error, context: &TeraContext, outermost: Option<&Source>) -> Error {
         let Explanation { message, place } = explain(failure, context);
         let source = place.as_ref().and_then(|(name, _)| self.sources.get(name)).map(Arc::as_ref).or(outermost);
         match (source, place) {
@@ -171,7 +171,7 @@ struct Explanation {
     place: Option<(String, usize)>,
 }
 
-fn explain(failure: &tera::Error, context: &Context) -> Explanation {
+fn explain(failure: &tera::Error, context: &TeraContext) -> Explanation {
     let (message, place) = match failure.kind() {
         ErrorKind::SyntaxError(report) | ErrorKind::RenderingError(report) => {
             (report.message().to_owned(), Some((report.filename().to_owned(), report.span().start_line)))

@@ -10,6 +10,7 @@ mod half_precision;
 mod harness;
 mod inspect_module;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod layers;
 mod least_target;
 #[cfg(feature = "compiler")]
 mod manual;

@@ -69,7 +69,7 @@ pub(super) fn types(op: &Op) -> String {
     runs.collect::<Vec<_>>().join("; ")
 }
 
-fn kernels(op: &Op) -> String {
+pub(super) fn kernels(op: &Op) -> String {
     let names: Vec<&str> = op.kernels().iter().map(|kernel| kernel.name.as_str()).collect();
     if names.is_empty() { format!("({})", op.form()) } else { names.join(", ") }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error, Result, Tensor,
-    model::{Attr, Call, Declared, Model, Subgraph},
+    model::{Attr, Declared, Model, ModelNode, Subgraph},
     spelling::nearest,
 };
 
@@ -121,12 +121,13 @@ impl Reader {
         sort(Subgraph { inputs: declared(graph.inputs), constants, nodes, outputs: declared(graph.outputs) }, scope)
     }
 
-    fn call(&mut self, node: Node) -> Result<Call> {
+    fn call(&mut self, node: Node) -> Result<ModelNode> {
         let op = node.op.strip_prefix("ai.onnx.").filter(|op| !op.contains('.')).unwrap_or(&node.op).to_string();
         if let Some((domain, _)) = op.rsplit_once('.') {
             self.opsets.insert(domain.into(), 1);
         }
-        let mut call = Call { name: node.name, op, inputs: node.inputs, outputs: node.outputs, ..Call::default() };
+        let mut call =
+            ModelNode { name: node.name, op, inputs: node.inputs, outputs: node.outputs, ..ModelNode::default() };
         for (name, literal) in node.attrs.0 {
             match literal {
                 Some(Literal::Text(text)) if self.in_function && text.starts_with('@') => {

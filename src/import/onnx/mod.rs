@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     DType, ErrorKind, Result, Tensor,
-    model::{Attr, Attrs, Call, Declared, Dim, LocalFunction, Model, Subgraph},
+    model::{Attr, Attrs, Declared, Dim, LocalFunction, Model, ModelNode, Subgraph},
     tensor::proto::stated_type,
 };
 
@@ -147,7 +147,7 @@ impl Reader {
                 Ok(tensor) => constants.push((name, tensor)),
                 Err(cause) => {
                     let (op, outputs) = ("Constant".to_owned(), vec![name]);
-                    unreadable.push(Call { op, outputs, obstacle: Some(cause), ..Call::default() });
+                    unreadable.push(ModelNode { op, outputs, obstacle: Some(cause), ..ModelNode::default() });
                 }
             }
             Ok(())
@@ -175,13 +175,13 @@ impl Reader {
         Ok(LocalFunction { body: sort(body, Scope::Outermost)?, defaults, opsets: opsets(&function.opset_import) })
     }
 
-    fn nodes(&mut self, nodes: Vec<NodeProto>) -> Result<Vec<Call>> {
+    fn nodes(&mut self, nodes: Vec<NodeProto>) -> Result<Vec<ModelNode>> {
         let call = |node: NodeProto| {
             let op = op_name(&node.domain, &node.op_type, &node.overload);
             let attributes = or_obstacle(self.attributes(node.attribute));
             let attributes = attributes.map_err(|why| why.within(node_place(&node.name, &op, &node.output)))?;
             let (obstacle, (attrs, forwarded)) = (attributes.as_ref().err().cloned(), attributes.unwrap_or_default());
-            Ok(Call { name: node.name, op, inputs: node.input, outputs: node.output, attrs, forwarded, obstacle })
+            Ok(ModelNode { name: node.name, op, inputs: node.input, outputs: node.output, attrs, forwarded, obstacle })
         };
         nodes.into_iter().map(call).collect()
     }

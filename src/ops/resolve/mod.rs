@@ -12,7 +12,7 @@ use toml::Spanned;
 pub(super) use kernel::Lender;
 
 use super::{
-    Body, Definition, Input, Op, Origin, Properties, Requirement, TensorDecl, Types, check_name,
+    Body, Definition, InputDecl, Op, Origin, Properties, Requirement, TensorDecl, Types, check_name,
     context::{attrs_type, tensor_type},
     entry::{ByName, Entry, Mention, Spelt, TensorEntry},
     primitive::{Fold, Outward},
@@ -59,13 +59,13 @@ struct Resolver<'a> {
     file: &'a DefFile,
     /// Where the entry's name stands.
     place: Range<usize>,
-    inputs: &'a [Input],
+    inputs: &'a [InputDecl],
     /// What the next expression can read.
     names: Names,
 }
 
 pub(super) fn resolve(Written { name, file, keys, mut entry }: Written, around: &Surroundings) -> Result<Op> {
-    let one_input = || vec![Input { name: "x".to_owned(), optional: false, variadic: false }];
+    let one_input = || vec![InputDecl { name: "x".to_owned(), optional: false, variadic: false }];
     let inputs = entry.inputs.take().unwrap_or_else(one_input);
     let mut resolver = Resolver { around, file: &file, place: name.span(), inputs: &inputs, names: Names::default() };
     resolver.check_keys(&keys)?;

@@ -1,6 +1,6 @@
 //! What each value is made of, found from the inputs on.
 
-use super::{Argument, floats};
+use super::{TypedInput, floats};
 use crate::{
     DType, Tensor,
     ir::{Attr, Attrs, Graph, ValueId},
@@ -43,19 +43,19 @@ impl Estimate {
     }
 
     /// For the results of `op`, while they are f32.
-    pub fn of_result(op: &Op, attrs: &Attrs, operands: &[Argument]) -> Estimate {
+    pub fn of_result(op: &Op, attrs: &Attrs, operands: &[TypedInput]) -> Estimate {
         // A kernel's integers only say which of its floats to take.
         let selects = !op.is_elementwise() && operands.iter().any(|operand| operand.dtype.is_float());
-        let is_number = |operand: &&Argument| operand.dtype.is_float() || operand.dtype != DType::Bool && !selects;
+        let is_number = |operand: &&TypedInput| operand.dtype.is_float() || operand.dtype != DType::Bool && !selects;
         let numbers = Vec::from_iter(operands.iter().filter(is_number));
-        let is_wide = |operand: &&Argument| match operand.dtype {
+        let is_wide = |operand: &&TypedInput| match operand.dtype {
             DType::F32 | DType::F16 | DType::BF16 => operand.estimate.is_wide,
             dtype => dtype.size() > 1,
         };
         let is_fixed = operands.iter().all(|operand| operand.estimate.is_fixed);
         let magnitude = scaled_magnitude(op, attrs, &numbers).unwrap_or_else(|| largest_magnitude(&numbers, is_fixed));
         // A huge constant beside anything but a layer's values is a mask, of which a softmax will leave nothing.
-        let is_amplified = numbers.iter().any(|Argument { estimate, is_factor, is_for_matrix_units, .. }| {
+        let is_amplified = numbers.iter().any(|TypedInput { estimate, is_factor, is_for_matrix_units, .. }| {
             *is_for_matrix_units || !estimate.is_fixed && (estimate.magnitude > 1.0 || estimate.is_half && *is_factor)
         });
         Estimate {
@@ -87,10 +87,10 @@ fn unless_usual(magnitude: f32) -> f32 {
 }
 
 /// The magnitude of the result, if `op` has factors.
-fn scaled_magnitude(op: &Op, attrs: &Attrs, operands: &[&Argument]) -> Option<f32> {
+fn scaled_magnitude(op: &Op, attrs: &Attrs, operands: &[&TypedInput]) -> Option<f32> {
     operands.iter().find(|operand| operand.is_factor)?;
     let mut product = 1.0;
-    for Argument { dtype, estimate, is_factor, is_divisor, .. } in operands {
+    for TypedInput { dtype, estimate, is_factor, is_divisor, .. } in operands {
         let is_raw = !dtype.is_float() || estimate.is_wide && !estimate.is_fixed && estimate.magnitude == 1.0;
         if *is_factor {
             product *= if is_raw && op.is_elementwise() { RAW_MAGNITUDE } else { estimate.magnitude };
@@ -107,7 +107,7 @@ fn scaled_magnitude(op: &Op, attrs: &Attrs, operands: &[&Argument]) -> Option<f3
 }
 
 /// The magnitude of a result that is of the order of its largest operand. A norm's `activations` do not count.
-fn largest_magnitude(operands: &[&Argument], is_fixed: bool) -> f32 {
+fn largest_magnitude(operands: &[&TypedInput], is_fixed: bool) -> f32 {
     let magnitudes = operands.iter().filter(|operand| !operand.is_activation).map(|operand| match operand.estimate {
         _ if !operand.dtype.is_float() => RAW_MAGNITUDE,
         constant if constant.is_fixed && !is_fixed => constant.magnitude.min(1.0),

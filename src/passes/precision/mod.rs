@@ -89,7 +89,7 @@ fn addresses_memory_itself(op: &Op, ops: &Ops) -> bool {
 }
 
 /// An input of an operation, with what the entry says of it.
-struct Argument {
+struct TypedInput {
     position: usize,
     value: ValueId,
     /// Its type before this operation converts it.
@@ -114,13 +114,13 @@ struct Halver {
 }
 
 impl Halver {
-    fn operands(&mut self, graph: &Graph, op: &Op, operation: &Operation) -> Vec<Argument> {
+    fn operands(&mut self, graph: &Graph, op: &Op, operation: &Operation) -> Vec<TypedInput> {
         let mut operands = Vec::new();
         for (position, input) in operation.inputs.iter().enumerate() {
             let (&Some(value), Some(declared)) = (input, op.input_at(position)) else { continue };
             let base = graph.base(value);
             let is_for_matrix_units = op.properties.narrow.contains(&declared.name);
-            operands.push(Argument {
+            operands.push(TypedInput {
                 position,
                 value,
                 dtype: graph.dtype(value),
@@ -135,7 +135,7 @@ impl Halver {
     }
 
     /// A product stays f32 if f16 cannot hold a factor, or if it transforms positions that have lost nothing so far.
-    fn can_narrow_factors(&self, graph: &Graph, operation: &Operation, operands: &[Argument]) -> bool {
+    fn can_narrow_factors(&self, graph: &Graph, operation: &Operation, operands: &[TypedInput]) -> bool {
         let factors = || operands.iter().filter(|operand| operand.is_for_matrix_units);
         let transforms_positions = operation.outputs.iter().any(|output| self.uses.exact.contains(output))
             && factors().all(|factor| !factor.estimate.follows_half)
@@ -143,14 +143,14 @@ impl Halver {
         !transforms_positions && factors().all(|factor| factor.estimate.fits_f16())
     }
 
-    fn should_narrow(&self, graph: &Graph, operand: &Argument, is_opaque: bool) -> bool {
+    fn should_narrow(&self, graph: &Graph, operand: &TypedInput, is_opaque: bool) -> bool {
         let (base, estimate) = (graph.base(operand.value), operand.estimate);
         let is_large_weight = graph.is_constant(base) && graph.len(base) >= LARGE_WEIGHT;
         let is_harmless = !is_opaque && !estimate.is_wide && estimate.fits_f16() && !self.uses.exact.contains(&base);
         graph.dtype(base) == F32 && (operand.is_for_matrix_units || is_large_weight && is_harmless)
     }
 
-    fn narrow(&mut self, b: &mut Builder, operand: &mut Argument) -> Result<()> {
+    fn narrow(&mut self, b: &mut Builder, operand: &mut TypedInput) -> Result<()> {
         let (access, shape) = (b.access(operand.value), b.shape(operand.value).to_vec());
         operand.estimate = operand.estimate.narrowed();
         let weight = match (self.weights.get(&access.base), b.constant_base(access.base)) {
@@ -171,7 +171,7 @@ impl Halver {
     }
 
     /// Whether `output`, which nothing obliges to stay f32, is better stored as f16.
-    fn suits_f16(&self, output: ValueId, result: Estimate, operands: &[Argument]) -> bool {
+    fn suits_f16(&self, output: ValueId, result: Estimate, operands: &[TypedInput]) -> bool {
         if self.uses.exact.contains(&output) || self.uses.outputs.contains(&output) || !result.fits_f16() {
             return false;
         }

@@ -13,8 +13,8 @@ use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, StorageClass};
 use super::draft::{Draft, Piece, Section};
 use crate::{
     Result,
+    spirv::Version,
     spirv::parse::{Instruction, Parsed},
-    target::Version,
 };
 
 /// A constant that the driver must not see.
