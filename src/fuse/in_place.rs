@@ -1,5 +1,5 @@
 //! Makes a concat free: the kernels that compute its parts store them side by side, where it would have put them.
-//! So too for the copies that assemble a result from pieces.
+//! So too for the copies that assemble a result from pieces, and for those that only reorder rows.
 
 use foldhash::{HashMap, HashSet};
 
@@ -15,6 +15,8 @@ use crate::{
 /// takes more barriers than it saves, which pays only when each part keeps the device busy for long.
 const FEW_PARTS: usize = 2;
 const LARGE_PART_BYTES: usize = 1 << 20;
+/// Scattered stores of shorter rows would waste most of each transaction with memory.
+const LEAST_ROW_BYTES: usize = 32;
 
 /// A launch, by its place, and one of its writes.
 type WriteIndex = (usize, usize);
@@ -57,6 +59,9 @@ pub(super) fn store_parts_in_place(graph: &Graph, mut launches: Vec<Launch>, lim
 fn parts(graph: &Graph, launch: &Launch, limits: &Limits) -> Option<Vec<(ValueId, Access)>> {
     let [write] = &launch.writes[..] else { return None };
     let (ty, op) = (&graph[write.destination.base].ty, &launch.operation.op);
+    if let Some(reordered) = reordered(graph, launch) {
+        return Some(vec![reordered]);
+    }
     let mut parts = Vec::new();
     for read in &launch.reads {
         let [Term { dtype, kind: TermKind::Read(part) }] = &read.load.terms[..] else { return None };
@@ -80,6 +85,20 @@ fn parts(graph: &Graph, launch: &Launch, limits: &Limits) -> Option<Vec<(ValueId
         (part, Access { base: write.destination.base, view })
     };
     (op.computes(Primitive::Concat) && pays && is_small).then(|| parts.into_iter().map(place).collect())
+}
+
+/// The tensor whose rows `launch` only reorders, with where its elements go.
+fn reordered(graph: &Graph, launch: &Launch) -> Option<(ValueId, Access)> {
+    let ([read], [write]) = (&launch.reads[..], &launch.writes[..]) else { return None };
+    let [Term { dtype, kind: TermKind::Read(source) }] = &read.load.terms[..] else { return None };
+    let Access { base, view: destination } = &write.destination;
+    let is_copy = launch.operation.op.computes(Primitive::Copy) && !write.epilogue.computes();
+    if !is_copy || *dtype != graph.dtype(*base) || source.view.is_contiguous() {
+        return None;
+    }
+    let view = source.view.inverse(graph.len(source.base))?.through(destination)?;
+    let has_rows = view.keeps_runs_of(4) && view.axes().last()?.size * dtype.size() >= LEAST_ROW_BYTES;
+    has_rows.then_some((source.base, Access { base: *base, view }))
 }
 
 /// Gives each write its new destination, unless a launch would then need too many bindings.

@@ -9,6 +9,7 @@ mod cut;
 mod file_tests;
 mod kernels;
 mod merge_matmuls;
+mod merge_moves;
 mod outputs;
 mod pattern;
 mod precision;
@@ -32,6 +33,7 @@ pub(crate) struct Pass {
 /// These make a graph faster.
 pub(crate) const OPTIMISE: &[Pass] = &[
     Pass { name: "match-patterns", run: pattern::match_patterns, is_wanted: |_| true },
+    Pass { name: "merge-moves", run: merge_moves::merge_moves, is_wanted: |context| context.fuses },
     Pass { name: "half-precision", run: precision::halve, is_wanted: |context| context.halves },
     Pass { name: "find-attention", run: attention::find_attention, is_wanted: |context| context.fuses },
     Pass { name: "merge-matmuls", run: merge_matmuls::merge_matmuls, is_wanted: |context| context.fuses },

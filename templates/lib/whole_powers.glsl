@@ -52,7 +52,7 @@ ks_u64 ks_fixed_log2(ks_u64 x) {
     int twos = bits.y == 0u ? findMSB(bits.x) : 32 + findMSB(bits.y);
     // The factor lies from 1 to 2, with 63 bits after the point.
     ks_u64 factor = ks_shift_left(x, ks_to_u64(63 - twos)), logarithm = ks_to_u64(twos);
-    for (uint turn = 0u; turn < 58u; turn++) {
+    for (uint bit = 0u; bit < 58u; bit++) {
         uvec4 square = ks_mul128(factor, factor);
         uint reaches_two = square.w >> 31;
         factor = ks_upper64(square, 1u - reaches_two);

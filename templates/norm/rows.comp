@@ -29,11 +29,8 @@ Real row_max(Run partial) {
     return {{ "subgroupClusteredMax(most, TEAM)" if is_cluster else "group_max(most)" if TEAM > 1 else "most" }};
 }
 
-{% if op == "ks.Softmax" %}
-{% include "norm/softmax.glsl" %}
-{% else %}
-{% include "norm/normalize.glsl" %}
-{% endif %}
+{# The hook defines `work_on_row()`. #}
+{{ hooks.row }}
 
 void main() {
     uint thread = {{ "gl_SubgroupID * LANES + gl_SubgroupInvocationID" if is_cluster else "gl_LocalInvocationIndex" }};

@@ -2,7 +2,7 @@
 Run powers(Run run) {
 {% if x.type != "f64" %}
     return exp(run);
-{% elif four %}
+{% elif COLS.multiple_of >= 4 %}
     return Run(ks_exp(run.x), ks_exp(run.y), ks_exp(run.z), ks_exp(run.w));
 {% else %}
     return ks_exp(run);

@@ -12,16 +12,10 @@ const uint STRIDE = TEAM * ALONG;
 const uint PITCH = {{ "1u" if by_rows else "TEAMS" }};
 layout(local_size_x = THREADS) in;
 
-{# An op defines its State and these functions, in which `first` is the first element of the stretch:
+{# The hook defines State and these functions, in which `first` is the first element of the stretch:
    `no_state(first)`; `state_of(value, first, i, k)` for x's element `i`, the `k`th of its line;
    `merged(a, b)`; and `finish(stretch, state, first)`, which stores the result. #}
-{% if op == "ks.Moments" %}
-{% include "reduce/moments.glsl" %}
-{% elif op == "ks.ArgReduce" %}
-{% include "reduce/best.glsl" %}
-{% else %}
-{% include "reduce/total.glsl" %}
-{% endif %}
+{{ hooks.state }}
 
 Value firsts[ACROSS];
 State states[ACROSS];
@@ -31,15 +25,15 @@ State states[ACROSS];
 // merged with one another first, since the compiler then knows how many each state stands for.
 void take{{ count }}(uint origin, uint k) {
     Run runs[{{ count }}];
-    [[unroll]] for (uint turn = 0u; turn < {{ count }}u; turn++) {
-        runs[turn] = load{{ four }}_x(origin + (k + turn * STRIDE) * x_DIM2);
+    [[unroll]] for (uint run = 0u; run < {{ count }}u; run++) {
+        runs[run] = load{{ four }}_x(origin + (k + run * STRIDE) * x_DIM2);
     }
     State batch[RUN];
-    [[unroll]] for (uint turn = 0u; turn < {{ count }}u; turn++, k += STRIDE) {
-        Value values[RUN] = Value[]({{ ["runs[turn]" ~ lane for lane in lanes] | join(sep=", ") }});
+    [[unroll]] for (uint run = 0u; run < {{ count }}u; run++, k += STRIDE) {
+        Value values[RUN] = Value[]({{ ["runs[run]" ~ lane for lane in lanes] | join(sep=", ") }});
         [[unroll]] for (uint lane = 0u; lane < RUN; lane++) {
             State next = state_of(values[lane], firsts[lane % ACROSS], origin + k * x_DIM2 + lane, k + lane % ALONG);
-            if (turn == 0u) batch[lane] = next;
+            if (run == 0u) batch[lane] = next;
             else batch[lane] = merged(batch[lane], next);
         }
     }

@@ -149,3 +149,40 @@ fn depthwise_convolutions_take_any_window() {
         case.check(&[tensor(dtype, &shape, indices(&shape).map(sum))]);
     }
 }
+
+/// A softmax of each pixel, `shift`ed along both axes and cut into windows of 2 by 2, as in a Swin block.
+fn shifted_windows(shift: i64) -> Value {
+    let mut nodes = vec![node("Softmax", &["x"], "a", json!({}))];
+    for (axis, name, from, to) in [(0, "down", "a", "b"), (1, "across", "b", "c")] {
+        let (head, rest) = (format!("{to}_head"), format!("{to}_rest"));
+        nodes.push(node("Slice", &[from, "shift", "end", name], &rest, json!({})));
+        nodes.push(node("Slice", &[from, "start", "shift", name], &head, json!({})));
+        nodes.push(node("Concat", &[&rest, &head], to, json!({ "axis": axis })));
+    }
+    nodes.push(node("Reshape", &["c", "cut"], "d", json!({})));
+    nodes.push(node("Transpose", &["d"], "e", json!({ "perm": [0, 2, 1, 3, 4] })));
+    nodes.push(node("Reshape", &["e", "rows"], "f", json!({})));
+    nodes.push(node("MatMul", &["f", "w"], "y", json!({})));
+    let constants = json!({
+        "start": [0], "shift": [shift], "end": [99], "down": [0], "across": [1], "cut": [2, 2, 3, 2, 16],
+        "rows": [24, 16],
+    });
+    json!({ "inputs": { "x": "f32[4,6,16]", "w": "f32[16,8]" }, "constants": constants, "nodes": nodes, "outputs": ["y"] })
+}
+
+#[test]
+fn windows_are_stored_in_place_and_rolled_ones_take_one_move() {
+    let (x, w) = (random(F32, &[4, 6, 16], 1), random(F32, &[16, 8], 2));
+    let only = |case: Case| case.run(&LEAST, Options::new(), 1).unwrap().remove(0);
+    let shares = only(Case::new("Softmax").input(&x));
+    let unmoved = only(Case::new("MatMul").input(&shares).input(&w)).to_f64();
+    for (shift, dispatches) in [(0, 2), (1, 3), (-3, 3)] {
+        let rolled = |place: usize, size: i64| (place as i64 + shift).rem_euclid(size) as usize;
+        let want = indices(&[2, 3, 2, 2, 8])
+            .map(|at| unmoved[(rolled(2 * at[0] + at[2], 4) * 6 + rolled(2 * at[1] + at[3], 6)) * 8 + at[4]]);
+        let options = Options::new().constant("w", w.clone()).keep_sources();
+        let compiled = LEAST.compile(&model(&shifted_windows(shift)), &options).unwrap();
+        assert_close(&run(compiled.module(), &[("x", x.clone())]).unwrap()["y"], &tensor(F32, &[24, 8], want));
+        assert_eq!(compiled.plan().matches("dispatch ").count(), dispatches, "{}", compiled.plan());
+    }
+}

@@ -23,8 +23,8 @@ pub(super) const RULES: Rules = &[
     ("rms_norm", rms_norm),
 ];
 
-/// A row kernel holds up to this many elements in registers at no cost in threads, and so loads each once.
-const HELD_ROW: usize = 1 << 14;
+/// A row kernel holds up to this many elements in registers, and so loads each once.
+const HELD_ROW: usize = 1 << 16;
 
 /// `x` with a mean square of 1 along `axes`, after taking off its mean if it `centres`.
 fn normalize(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64, centres: bool) -> Result<ValueId> {
