@@ -18,6 +18,7 @@ const FOLDS_OF_EACH: usize = 8;
 /// A result this small is shape arithmetic, and always folds.
 const FREE_BYTES: usize = 256;
 
+#[derive(Clone)]
 pub(super) struct Budget {
     nodes: usize,
     foldable_bytes: usize,

@@ -61,10 +61,10 @@ fn named_dims(graph: &Subgraph, bindings: &Bindings) -> Result<BTreeMap<String, 
     if let Some(name) = bindings.dims.keys().find(|name| !names.contains(name)) {
         bail!(Invalid, "no input has a dimension named {name:?}; the names are {names:?}{}", suggestion(name, &names));
     }
-    let mut dims = bindings.dims.clone();
+    let (inputs, mut dims) = (graph.inputs_by_name(), bindings.dims.clone());
     let constants = bindings.constants.iter().map(|(name, tensor)| (name, tensor.shape()));
     for (name, given) in bindings.shapes.iter().map(|(name, shape)| (name, &shape[..])).chain(constants) {
-        let Some(input) = graph.inputs.iter().find(|input| input.name == *name) else {
+        let Some(input) = inputs.get(name.as_str()) else {
             let inputs: Vec<&String> = graph.inputs.iter().map(|input| &input.name).collect();
             bail!(Invalid, "no input is named {name:?}; the inputs are {inputs:?}{}", suggestion(name, &inputs));
         };

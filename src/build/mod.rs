@@ -110,6 +110,17 @@ impl<'a> Builder<'a> {
         Builder { is_for_pass: true, ..Builder::new(graph, ops) }
     }
 
+    /// Runs `body` on a builder that has this one's values and budget, and no operation. Only its new values outlast
+    /// it. Unlike a new builder, it costs nothing for each value that the graph has already.
+    pub fn trial<T>(&mut self, body: impl FnOnce(&mut Builder) -> T) -> T {
+        let mut trial = Builder::new(Graph::default(), self.ops);
+        (trial.graph, trial.budget) = (std::mem::take(&mut self.graph), self.budget.clone());
+        trial.graph.operations.clear();
+        let result = body(&mut trial);
+        self.graph = trial.graph;
+        result
+    }
+
     /// The first result of the op `name`, with the meaning of the newest opset.
     pub fn op(&mut self, name: &str, inputs: &[ValueId], attrs: Attrs) -> Result<ValueId> {
         let outputs = self.apply(name, inputs.iter().copied().map(Some).collect(), attrs, 1)?;

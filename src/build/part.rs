@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Refusals};
 use crate::{
@@ -32,7 +32,8 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
     ensure!(!outputs.is_empty(), Invalid, "the model has no outputs");
     check_names(model, bindings)?;
     let cut = cut_types(model, bindings, ops)?;
-    let is_cut = |name: &str| cut.iter().any(|(own, _)| own == name);
+    let cut_names: HashSet<&str> = cut.iter().map(|(name, _)| name.as_str()).collect();
+    let is_cut = |name: &str| cut_names.contains(name);
     let (calls, read) = model.graph.needed(outputs.iter().map(String::as_str), is_cut);
 
     let mut builder = Builder::new(Graph::default(), ops);
@@ -104,8 +105,8 @@ fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {
 
 /// The tensors that become inputs. One whose type is not stated has the type that the model before it gives it.
 fn cut_types(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Vec<(String, TensorType)>> {
-    let is_input = |name: &str| model.graph.inputs.iter().any(|input| input.name == name);
-    let cut = bindings.inputs.iter().filter(|(name, ty)| ty.is_some() || !is_input(name));
+    let declared = model.graph.inputs_by_name();
+    let cut = bindings.inputs.iter().filter(|(name, ty)| ty.is_some() || !declared.contains_key(name.as_str()));
     let typed = |(name, stated): &(String, Option<TensorType>)| {
         if let Some(ty) = stated {
             return Ok((name.clone(), ty.clone()));
@@ -123,10 +124,12 @@ fn cut_types(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Vec<(Strin
 }
 
 fn finish(mut builder: Builder, model: &Model, outputs: &[String]) -> Result<Graph> {
+    // Of two declarations of one output, the first holds.
+    let declarations: HashMap<_, _> = model.graph.outputs.iter().rev().map(|output| (&output.name, output)).collect();
     let mut seen = HashSet::default();
     for name in outputs.iter().filter(|&name| seen.insert(name)) {
         let id = builder.lookup(name)?.ok_or_else(|| error!(Invalid, "an output has no name"))?;
-        if let Some(declared) = model.graph.outputs.iter().find(|output| output.name == *name) {
+        if let Some(declared) = declarations.get(name) {
             if let Some(cause) = &declared.obstacle {
                 bail!(Unsupported, "output {name:?}: {cause}");
             }

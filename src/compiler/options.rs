@@ -121,8 +121,9 @@ impl Options {
             Dim::Named(name) => !self.dims.contains_key(name),
             Dim::Unknown => true,
         };
+        let declared = model.graph.inputs_by_name();
         for (name, tensor) in inputs {
-            let declared = model.graph.inputs.iter().find(|input| input.name == *name);
+            let declared = declared.get(name.as_str());
             if declared.is_some_and(|input| input.shape.as_ref().is_none_or(|shape| shape.iter().any(is_open))) {
                 self.bindings.shapes.entry(name.clone()).or_insert_with(|| tensor.shape().to_vec());
             }

@@ -3,7 +3,7 @@
 mod attr;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     fmt,
     sync::Arc,
 };
@@ -41,6 +41,10 @@ impl Subgraph {
         let made = nodes.flat_map(|(at, node)| node.outputs.iter().map(move |name| (name, Some(at))));
         let all = given.map(|name| (name, None)).chain(made);
         all.map(|(name, maker)| (name.as_str(), maker)).filter(|(name, _)| !name.is_empty())
+    }
+
+    pub(crate) fn inputs_by_name(&self) -> HashMap<&str, &Declared> {
+        self.inputs.iter().map(|input| (input.name.as_str(), input)).collect()
     }
 
     /// The nodes that `outputs` depend on, in order, and every name that is read. Nothing has to make a given name.

@@ -89,9 +89,27 @@ impl Occupancy {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use proptest::prelude::*;
 
     use super::*;
+
+    /// As a model's outputs do.
+    #[test]
+    fn tensors_that_pile_up_are_stepped_over_at_once() {
+        const COUNT: usize = 1 << 12;
+        let mut occupancy = Occupancy::new(COUNT);
+        let probes = Cell::new(0);
+        let count_probe = |address: u64| {
+            probes.set(probes.get() + 1);
+            address
+        };
+        for first in 0..COUNT {
+            assert_eq!(occupancy.take(1, &(first..=COUNT - 1), count_probe), first as u64);
+        }
+        assert!(probes.get() < COUNT * 20, "{} probes", probes.get());
+    }
 
     proptest! {
         #[test]

@@ -99,7 +99,7 @@ impl<'a> Finder<'a> {
         let overlays = |&result: &ValueId| (result, Vec::from_iter(search.overlays(root, result).take(MAX_OVERLAYS)));
         let candidates: Vec<_> = results.map(overlays).filter(|(_, overlays)| !overlays.is_empty()).collect();
         let try_all = |candidates: &[Candidate]| {
-            let mut trials = self.model.clone();
+            let mut trials = self.workbench();
             Vec::from_iter(candidates.iter().map(|candidate| self.try_candidate(&mut trials, outline, candidate)))
         };
         let found: Vec<_> =
@@ -109,7 +109,7 @@ impl<'a> Finder<'a> {
         for (candidate, mut found) in candidates.iter().zip(found) {
             if found.as_ref().is_some_and(|found| found.covered.iter().any(|&position| self.taken[position])) {
                 // An earlier match has taken a part of this one, which may leave it another way.
-                found = self.try_candidate(trials.get_or_insert_with(|| self.model.clone()), outline, candidate);
+                found = self.try_candidate(trials.get_or_insert_with(|| self.workbench()), outline, candidate);
             }
             found.iter().flat_map(|found| &found.covered).for_each(|&position| self.taken[position] = true);
             matches.extend(found);
@@ -121,21 +121,17 @@ impl<'a> Finder<'a> {
         Side { graph: self.model, private: &self.private }
     }
 
-    /// Runs `body` on a builder that knows the values in `trials`, the model's among them, and no operation.
-    fn trial<T>(&self, trials: &mut Graph, body: impl FnOnce(&mut Builder) -> T) -> T {
-        let mut builder = Builder::new(std::mem::take(trials), self.ops);
-        builder.graph.operations.clear();
-        let result = body(&mut builder);
-        *trials = builder.graph;
-        result
+    /// A copy of the model, on whose values patterns are built to be compared with it.
+    fn workbench(&self) -> Builder<'a> {
+        Builder::new(self.model.clone(), self.ops)
     }
 
-    fn try_candidate(&self, trials: &mut Graph, outline: &Outline, (root, overlays): &Candidate) -> Option<Match> {
+    fn try_candidate(&self, trials: &mut Builder, outline: &Outline, (root, overlays): &Candidate) -> Option<Match> {
         let is_free = |overlay: &&Overlay| overlay.covered.iter().all(|result| !self.taken[self.positions[result]]);
         overlays.iter().filter(is_free).find_map(|overlay| {
-            self.trial(trials, |b| outline.suggest_inputs(b, overlay)).into_iter().find_map(|inputs| {
+            trials.trial(|b| outline.suggest_inputs(b, overlay)).into_iter().find_map(|inputs| {
                 let args = outline.args(inputs, overlay.attrs.clone().into_iter());
-                self.trial(trials, |b| self.verify(b, outline, args, *root))
+                trials.trial(|b| self.verify(b, outline, args, *root))
             })
         })
     }
