@@ -79,8 +79,6 @@ mod tensor;
 
 #[cfg(feature = "compiler")]
 mod build;
-#[cfg(all(feature = "compiler", feature = "runtime"))]
-mod check;
 #[cfg(feature = "compiler")]
 mod compiler;
 #[cfg(feature = "compiler")]
@@ -97,6 +95,8 @@ mod launch;
 mod lower;
 #[cfg(feature = "compiler")]
 mod model;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod op_check;
 #[cfg(feature = "compiler")]
 mod ops;
 #[cfg(feature = "compiler")]
@@ -117,6 +117,8 @@ mod source;
 mod template;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 mod tests;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod trial;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod tune;
 #[cfg(feature = "compiler")]

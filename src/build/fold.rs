@@ -138,7 +138,7 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
             let (&[_, size, inner], access) = (graph.shape(data), graph.access(data)) else { return Ok(None) };
             let (base, width) = (graph.known(access.base)?, ty.dtype().size());
             let rows: Vec<i128> = graph.known(indices)?.scalars().map(Scalar::int).collect();
-            let mut bytes = Vec::with_capacity(ty.byte_len());
+            let mut bytes = crate::memory::with_capacity(ty.byte_len())?;
             for index in 0..ty.len() {
                 let (row, size) = (rows[index / inner % rows.len()], size as i128);
                 ensure!((-size..size).contains(&row), Invalid, "the index {row} is outside an axis of size {size}");

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt::Display};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Builder;
-use crate::{Error, ErrorKind, Hint, Model, Result, model::ModelNode};
+use crate::{Attr, Error, ErrorKind, Hint, Model, Result, model::ModelNode};
 
 /// The most names in one list. The rest are counted.
 const MOST_NAMED: usize = 100;
@@ -89,23 +89,28 @@ impl<'a> Refusals<'a> {
         self.frontier.extend(names);
     }
 
-    /// Building a function stops at its first obstacle. This adds the others that show without types.
+    /// Building a function or a subgraph stops at its first obstacle. This adds the others that show without types.
     pub fn add_callees(&mut self, builder: &Builder, model: &'a Model, call: &'a ModelNode) {
-        let mut pending = vec![call.op.as_str()];
-        while let Some(name) = pending.pop() {
-            let Some(function) = model.functions.get(name).filter(|_| builder.ops.get(name).is_none()) else {
-                continue;
-            };
-            for inner in function.body.nodes.iter().filter(|_| !self.searched_functions.contains(name)) {
-                pending.push(&inner.op);
-                if let Some(error) = builder.check_op(inner).err().filter(|e| e.kind() == ErrorKind::Unsupported) {
-                    self.causes
-                        .entry(error.without_hints())
-                        .or_default()
-                        .push(format!("{} in {name:?}", inner.label()));
+        let mut pending = vec![call];
+        while let Some(outer) = pending.pop() {
+            let mut bodies = Vec::new();
+            let function = model.functions.get(&outer.op).filter(|_| builder.ops.get(&outer.op).is_none());
+            if let Some(function) = function.filter(|_| self.searched_functions.insert(&outer.op)) {
+                bodies.push((format!("{:?}", outer.op), &function.body));
+            }
+            for attr in outer.attrs.values() {
+                if let Attr::Graph(subgraph) = attr {
+                    bodies.push((outer.label().to_string(), subgraph));
                 }
             }
-            self.searched_functions.insert(name);
+            for (name, body) in bodies {
+                for inner in &body.nodes {
+                    pending.push(inner);
+                    if let Some(error) = builder.check_op(inner).err().filter(|e| e.kind() == ErrorKind::Unsupported) {
+                        self.add(format!("{} in {name}", inner.label()), error.without_hints());
+                    }
+                }
+            }
         }
     }
 

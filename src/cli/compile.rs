@@ -82,7 +82,7 @@ impl TuningArgs {
 pub(super) struct CompileArgs {
     /// A named dimension's value, or several for a function each. 1..128 is a range, with both ends. Repeatable
     #[arg(long = "dim", value_name = "NAME=N[,N..]", value_parser = dimension)]
-    dims: Vec<Dimension>,
+    dims: Vec<DimValues>,
     /// An input's whole shape. Repeatable
     #[arg(long = "shape", value_name = "INPUT=N,N..", value_parser = sizes)]
     shapes: Vec<(String, Vec<usize>)>,
@@ -124,14 +124,14 @@ impl CompileArgs {
 }
 
 #[derive(Clone)]
-struct Dimension {
+struct DimValues {
     name: String,
     values: Vec<usize>,
     /// The many functions of a range share their kernels.
     has_range: bool,
 }
 
-fn dimension(text: &str) -> Result<Dimension, String> {
+fn dimension(text: &str) -> Result<DimValues, String> {
     let (name, list) = text.rsplit_once('=').ok_or("expected a name, `=` and numbers")?;
     let mut values = Vec::new();
     for item in list.split(',').filter(|_| !list.is_empty()) {
@@ -147,7 +147,7 @@ fn dimension(text: &str) -> Result<Dimension, String> {
             Some(_) => values.extend(first..=last),
         }
     }
-    Ok(Dimension { name: name.to_owned(), values, has_range: list.contains("..") })
+    Ok(DimValues { name: name.to_owned(), values, has_range: list.contains("..") })
 }
 
 pub(super) fn sizes(text: &str) -> Result<(String, Vec<usize>), String> {

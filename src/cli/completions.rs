@@ -12,12 +12,12 @@ use crate::Result;
   kernsmith completions bash > ~/.local/share/bash-completion/completions/kernsmith
   kernsmith completions zsh > ~/.zfunc/_kernsmith
   kernsmith completions fish > ~/.config/fish/completions/kernsmith.fish")]
-pub(super) struct Args {
+pub(super) struct CompletionsCommand {
     #[arg(ignore_case = true)]
     shell: Shell,
 }
 
-impl Args {
+impl CompletionsCommand {
     pub fn run(self) -> Result<()> {
         // The generator panics if its writer fails, as stdout may.
         let mut script = Vec::new();

@@ -25,7 +25,7 @@ use crate::{
   kernsmith gen model.onnx -o model.ksm --dim batch=1,8 --precision f16
   kernsmith gen model.onnx --target vulkan1.1 --target nvidia
   kernsmith gen --dump-asm")]
-pub(super) struct Args {
+pub(super) struct GenCommand {
     /// An ONNX model or a JSON graph
     model: Option<PathBuf>,
     /// The module to write [default: the model's name with .ksm, in the current folder]
@@ -58,7 +58,7 @@ pub(super) struct Args {
     compile: CompileArgs,
 }
 
-impl Args {
+impl GenCommand {
     pub fn run(self) -> Result<()> {
         let mut options = self.outputs.iter().fold(self.compile.options()?, Options::output);
         options = self.inputs.iter().fold(options, |options, (name, ty)| options.input(name, ty.clone()));

@@ -1,4 +1,5 @@
-//! The command line. Each command is one file, with an `Args` whose doc comment is its help, and `Args::run`.
+//! The command line. Each command is one file, with a struct of its arguments, whose doc comment is its help, and
+//! which has a `run`.
 
 #[macro_use]
 mod print;
@@ -45,7 +46,7 @@ use crate::{Result, files::guard};
 #[command(name = "kernsmith", version, after_help = "Each command's --help has examples.")]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: AnyCommand,
     /// Says on stderr what is being done, and when. Twice, it names each kernel too
     #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Any command")]
     verbose: u8,
@@ -53,46 +54,46 @@ struct Cli {
 
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
-enum Command {
+enum AnyCommand {
     #[cfg(feature = "compiler")]
-    Gen(generate::Args),
+    Gen(generate::GenCommand),
     #[cfg(feature = "runtime")]
-    Run(run::Args),
+    Run(run::RunCommand),
     #[cfg(feature = "runtime")]
-    Verify(verify::Args),
+    Verify(verify::VerifyCommand),
     #[cfg(feature = "runtime")]
-    Bench(bench::Args),
+    Bench(bench::BenchCommand),
     #[cfg(all(feature = "compiler", feature = "runtime"))]
-    Tune(tune::Args),
-    Inspect(inspect::Args),
-    Target(target::Args),
+    Tune(tune::TuneCommand),
+    Inspect(inspect::InspectCommand),
+    Target(target::TargetCommand),
     #[cfg(feature = "compiler")]
-    Op(op::Args),
-    Spirv(spirv::Args),
-    Doctor(doctor::Args),
-    Completions(completions::Args),
+    Op(op::OpCommand),
+    Spirv(spirv::SpirvCommand),
+    Doctor(doctor::DoctorCommand),
+    Completions(completions::CompletionsCommand),
 }
 
-impl Command {
+impl AnyCommand {
     fn run(self) -> Result<()> {
         match self {
             #[cfg(feature = "compiler")]
-            Command::Gen(args) => args.run(),
+            AnyCommand::Gen(args) => args.run(),
             #[cfg(feature = "runtime")]
-            Command::Run(args) => args.run(),
+            AnyCommand::Run(args) => args.run(),
             #[cfg(feature = "runtime")]
-            Command::Verify(args) => args.run(),
+            AnyCommand::Verify(args) => args.run(),
             #[cfg(feature = "runtime")]
-            Command::Bench(args) => args.run(),
+            AnyCommand::Bench(args) => args.run(),
             #[cfg(all(feature = "compiler", feature = "runtime"))]
-            Command::Tune(args) => args.run(),
-            Command::Inspect(args) => args.run(),
-            Command::Target(args) => args.run(),
+            AnyCommand::Tune(args) => args.run(),
+            AnyCommand::Inspect(args) => args.run(),
+            AnyCommand::Target(args) => args.run(),
             #[cfg(feature = "compiler")]
-            Command::Op(args) => args.run(),
-            Command::Spirv(args) => args.run(),
-            Command::Doctor(args) => args.run(),
-            Command::Completions(args) => args.run(),
+            AnyCommand::Op(args) => args.run(),
+            AnyCommand::Spirv(args) => args.run(),
+            AnyCommand::Doctor(args) => args.run(),
+            AnyCommand::Completions(args) => args.run(),
         }
     }
 }

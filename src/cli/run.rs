@@ -15,7 +15,7 @@ const SHOWN: usize = 8;
 #[command(after_help = "Examples:
   kernsmith run model.ksm -i inputs.npz -o outputs.npz
   kernsmith run model.onnx -i image=cat.npy --device nvidia")]
-pub(super) struct Args {
+pub(super) struct RunCommand {
     #[command(flatten)]
     load: LoadArgs,
     /// Saves the outputs, under the model's names
@@ -26,7 +26,7 @@ pub(super) struct Args {
     json: bool,
 }
 
-impl Args {
+impl RunCommand {
     pub fn run(self) -> Result<()> {
         print::begin(self.output.as_deref(), self.json);
         let mut loaded = self.load.load()?;

@@ -16,7 +16,7 @@ use crate::{Error, Result, files, spirv};
   kernsmith spirv as kernel.spvasm -o kernel.spv
   kernsmith spirv split mixed.spv --by kind -o parts
   kernsmith spirv link parts/spmd.spv parts/esimd.spv -o mixed.spv")]
-pub(super) struct Args {
+pub(super) struct SpirvCommand {
     #[command(subcommand)]
     tool: Tool,
 }
@@ -73,7 +73,7 @@ enum By {
     Entry,
 }
 
-impl Args {
+impl SpirvCommand {
     pub(super) fn run(self) -> Result<()> {
         match self.tool {
             Tool::Dis { file, names: true } => print::raw(with_words(&file, spirv::disassemble)?),

@@ -11,7 +11,7 @@ use crate::{Result, Target, target::Description};
   kernsmith target
   kernsmith target nvidia
   kernsmith target device --json > gpu.json")]
-pub(super) struct Args {
+pub(super) struct TargetCommand {
     /// A preset, a target file, or `device` for this machine's
     #[arg(value_name = "NAME|FILE|device")]
     target: Option<String>,
@@ -23,7 +23,7 @@ pub(super) struct Args {
     device: super::device::DeviceArgs,
 }
 
-impl Args {
+impl TargetCommand {
     pub(super) fn run(self) -> Result<()> {
         let description = match self.target.as_deref() {
             None => return list(self.json),

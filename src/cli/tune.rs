@@ -6,7 +6,7 @@ use super::{compile::CompileArgs, device::DeviceArgs, non_negative, print, progr
 use crate::{
     Error, Model, Result, Tuning,
     files::guard,
-    tune::{Event, Outcome, Tuner},
+    tune::{Event, SearchOutcome, Tuner},
 };
 
 /// Times the kernels' variants for a model on a device, and keeps the fastest for `gen`
@@ -17,7 +17,7 @@ use crate::{
 #[command(after_help = "Examples:
   kernsmith tune model.onnx --precision f16 --budget 300
   kernsmith tune model.onnx --tuning gpu.tuning && kernsmith gen model.onnx --tuning gpu.tuning")]
-pub(super) struct Args {
+pub(super) struct TuneCommand {
     /// An ONNX model or a JSON graph
     model: PathBuf,
     /// The time after which no more variants are begun
@@ -35,7 +35,7 @@ pub(super) struct Args {
     compile: CompileArgs,
 }
 
-impl Args {
+impl TuneCommand {
     pub fn run(self) -> Result<()> {
         let (model, options, device) =
             (Model::open(&self.model)?, self.compile.untuned_options()?, self.device.open()?);
@@ -80,7 +80,7 @@ impl Args {
     }
 }
 
-fn row(Outcome { title, count, entry }: &Outcome) -> Option<Vec<String>> {
+fn row(SearchOutcome { title, count, entry }: &SearchOutcome) -> Option<Vec<String>> {
     let entry = entry.as_ref()?;
     let values: String = entry.values.iter().map(|(name, value)| format!(" {name}={value}")).collect();
     let [default, tuned] = [entry.default_microseconds, entry.microseconds].map(|time| format!("{time:.1}"));

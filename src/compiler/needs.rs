@@ -2,7 +2,7 @@
 
 use crate::{
     Module, Result, Target,
-    module::{Function, Kernel, Space},
+    module::{Function, ModuleKernel, Space},
     target::Feature,
 };
 
@@ -10,7 +10,7 @@ pub(super) fn least_target(target: &Target, module: &Module, functions: &[Functi
     let dispatches = || functions.iter().flat_map(Function::dispatches);
     let used: std::collections::BTreeSet<u32> = dispatches().map(|dispatch| dispatch.kernel).collect();
     let kernels = || used.iter().map(|&kernel| &module.kernels[kernel as usize]);
-    let mut needs = target.least_for(&kernels().map(Kernel::reflection).collect::<Result<Vec<_>>>()?)?;
+    let mut needs = target.least_for(&kernels().map(ModuleKernel::reflection).collect::<Result<Vec<_>>>()?)?;
 
     let limits = &mut needs.limits;
     for dispatch in dispatches() {

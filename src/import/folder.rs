@@ -16,16 +16,16 @@ use crate::{
 
 /// The default is that of a model in memory, which can name no file.
 #[derive(Default)]
-pub(super) struct Folder {
+pub(super) struct ModelFolder {
     model: Option<PathBuf>,
     holding: Holding,
     /// By real path, so that a file is read once however it is spelt.
     opened: HashMap<PathBuf, Bytes>,
 }
 
-impl Folder {
-    pub fn beside(model: &Path, holding: Holding) -> Folder {
-        Folder { model: Some(model.into()), holding, opened: HashMap::new() }
+impl ModelFolder {
+    pub fn beside(model: &Path, holding: Holding) -> ModelFolder {
+        ModelFolder { model: Some(model.into()), holding, opened: HashMap::new() }
     }
 
     pub fn read(&mut self, location: &str) -> Result<Bytes> {

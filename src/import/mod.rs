@@ -9,7 +9,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use self::folder::Folder;
+use self::folder::ModelFolder;
 use crate::{
     Error, Module, Result, TensorType,
     files::{Holding, InputFile},
@@ -40,7 +40,7 @@ impl Model {
 
     /// As [`Model::from_bytes`], with no copy.
     pub(crate) fn from_shared(bytes: Bytes) -> Result<Model> {
-        read(bytes, Folder::default())
+        read(bytes, ModelFolder::default())
     }
 
     /// Reads a JSON graph that names no other file.
@@ -54,7 +54,7 @@ impl Model {
     /// # Ok::<(), kernsmith::Error>(())
     /// ```
     pub fn from_json(text: &str) -> Result<Model> {
-        json::read(text.as_bytes(), Folder::default())
+        json::read(text.as_bytes(), ModelFolder::default())
     }
 
     /// As [`Model::open`], for a file that is already open.
@@ -62,18 +62,18 @@ impl Model {
         let path = file.path().to_owned();
         let within_file = |failure: Error| failure.within(path.display());
         check_start(file.start(), file.len()).map_err(within_file)?;
-        read(file.read(holding)?, Folder::beside(&path, holding)).map_err(within_file)
+        read(file.read(holding)?, ModelFolder::beside(&path, holding)).map_err(within_file)
     }
 
     /// Reads a JSON graph out of another document, such as a `toml::Value`, whose own path is `source`.
     ///
     /// It is a function's body: an attribute whose value is `"@name"` takes that of the caller's attribute.
     pub(crate) fn from_value<'de>(value: impl serde::Deserializer<'de>, source: Option<&Path>) -> Result<Model> {
-        json::read_value(value, source.map(|path| Folder::beside(path, Holding::Copy)).unwrap_or_default())
+        json::read_value(value, source.map(|path| ModelFolder::beside(path, Holding::Copy)).unwrap_or_default())
     }
 }
 
-fn read(bytes: Bytes, folder: Folder) -> Result<Model> {
+fn read(bytes: Bytes, folder: ModelFolder) -> Result<Model> {
     check_start(&bytes, bytes.len() as u64)?;
     if json::is_json(&bytes) { json::read(&bytes, folder) } else { onnx::read(bytes, folder) }
 }

@@ -17,15 +17,15 @@ type Definitions<'a> = HashMap<&'a str, Option<usize>>;
 
 /// Whether a graph may read names that it does not define.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(super) enum Nesting {
     Outermost,
     Nested,
 }
 
 /// Sorts the nodes, whose own subgraphs are sorted already. Nodes that are in order stay as they are.
-pub(super) fn sort(mut graph: Subgraph, scope: Scope) -> Result<Subgraph> {
+pub(super) fn sort(mut graph: Subgraph, scope: Nesting) -> Result<Subgraph> {
     let defined = definitions(&graph)?;
-    if scope == Scope::Outermost {
+    if scope == Nesting::Outermost {
         check_reads(&graph, &defined)?;
     }
     let makers = |node: &ModelNode| node.reads().into_iter().filter_map(|name| *defined.get(name)?).collect();

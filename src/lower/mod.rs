@@ -13,6 +13,7 @@ use crate::{
     Result, Shader,
     ir::{Graph, Label, ValueId},
     launch::Launch,
+    module::Fault,
     shader::{Formula, Shaders, Storage},
     target::Limits,
 };
@@ -42,7 +43,7 @@ pub(crate) struct CompiledLaunch {
     pub flops: u64,
     pub zeroed: Vec<ValueId>,
     /// What each of its status words means.
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     /// Whether it depends on weights alone, and so runs once, at load.
     pub runs_at_load: bool,
 }
@@ -99,7 +100,7 @@ impl LaunchCompiler<'_> {
     fn compile(&self, launch: &Launch) -> Result<CompiledLaunch> {
         let (op, label) = (&launch.operation.op, launch.label());
         let node = launch.node(self.graph, self.limits, |value| self.storage(value));
-        let own_fault = op.fault().map(|fault| format!("{label}: {fault}"));
+        let own_fault = op.fault().map(|fault| Fault::new(format!("{label}: {fault}")));
         let zeroed = launch.writes.iter().filter(|write| write.is_zeroed);
         Ok(CompiledLaunch {
             label: label.clone(),
@@ -109,7 +110,7 @@ impl LaunchCompiler<'_> {
             subgroup_size: launch.subgroup_size,
             flops: launch.flops,
             zeroed: zeroed.map(|write| write.value).collect(),
-            faults: own_fault.into_iter().chain(self.overflows.message(launch)).collect(),
+            faults: own_fault.into_iter().chain(self.overflows.fault(launch)).collect(),
             runs_at_load: launch.writes.iter().any(|write| self.precomputed.contains(&write.destination.base)),
         })
     }

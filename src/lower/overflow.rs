@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use crate::{
     ir::{Graph, Label, ValueId},
     launch::Launch,
+    module::Fault,
 };
 
 pub(super) struct Overflows<'a> {
@@ -26,7 +27,7 @@ impl<'a> Overflows<'a> {
     }
 
     /// The fault of `launch`, if it stores anything narrowed.
-    pub fn message(&self, launch: &Launch) -> Option<String> {
+    pub fn fault(&self, launch: &Launch) -> Option<Fault> {
         let graph = self.graph;
         let mut culprits: IndexSet<&Label> = IndexSet::new();
         let mut readers = Vec::new();
@@ -39,7 +40,7 @@ impl<'a> Overflows<'a> {
             node => format!("{node}, fused after {}", launch.label()),
         };
         let to_keep = culprits.iter().copied().chain(readers).flat_map(|label| graph.nodes_of(label));
-        let flags: IndexSet<String> = to_keep.map(|label| format!("--keep-f32 {:?}", label.name)).collect();
-        Some(format!("{place}: a value is too large for f16; try {}", Vec::from_iter(flags).join(" ")))
+        let names: IndexSet<String> = to_keep.map(|label| label.name.to_string()).collect();
+        Some(Fault { message: format!("{place}: a value is too large for f16"), keep_f32: Vec::from_iter(names) })
     }
 }

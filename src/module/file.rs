@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{ALIGNMENT, Kernel, Module, Program, Weight};
+use super::{ALIGNMENT, Module, ModuleKernel, Program, Weight};
 use crate::{
     Hint, Result,
     files::{self, Holding, InputFile},
@@ -20,7 +20,7 @@ use crate::{
 
 /// As in PNG, the first byte is not text, and a transfer that changes line ends changes the rest.
 const MAGIC: [u8; 8] = *b"\x89KSM\r\n\x1a\n";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// The magic, the version, the file's length and the index's length.
 const FIELDS_LEN: usize = 32;
 /// The fields, and the checksum of the fields and the index.
@@ -28,28 +28,28 @@ const HEADER_LEN: usize = FIELDS_LEN + blake3::OUT_LEN;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Index<'a> {
-    kernels: Vec<KernelEntry>,
-    weights: Vec<Section>,
+struct ModuleIndex<'a> {
+    kernels: Vec<IndexedKernel>,
+    weights: Vec<FileSection>,
     programs: Cow<'a, [Program]>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct KernelEntry {
+struct IndexedKernel {
     name: String,
     subgroup_size: Option<u32>,
-    code: Section,
+    code: FileSection,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Section {
+struct FileSection {
     len: u64,
     blake3: String,
 }
 
-impl Section {
+impl FileSection {
     fn new(bytes: &[u8], hash: blake3::Hash) -> Self {
         Self { len: bytes.len() as u64, blake3: hash.to_string() }
     }
@@ -95,14 +95,14 @@ impl Module {
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let code: Vec<Vec<u8>> = self.kernels.iter().map(|kernel| little_endian(&kernel.words)).collect();
-        let entry = |(kernel, code): (&Kernel, &Vec<u8>)| KernelEntry {
+        let entry = |(kernel, code): (&ModuleKernel, &Vec<u8>)| IndexedKernel {
             name: kernel.name.clone(),
             subgroup_size: kernel.subgroup_size,
-            code: Section::new(code, blake3::hash(code)),
+            code: FileSection::new(code, blake3::hash(code)),
         };
-        let index = serde_json::to_vec(&Index {
+        let index = serde_json::to_vec(&ModuleIndex {
             kernels: self.kernels.iter().zip(&code).map(entry).collect(),
-            weights: self.weights.iter().map(|weight| Section::new(&weight.bytes, weight.hash.into())).collect(),
+            weights: self.weights.iter().map(|weight| FileSection::new(&weight.bytes, weight.hash.into())).collect(),
             programs: Cow::Borrowed(&self.programs),
         })?;
         let sections = || code.iter().map(Vec::as_slice).chain(self.weights.iter().map(|weight| &weight.bytes[..]));
@@ -125,16 +125,16 @@ impl Module {
 fn read(file: Bytes) -> Result<Module> {
     let index = read_header(&file)?;
     let mut sections = Sections { file: &file, end: HEADER_LEN + index.len() };
-    let index: Index = serde_json::from_slice(index)
+    let index: ModuleIndex = serde_json::from_slice(index)
         .map_err(|cause| error!(Invalid, "the module's index is malformed: {}", cause.to_string().escape_debug()))?;
 
     let mut module = Module { programs: index.programs.into_owned(), ..Module::default() };
-    for KernelEntry { name, subgroup_size, code } in index.kernels {
+    for IndexedKernel { name, subgroup_size, code } in index.kernels {
         let code = sections.next(&code).map_err(|error| error.within(format_args!("kernel {name:?}")))?.bytes;
         let (words, rest) = code.as_chunks();
         ensure!(rest.is_empty(), Invalid, "kernel {name:?} is not a whole number of words");
         let words = words.iter().copied().map(u32::from_le_bytes).collect();
-        module.kernels.push(Kernel::new(name, words, subgroup_size));
+        module.kernels.push(ModuleKernel::new(name, words, subgroup_size));
     }
     for (number, section) in index.weights.iter().enumerate() {
         module.weights.push(sections.next(section).map_err(|error| error.within(format_args!("weight {number}")))?);
@@ -165,7 +165,7 @@ fn read_header(file: &[u8]) -> Result<&[u8]> {
         "the module has format version {version}, which is newer than this kernsmith's {VERSION}; \
          update kernsmith, or generate the module again with this one"
     );
-    ensure!(version == VERSION, Invalid, "there is no module format version {version}; {REMEDY}");
+    ensure!(version > 0, Invalid, "there is no module format version {version}; {REMEDY}");
     ensure!(len >= file_len, Invalid, "the module is cut short at {len} of {file_len} bytes; {REMEDY}");
     ensure!(len == file_len, Invalid, "the module has {len} bytes where its header says {file_len}; {REMEDY}");
 
@@ -185,7 +185,7 @@ struct Sections<'a> {
 }
 
 impl Sections<'_> {
-    fn next(&mut self, section: &Section) -> Result<Weight> {
+    fn next(&mut self, section: &FileSection) -> Result<Weight> {
         let start = aligned(self.end);
         let bytes = usize::try_from(section.len).ok().and_then(|len| self.file.get(start..)?.get(..len));
         let bytes = bytes.ok_or_else(|| error!(Invalid, "its {} bytes run past the end of the file", section.len))?;

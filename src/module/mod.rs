@@ -6,6 +6,7 @@
 
 mod check;
 mod display;
+mod fault;
 mod file;
 mod signature;
 #[cfg(all(test, feature = "compiler"))]
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use fault::Fault;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 pub(crate) use file::tests::with_index;
 pub use signature::Signature;
@@ -31,7 +33,7 @@ pub(crate) const ALIGNMENT: u64 = 256;
 /// A compiled model, which runs with no shader compiler. Its file form is `.ksm`.
 #[derive(Clone, Debug, Default)]
 pub struct Module {
-    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) kernels: Vec<ModuleKernel>,
     pub(crate) weights: Vec<Weight>,
     /// Best first: the runtime takes the first that the device can run.
     pub(crate) programs: Vec<Program>,
@@ -39,7 +41,7 @@ pub struct Module {
 
 /// A compute shader with one entry point, whose bindings are all in set 0.
 #[derive(Clone, Debug)]
-pub(crate) struct Kernel {
+pub(crate) struct ModuleKernel {
     pub name: String,
     pub words: Arc<[u32]>,
     /// The pipeline must require this subgroup size, and full subgroups.
@@ -48,9 +50,9 @@ pub(crate) struct Kernel {
     pub reflected: OnceLock<Arc<Reflection>>,
 }
 
-impl Kernel {
-    pub fn new(name: String, words: Arc<[u32]>, subgroup_size: Option<u32>) -> Kernel {
-        Kernel { name, words, subgroup_size, reflected: OnceLock::new() }
+impl ModuleKernel {
+    pub fn new(name: String, words: Arc<[u32]>, subgroup_size: Option<u32>) -> ModuleKernel {
+        ModuleKernel { name, words, subgroup_size, reflected: OnceLock::new() }
     }
 
     pub fn reflection(&self) -> Result<&Reflection> {
@@ -98,9 +100,9 @@ pub(crate) struct Function {
     /// The size of each [`Space::State`] buffer.
     pub state: Vec<u64>,
     /// What it means when the word at `index * ALIGNMENT` in [`Space::Status`] is not zero.
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     /// Each descriptor set, as the regions that it binds.
-    pub sets: Vec<Vec<Binding>>,
+    pub sets: Vec<Vec<Descriptor>>,
     pub pool: PoolTotals,
     /// Runs once before the first run, to fill state from weights. It may report faults too.
     pub setup: Vec<Command>,
@@ -135,7 +137,7 @@ pub(crate) struct PoolTotals {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Binding {
+pub(crate) struct Descriptor {
     pub slot: u32,
     pub uniform: bool,
     pub region: Region,
@@ -184,7 +186,7 @@ pub(crate) enum Command {
         before: Stages,
         hazard: String,
     },
-    /// Does nothing: the device that runs a module decides where its submits are cut. Files may hold it.
+    /// Only in format 1, and ignored: the device that runs a module decides where its submits are cut.
     Submit,
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{Binding, Command, Dispatch, Function, Kernel, Module, Port, Program, Region, Space, Stages, Weight};
+use super::{
+    Command, Descriptor, Dispatch, Fault, Function, Module, ModuleKernel, Port, Program, Region, Space, Stages, Weight,
+};
 use crate::Target;
 
 pub const COMPUTE: Stages = Stages { compute: true, transfer: false, host: false };
@@ -13,7 +15,7 @@ pub const ADD: u32 = 0;
 pub const LOOKUP: u32 = 1;
 pub const SUBGROUP: u32 = 2;
 
-static KERNELS: LazyLock<[Kernel; 3]> = LazyLock::new(|| {
+static KERNELS: LazyLock<[ModuleKernel; 3]> = LazyLock::new(|| {
     let sources = [
         ("add", include_str!("../../tests/fixtures/kernels/add.comp")),
         ("lookup", include_str!("../../tests/fixtures/kernels/lookup.comp")),
@@ -22,12 +24,12 @@ static KERNELS: LazyLock<[Kernel; 3]> = LazyLock::new(|| {
     sources.map(|(name, source)| kernel(name, source, shaderc::EnvVersion::Vulkan1_1))
 });
 
-pub fn kernel(name: &str, source: &str, vulkan: shaderc::EnvVersion) -> Kernel {
+pub fn kernel(name: &str, source: &str, vulkan: shaderc::EnvVersion) -> ModuleKernel {
     let mut options = shaderc::CompileOptions::new().unwrap();
     options.set_target_env(shaderc::TargetEnv::Vulkan, vulkan as u32);
     let (compiler, stage) = (shaderc::Compiler::new().unwrap(), shaderc::ShaderKind::Compute);
     let code = compiler.compile_into_spirv(source, stage, name, "main", Some(&options));
-    Kernel::new(name.into(), code.unwrap().as_binary().into(), None)
+    ModuleKernel::new(name.into(), code.unwrap().as_binary().into(), None)
 }
 
 /// A module for the least device, whose weight 0 holds 0, 1, .., 63, and whose weight 1 holds 10, 20 and 30.
@@ -65,8 +67,8 @@ pub fn barrier(after: Stages, before: Stages) -> Command {
     Command::Barrier { after, before, hazard: String::new() }
 }
 
-pub fn storage(slot: u32, region: Region) -> Binding {
-    Binding { slot, uniform: false, region }
+pub fn storage(slot: u32, region: Region) -> Descriptor {
+    Descriptor { slot, uniform: false, region }
 }
 
 impl Function {
@@ -77,7 +79,7 @@ impl Function {
     }
 
     /// Adds a descriptor set, and returns a dispatch of one workgroup over it.
-    pub fn dispatch(&mut self, kernel: u32, set: &[Binding], push: &[u32]) -> Command {
+    pub fn dispatch(&mut self, kernel: u32, set: &[Descriptor], push: &[u32]) -> Command {
         let index = self.pool.sets;
         self.sets.push(set.to_vec());
         self.pool.sets += 1;
@@ -124,8 +126,8 @@ pub fn diamond(name: &str, len: u64) -> Function {
 /// `y = [10, 20, 30, 0][x]`, with a fault for any other index.
 pub fn lookup() -> Function {
     let mut f = Function::unary("lookup", "i32[64]");
-    f.faults = vec!["node \"pick\": an index is out of range".into()];
-    let table = Binding { slot: 0, uniform: true, region: start(Space::Weight(1), 16) };
+    f.faults = vec![Fault::new("node \"pick\": an index is out of range")];
+    let table = Descriptor { slot: 0, uniform: true, region: start(Space::Weight(1), 16) };
     f.commands = vec![
         copy(start(Space::Input(0), 256), cell(0)),
         Command::Zero(cell(1)),

@@ -74,7 +74,7 @@ impl Cutter<'_> {
 
     /// A mistake in `flops` is reported when the kernel is launched.
     fn is_too_long(&self, graph: &Graph, operation: &Operation) -> bool {
-        graph.flops(operation).is_ok_and(|flops| flops > self.target.work_per_submit())
+        graph.flops(operation).is_ok_and(|flops| flops > self.target.work_per_dispatch())
     }
 
     /// Whether cutting a kernel's op any further is needless or impossible, once its operands are packed.

@@ -11,13 +11,13 @@ use super::{
 use crate::{
     Result,
     ir::Memo,
-    module::{ALIGNMENT, Binding, Region, Space},
+    module::{ALIGNMENT, Descriptor, Region, Space},
     shader::{Interface, Memory, ParameterValue, STEP, Slot, Storage, WORKING_GROUPS},
     spelling::suggestion,
 };
 
 pub(super) struct Bound {
-    pub set: Vec<Binding>,
+    pub set: Vec<Descriptor>,
     pub push: Vec<u32>,
     pub touches: Vec<Touch>,
     pub moved: Vec<Moved>,
@@ -83,7 +83,7 @@ impl Planner<'_> {
                 let memory = &interface.memories[place];
                 offsets.insert(place, (memory.first + (start - region.offset) / memory.element_bytes) as u32);
             }
-            set.push(Binding { slot: number as u32, uniform: false, region });
+            set.push(Descriptor { slot: number as u32, uniform: false, region });
             let (reads, writes) = reflection.access(number as u32);
             let tensor = self.tensor_in(first);
             touches.extend((reads || writes).then_some(Touch { region, writes, tensor }));
@@ -123,7 +123,7 @@ impl Planner<'_> {
             let space = Space::Weight(
                 self.store.weight(words.iter().flat_map(|word| word.to_le_bytes()).collect(), &Memo::default()),
             );
-            set.push(Binding {
+            set.push(Descriptor {
                 slot: interface.slots.len() as u32,
                 uniform: true,
                 region: Region { space, offset: 0, len },

@@ -24,7 +24,7 @@ use crate::{
     Result, Target,
     ir::{Graph, ValueId},
     lower::Task,
-    module::{ALIGNMENT, Binding, Command, Dispatch, Function, Kernel, Port, Region, Space},
+    module::{ALIGNMENT, Command, Descriptor, Dispatch, Function, ModuleKernel, Port, Region, Space},
     shader::Interface,
 };
 
@@ -65,7 +65,7 @@ struct Planner<'a> {
     most_live: u64,
     order: Vec<usize>,
     places: BTreeMap<ValueId, Region>,
-    sets: HashMap<Vec<Binding>, u32>,
+    sets: HashMap<Vec<Descriptor>, u32>,
     is_setup: bool,
     /// The number of this phase's first buffer that holds no tensor, and is there for [`bind::Moved`] operands.
     first_spare: usize,
@@ -241,14 +241,15 @@ impl Planner<'_> {
         }
     }
 
-    fn dispatch(&mut self, task: &Task, set: Vec<Binding>, push: Vec<u32>, touches: &[Touch]) -> Dispatch {
+    fn dispatch(&mut self, task: &Task, set: Vec<Descriptor>, push: Vec<u32>, touches: &[Touch]) -> Dispatch {
         let set = *self.sets.entry(set).or_insert_with_key(|set| {
             self.function.sets.push(set.clone());
             self.function.sets.len() as u32 - 1
         });
         let (name, words) = (task.launch.kernel_name.clone(), task.launch.shader.binary().words.clone());
         let reflected = task.launch.shader.binary().reflection.clone().into();
-        let kernel = self.store.kernel(Kernel { name, words, subgroup_size: task.launch.subgroup_size, reflected });
+        let kernel =
+            self.store.kernel(ModuleKernel { name, words, subgroup_size: task.launch.subgroup_size, reflected });
         let bytes = touches.iter().map(|touch| touch.region.len).sum();
         let nodes = task.launch.nodes.iter().map(|label| label.name.to_string()).collect();
         let flops = if task.step == 0 { task.launch.flops } else { 0 };

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use crate::{
     Module,
     ir::Memo,
-    module::{Kernel, Weight},
+    module::{ModuleKernel, Weight},
 };
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn kernel(&mut self, kernel: Kernel) -> u32 {
+    pub fn kernel(&mut self, kernel: ModuleKernel) -> u32 {
         *self.kernels.entry((kernel.words.clone(), kernel.subgroup_size)).or_insert_with(|| {
             self.module.kernels.push(kernel);
             self.module.kernels.len() as u32 - 1

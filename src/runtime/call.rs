@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{NamedTensor, OnDevice, Outputs, body::Shared, inputs, prepared::Prepared, resident::download};
+use super::{
+    NamedTensor, OnDevice, Outputs, executable::ProgramResources, inputs, prepared::Prepared, resident::download,
+};
 use crate::{
     Result, Signature, Tensor, memory,
     module::{Function, Port},
@@ -15,7 +17,7 @@ use crate::{
 /// the host. Inputs start as zeros, and keep their bytes from one run to the next.
 pub struct Call<'a> {
     pub(super) function: &'a Function,
-    pub(super) shared: &'a mut Shared,
+    pub(super) shared: &'a mut ProgramResources,
     pub(super) prepared: &'a mut Prepared,
 }
 

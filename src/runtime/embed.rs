@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, ffi::CStr, fmt, sync::Arc};
 use ash::vk;
 
 use super::{
-    body::{Body, Places, Shared},
     call,
     device::{Physical, first_that_fits, to_enable},
-    gpu::{Context, Encoder},
+    executable::{Executable, PortBuffers, ProgramResources},
+    gpu::{DeviceContext, Encoder},
     inputs,
 };
 use crate::{
@@ -90,9 +90,9 @@ impl Embedding {
             missing.join(", ")
         );
         let physical = Arc::new(self.physical.with_queue_family(queue_family)?);
-        let context = Arc::new(Context::borrowed(physical, device.clone(), queue));
-        let bodies = program.functions.iter().map(|_| None).collect();
-        Ok(Embedded { bodies, shared: Shared::new(context, module, program)?, program: program.clone() })
+        let context = Arc::new(DeviceContext::borrowed(physical, device.clone(), queue));
+        let executables = program.functions.iter().map(|_| None).collect();
+        Ok(Embedded { executables, shared: ProgramResources::new(context, module, program)?, program: program.clone() })
     }
 
     fn program<'a>(&self, module: &'a Module) -> Result<(&'a Program, BTreeSet<Feature>)> {
@@ -110,8 +110,8 @@ impl fmt::Debug for Embedding {
 /// A module on the caller's device. It owns its weights, scratch memory and pipelines, and nothing of the caller's.
 pub struct Embedded {
     /// One for each function, made on its first use.
-    bodies: Vec<Option<Body>>,
-    shared: Shared,
+    executables: Vec<Option<Executable>>,
+    shared: ProgramResources,
     program: Program,
 }
 
@@ -154,17 +154,17 @@ impl Embedded {
     ) -> Result<()> {
         let index = inputs::function_named(&self.program.functions, function)?;
         let function = &self.program.functions[index];
-        let places = Places {
+        let places = PortBuffers {
             inputs: arrange(&function.inputs, "input", inputs)?,
             outputs: arrange(&function.outputs, "output", outputs)?,
         };
-        let body = match &mut self.bodies[index] {
-            Some(body) => body,
-            empty => empty.insert(Body::new(&mut self.shared, function)?),
+        let executable = match &mut self.executables[index] {
+            Some(executable) => executable,
+            empty => empty.insert(Executable::new(&mut self.shared, function)?),
         };
         let mut encoder = Encoder::borrowed(&self.shared.context, commands);
         encoder.follow_earlier_work();
-        body.encode_all(&mut encoder, &self.shared, function, &places, &function.commands)
+        executable.encode_all(&mut encoder, &self.shared, function, &places, &function.commands)
     }
 
     /// Fails if a kernel reported a fault, such as an index out of range, in the last run of `function`.
@@ -173,7 +173,7 @@ impl Embedded {
     /// The caller has waited for every submitted run of that function to end.
     pub unsafe fn check(&mut self, function: &str) -> Result<()> {
         let index = inputs::function_named(&self.program.functions, function)?;
-        self.bodies[index].as_mut().map_or(Ok(()), |body| body.faults(&self.program.functions[index]))
+        self.executables[index].as_mut().map_or(Ok(()), |executable| executable.faults(&self.program.functions[index]))
     }
 }
 

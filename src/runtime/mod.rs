@@ -13,10 +13,10 @@
 //! # Ok::<(), kernsmith::Error>(())
 //! ```
 
-mod body;
 mod call;
 mod device;
 mod embed;
+mod executable;
 mod gpu;
 mod inputs;
 mod interrupt;

@@ -5,12 +5,12 @@ use std::{borrow::Cow, sync::Arc};
 use indexmap::IndexSet;
 
 use super::{
-    gpu::{Context, Layout, Pipeline},
+    gpu::{DeviceContext, Pipeline, PipelineInterface},
     submits::Tile,
 };
 use crate::{
     Result,
-    module::{Dispatch, Function, Kernel},
+    module::{Dispatch, Function, ModuleKernel},
     spirv,
 };
 
@@ -24,28 +24,28 @@ pub(super) struct Pipelines {
 #[derive(PartialEq, Eq, Hash)]
 struct PipelineKey {
     kernel: u32,
-    layout: Layout,
+    layout: PipelineInterface,
     /// The whole grid of a dispatch that is cut into tiles, which its kernel must still see.
     tiled_grid: Option<[u32; 3]>,
 }
 
 impl PipelineKey {
     fn of(function: &Function, dispatch: &Dispatch, submit_budget: u64) -> Self {
-        let mut layout = Layout::of(function, dispatch);
+        let mut layout = PipelineInterface::of(function, dispatch);
         layout.has_base = Tile::whole(dispatch).outlasts(submit_budget);
         Self { kernel: dispatch.kernel, tiled_grid: layout.has_base.then_some(dispatch.groups), layout }
     }
 
-    fn kernel<'a>(&self, kernels: &'a [Kernel]) -> Result<Cow<'a, Kernel>> {
+    fn kernel<'a>(&self, kernels: &'a [ModuleKernel]) -> Result<Cow<'a, ModuleKernel>> {
         let kernel = &kernels[self.kernel as usize];
         let Some(grid) = self.tiled_grid else { return Ok(Cow::Borrowed(kernel)) };
         let words = spirv::pin_workgroup_count(&kernel.words, grid)?;
-        Ok(Cow::Owned(Kernel::new(kernel.name.clone(), words.into(), kernel.subgroup_size)))
+        Ok(Cow::Owned(ModuleKernel::new(kernel.name.clone(), words.into(), kernel.subgroup_size)))
     }
 }
 
 impl Pipelines {
-    pub fn new(context: &Arc<Context>, kernels: &[Kernel], function: &Function) -> Result<Self> {
+    pub fn new(context: &Arc<DeviceContext>, kernels: &[ModuleKernel], function: &Function) -> Result<Self> {
         let submit_budget = context.submit_budget;
         let keys =
             IndexSet::from_iter(function.dispatches().map(|each| PipelineKey::of(function, each, submit_budget)));

@@ -8,7 +8,7 @@ use ash::{khr, vk};
 
 use super::{
     Call, Device,
-    gpu::{Batch, Buffer, Layout, Owned, Pipeline},
+    gpu::{Batch, Buffer, Owned, Pipeline, PipelineInterface},
 };
 use crate::{
     Module, Result,
@@ -155,7 +155,7 @@ impl Device {
             function
                 .dispatches()
                 .find(|dispatch| dispatch.kernel == kernel)
-                .map(|dispatch| Layout::of(function, dispatch))
+                .map(|dispatch| PipelineInterface::of(function, dispatch))
         });
         let layout = layout.ok_or_else(|| error!(Invalid, "this device's program does not use kernel {kernel}"))?;
         if !self.physical().has_statistics() {

@@ -12,7 +12,7 @@ use ash::vk;
 
 use super::{
     Device, call,
-    gpu::{Batch, Buffer, Context, HostBuffers},
+    gpu::{Batch, Buffer, DeviceContext, HostBuffers},
     inputs,
     ports::InputTypes,
 };
@@ -25,7 +25,7 @@ use crate::{
 pub struct DeviceTensor {
     ty: TensorType,
     buffer: Buffer,
-    context: Arc<Context>,
+    context: Arc<DeviceContext>,
     /// Unlike the buffer's handle, never used again.
     identity: u64,
 }
@@ -90,7 +90,7 @@ impl fmt::Debug for DeviceTensor {
 }
 
 /// The first `len` bytes of a buffer in device memory.
-pub(super) fn download(context: &Arc<Context>, buffer: &Buffer, len: u64) -> Result<Vec<u8>> {
+pub(super) fn download(context: &Arc<DeviceContext>, buffer: &Buffer, len: u64) -> Result<Vec<u8>> {
     let mut copy = HostBuffers::new(context, [len])?;
     let mut batch = Batch::record(context, |encoder| {
         encoder.follow_earlier_work();
@@ -138,7 +138,11 @@ impl<'a> OnDevice<'a> {
     }
 
     /// The tensors in the order of the function's inputs and outputs. The inputs are known to fit.
-    pub(super) fn arrange(&self, function: &Function, context: &Arc<Context>) -> Result<Vec<Option<&'a DeviceTensor>>> {
+    pub(super) fn arrange(
+        &self,
+        function: &Function,
+        context: &Arc<DeviceContext>,
+    ) -> Result<Vec<Option<&'a DeviceTensor>>> {
         let mut all = self.inputs.iter().chain(&self.outputs);
         if let Some((name, _)) = all.find(|(_, tensor)| !Arc::ptr_eq(&tensor.context, context)) {
             let error = error!(Invalid, "the tensor for {name:?} is on another device");

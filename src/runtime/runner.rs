@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 
 use super::{
     Call, NamedTensor, OnDevice,
-    body::Shared,
-    gpu::{Batch, Context},
+    executable::ProgramResources,
+    gpu::{Batch, DeviceContext},
     inputs,
     lru::Lru,
     prepared::{Prepared, Residents},
@@ -27,13 +27,13 @@ pub struct Runner {
     prepared: Lru<(usize, Prepared)>,
     /// How many may be ready at once.
     pub(crate) kept: usize,
-    shared: Shared,
+    shared: ProgramResources,
     program: Program,
 }
 
 impl Runner {
-    pub(super) fn new(context: Arc<Context>, module: &Module, program: &Program) -> Result<Self> {
-        let shared = Shared::new(context, module, program)?;
+    pub(super) fn new(context: Arc<DeviceContext>, module: &Module, program: &Program) -> Result<Self> {
+        let shared = ProgramResources::new(context, module, program)?;
         Ok(Self { prepared: Lru::default(), kept: KEPT_FUNCTIONS, shared, program: program.clone() })
     }
 
@@ -104,7 +104,7 @@ impl Runner {
     /// From now on fills all scratch memory with `word` before each run, so that a read of stale bytes shows.
     #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "it serves `op check`"))]
     pub(crate) fn poison_scratch(&mut self, word: u32) -> Result<()> {
-        let Shared { context, scratch, poison, .. } = &mut self.shared;
+        let ProgramResources { context, scratch, poison, .. } = &mut self.shared;
         *poison = Some(Batch::record(context, |encoder| {
             scratch.iter().for_each(|buffer| encoder.fill(buffer, 0, vk::WHOLE_SIZE, word));
             Ok(())

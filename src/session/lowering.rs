@@ -15,7 +15,7 @@ const CACHED_BYTES: u64 = 1 << 30;
 /// The most elements of an input whose values may decide shapes. Anything larger is data, and would never repeat.
 const MAX_DECIDING_LEN: usize = 64;
 
-pub(super) struct Lowering {
+pub(super) struct LiveModel {
     device: Device,
     compiler: Compiler,
     model: Model,
@@ -28,18 +28,18 @@ pub(super) struct Lowering {
 
 /// All that one lowering depends on.
 #[derive(PartialEq)]
-struct Key {
+struct ShapeKey {
     types: BTreeMap<String, TensorType>,
     values: BTreeMap<String, Tensor>,
 }
 
 struct Lowered {
-    key: Key,
+    key: ShapeKey,
     bytes: u64,
     runner: Mutex<Runner>,
 }
 
-impl Lowering {
+impl LiveModel {
     pub fn new(device: Device, compiler: Compiler, model: Model, options: Options, cached_shapes: usize) -> Self {
         let (deciding, cache) = Default::default();
         Self { device, compiler, model, options: options.remembering_weights(), cached_shapes, deciding, cache }
@@ -74,16 +74,16 @@ impl Lowering {
         lock(&lowered.runner).run_with(&taken, on_device)
     }
 
-    fn key(&self, types: &InputTypes, inputs: &[(&str, &Tensor)]) -> Key {
+    fn key(&self, types: &InputTypes, inputs: &[(&str, &Tensor)]) -> ShapeKey {
         let deciding = lock(&self.deciding);
         let values = inputs.iter().filter(|(name, _)| deciding.contains(*name));
-        Key {
+        ShapeKey {
             types: types.iter().map(|(&name, &ty)| (name.to_owned(), ty.clone())).collect(),
             values: values.map(|&(name, tensor)| (name.to_owned(), tensor.clone())).collect(),
         }
     }
 
-    fn lowered(&self, key: Key) -> Result<Arc<Lowered>> {
+    fn lowered(&self, key: ShapeKey) -> Result<Arc<Lowered>> {
         if let Some(found) = lock(&self.cache).find(|each| each.key == key) {
             return Ok(found.clone());
         }
@@ -100,7 +100,7 @@ impl Lowering {
         Ok(made)
     }
 
-    fn lower(&self, key: Key) -> Result<Lowered> {
+    fn lower(&self, key: ShapeKey) -> Result<Lowered> {
         let options = key.types.iter().fold(self.options.clone(), |options, (name, ty)| match key.values.get(name) {
             Some(value) => options.constant(name, value.clone()),
             None => options.shape(name, ty.shape()),

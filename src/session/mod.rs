@@ -34,13 +34,13 @@ pub struct Session {
     device: Device,
     inputs: Vec<PortInfo>,
     outputs: Vec<PortInfo>,
-    source: Source,
+    source: SessionSource,
 }
 
-enum Source {
+enum SessionSource {
     Module(Box<Mutex<Runner>>),
     #[cfg(feature = "compiler")]
-    Model(Box<lowering::Lowering>),
+    Model(Box<lowering::LiveModel>),
 }
 
 impl Session {
@@ -113,9 +113,9 @@ impl Session {
         let inputs: Vec<_> = inputs.into_iter().collect();
         let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
         match &self.source {
-            Source::Module(runner) => lock(runner).run_with(&inputs, &on_device),
+            SessionSource::Module(runner) => lock(runner).run_with(&inputs, &on_device),
             #[cfg(feature = "compiler")]
-            Source::Model(lowering) => {
+            SessionSource::Model(lowering) => {
                 crate::runtime::check_inputs(&self.inputs, &on_device.types_with(&inputs)?, None)?;
                 lowering.run(&inputs, &on_device)
             }

@@ -6,7 +6,7 @@ use std::{path::Path, sync::Mutex};
 
 use bytes::Bytes;
 
-use super::{Session, Source, ports};
+use super::{Session, SessionSource, ports};
 #[cfg(feature = "compiler")]
 use crate::{Compiler, Model, Options, files::Holding};
 use crate::{Device, Module, Result, files::InputFile};
@@ -103,7 +103,7 @@ impl SessionOptions {
         let mut runner = device.load_for_session(module)?;
         runner.kept = self.cached_shapes;
         let (inputs, outputs) = ports::of_module(module);
-        Ok(Session { device, inputs, outputs, source: Source::Module(Box::new(Mutex::new(runner))) })
+        Ok(Session { device, inputs, outputs, source: SessionSource::Module(Box::new(Mutex::new(runner))) })
     }
 
     #[cfg(feature = "compiler")]
@@ -113,11 +113,11 @@ impl SessionOptions {
         let (inputs, outputs) = ports::of_model(&model, &options)?;
         let fixed: Option<Vec<_>> = inputs.iter().map(crate::PortInfo::fixed_type).collect();
         let options = if fixed.is_some() { options } else { options.pushed_sizes() };
-        let lowering = super::lowering::Lowering::new(device.clone(), compiler, model, options, self.cached_shapes);
+        let lowering = super::lowering::LiveModel::new(device.clone(), compiler, model, options, self.cached_shapes);
         if let Some(types) = &fixed {
             lowering.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
         }
-        Ok(Session { device, inputs, outputs, source: Source::Model(Box::new(lowering)) })
+        Ok(Session { device, inputs, outputs, source: SessionSource::Model(Box::new(lowering)) })
     }
 
     fn opened_device(&self) -> Result<Device> {

@@ -169,9 +169,9 @@ pub(super) fn is_id(kind: OperandKind) -> bool {
 
 /// The operands that an instruction may still have, the next one last. Both the parser and the assembler follow it.
 #[derive(Default)]
-pub(super) struct Expected(Vec<LogicalOperand>);
+pub(super) struct PendingOperands(Vec<LogicalOperand>);
 
-impl Expected {
+impl PendingOperands {
     pub fn restart(&mut self, operands: &[LogicalOperand]) {
         self.0.clear();
         self.insert(operands);

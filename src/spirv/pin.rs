@@ -7,7 +7,7 @@ use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 use super::{
     Version,
     parse::{Instruction, Parsed},
-    words::{Header, in_native_order, push_instruction, string_len},
+    words::{ModuleHeader, in_native_order, push_instruction, string_len},
 };
 use crate::Result;
 
@@ -31,7 +31,7 @@ pub(crate) fn pin_workgroup_count(words: &[u32], groups: [u32; 3]) -> Result<Vec
     let first_new = module.header.bound;
     let [vector_pointer, scalar_pointer, x, y, z, value, bound] =
         std::array::from_fn(|index| first_new.saturating_add(index as u32));
-    let mut pinned = Header { bound, ..module.header }.words().to_vec();
+    let mut pinned = ModuleHeader { bound, ..module.header }.words().to_vec();
     // The variable, and the pointers into it.
     let mut pointers = HashSet::from([variable]);
     for instruction in module.instructions.iter().filter(|it| !is_built_in(it)) {

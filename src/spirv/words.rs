@@ -41,7 +41,7 @@ pub(super) fn in_native_order(words: &[u32]) -> Result<Cow<'_, [u32]>> {
 
 /// The words that follow the magic number.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Header {
+pub(super) struct ModuleHeader {
     pub version: Version,
     pub generator: u32,
     /// Every id is below this.
@@ -49,15 +49,15 @@ pub(super) struct Header {
     pub schema: u32,
 }
 
-impl Header {
-    pub fn read(words: &[u32]) -> Result<Header> {
+impl ModuleHeader {
+    pub fn read(words: &[u32]) -> Result<ModuleHeader> {
         let Some(&[_, version, generator, bound, schema]) = words.first_chunk() else {
             bail!(Invalid, "word {}: the module is truncated inside its {HEADER_WORDS}-word header", words.len())
         };
         let [0, major @ 1..=255, minor, 0] = version.to_be_bytes() else {
             bail!(Invalid, "word 1: {version:#010x} is not a SPIR-V version")
         };
-        Ok(Header { version: Version::new(major, minor), generator, bound, schema })
+        Ok(ModuleHeader { version: Version::new(major, minor), generator, bound, schema })
     }
 
     pub fn words(self) -> [u32; HEADER_WORDS] {

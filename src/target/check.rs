@@ -18,7 +18,7 @@ pub(super) struct Need {
 }
 
 /// What a kernel takes of a target that can run it.
-struct Usage {
+struct TargetUsage {
     needs: Vec<Need>,
     shapes: Vec<Shape>,
     limits: Limits,
@@ -80,7 +80,7 @@ impl Target {
         Ok(least)
     }
 
-    fn usage(&self, kernel: &Reflection) -> Result<Usage> {
+    fn usage(&self, kernel: &Reflection) -> Result<TargetUsage> {
         let (name, version) = (&self.name, kernel.version);
         if version > self.spirv {
             let advice = Allowed { by_features: &[], since_vulkan: version.least_vulkan() }.advice();
@@ -110,7 +110,7 @@ impl Target {
                  target with a larger {vulkan}"
             )
         }
-        Ok(Usage { needs, shapes, limits })
+        Ok(TargetUsage { needs, shapes, limits })
     }
 }
 

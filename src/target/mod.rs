@@ -90,7 +90,7 @@ impl Target {
 
     /// The arithmetic that a slow device of this size does in about a second, which bounds one dispatch.
     #[cfg(feature = "compiler")]
-    pub(crate) fn work_per_submit(&self) -> u64 {
+    pub(crate) fn work_per_dispatch(&self) -> u64 {
         20_000_000_000 * u64::from(self.compute_units.unwrap_or(8))
     }
 }

@@ -15,7 +15,7 @@ const MAX_HEADER: u32 = 10_000;
 /// Elements start at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-pub(super) struct Header {
+pub(super) struct NpyHeader {
     pub ty: TensorType,
     big_endian: bool,
     fortran_order: bool,
@@ -33,9 +33,9 @@ fn type_code(dtype: DType) -> String {
     format!("{kind}{}", dtype.size())
 }
 
-impl Header {
+impl NpyHeader {
     /// Leaves `file` at the first element.
-    pub fn read(file: &mut impl Read) -> Result<Header> {
+    pub fn read(file: &mut impl Read) -> Result<NpyHeader> {
         let mut fill = |bytes: &mut [u8]| {
             file.read_exact(bytes)
                 .map_err(|cause| error!(Invalid, "the header is truncated or damaged").caused_by(cause))
@@ -55,7 +55,7 @@ impl Header {
         Self::parse(&String::from_utf8_lossy(&text))
     }
 
-    fn parse(text: &str) -> Result<Header> {
+    fn parse(text: &str) -> Result<NpyHeader> {
         let compact: String = text.replace('"', "'").split_whitespace().collect();
         let damaged = || error!(Invalid, "the header is damaged: {:?}", text.trim_end());
         let between = |start: &str, end: &[char]| {
@@ -82,7 +82,7 @@ impl Header {
         // Python 2 ended long integers with an L.
         let sizes = between("'shape':(", &[')'])?.split_terminator(',').map(|size| size.trim_end_matches('L').parse());
         let shape = sizes.collect::<Result<Vec<usize>, _>>().map_err(|_| damaged())?;
-        Ok(Header { ty: TensorType::new(dtype, shape)?, big_endian: descr.starts_with('>'), fortran_order })
+        Ok(NpyHeader { ty: TensorType::new(dtype, shape)?, big_endian: descr.starts_with('>'), fortran_order })
     }
 
     /// The tensor whose elements, as the file stores them, are `bytes`.
@@ -115,7 +115,7 @@ fn to_row_major(ty: &TensorType, column_major: &[u8]) -> Result<Vec<u8>> {
 
 pub(super) fn read(bytes: Bytes) -> Result<Tensor> {
     let mut rest = &bytes[..];
-    let header = Header::read(&mut rest)?;
+    let header = NpyHeader::read(&mut rest)?;
     header.with_elements(bytes.slice_ref(rest))
 }
 

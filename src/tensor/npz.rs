@@ -79,7 +79,7 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
 
 /// Memory grows with the bytes that arrive, never with what a header claims.
 fn read_entry(mut entry: impl Read) -> Result<Tensor> {
-    let header = npy::Header::read(&mut entry)?;
+    let header = npy::NpyHeader::read(&mut entry)?;
     let mut bytes = Vec::new();
     // Asking for a byte too many reaches the entry's end, where its checksum is compared.
     let read = entry.take(header.ty.byte_len() as u64 + 1).read_to_end(&mut bytes);

@@ -33,13 +33,13 @@ pub(crate) struct TensorProto {
     #[prost(uint64, repeated, tag = "11")]
     pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
-    pub external_data: Vec<Entry>,
+    pub external_data: Vec<StringEntryProto>,
     #[prost(int32, tag = "14")]
     pub data_location: i32,
 }
 
 #[derive(Message)]
-pub(crate) struct Entry {
+pub(crate) struct StringEntryProto {
     #[prost(string, tag = "1")]
     pub key: String,
     #[prost(string, tag = "2")]

@@ -1,7 +1,7 @@
 //! Searches, on a device, the kernels and tuning values that `ops.def` declares.
 
+mod excerpt;
 mod search;
-mod trial;
 
 use std::{
     path::Path,
@@ -12,8 +12,8 @@ use std::{
 use indexmap::IndexMap;
 
 use self::{
-    search::{Candidate, Search},
-    trial::{Trial, followers},
+    excerpt::{Excerpt, followers},
+    search::{TuningCandidate, TuningSearch},
 };
 use crate::{
     Compiler, Device, Model, Options, Result, Tuning,
@@ -28,7 +28,7 @@ pub(crate) enum Event<'a> {
 }
 
 /// Where one problem's search stands.
-pub(crate) struct Outcome {
+pub(crate) struct SearchOutcome {
     pub title: String,
     pub count: usize,
     /// `None` if it was never timed.
@@ -53,13 +53,13 @@ impl Tuner<'_> {
         options: &Options,
         budget: Duration,
         report: &mut dyn FnMut(Event),
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<Vec<SearchOutcome>> {
         let begun = Instant::now();
         let mut searches = IndexMap::new();
         for (_, bindings) in options.functions() {
             searches.extend(self.searches(self.compiler.graph(model, &bindings, options)?)?);
         }
-        let mut searches: Vec<Search> = searches.into_values().flatten().collect();
+        let mut searches: Vec<TuningSearch> = searches.into_values().flatten().collect();
         self.tuning.save(self.path)?;
         loop {
             report(Event::Progress {
@@ -76,19 +76,19 @@ impl Tuner<'_> {
             self.tuning.insert(search.entry());
             self.tuning.save(self.path)?;
         }
-        let outcome = |search: Search| {
+        let outcome = |search: TuningSearch| {
             let entry = search.weight().is_finite().then(|| search.entry());
-            Outcome { title: search.title, count: search.count, entry }
+            SearchOutcome { title: search.title, count: search.count, entry }
         };
         Ok(searches.into_iter().map(outcome).collect())
     }
 
     /// A search for each of the graph's problems, by signature; `None` where there is nothing to choose.
-    fn searches(&self, graph: Graph) -> Result<IndexMap<String, Option<Search>>> {
+    fn searches(&self, graph: Graph) -> Result<IndexMap<String, Option<TuningSearch>>> {
         let (readers, found) = (graph.readers(), Mutex::new(IndexMap::new()));
         let note = |problem: &Problem| {
-            let trial = Trial::new(problem, &followers(problem.graph, &readers, problem.operation.outputs[0]));
-            let search = self.search(problem, trial)?;
+            let excerpt = Excerpt::new(problem, &followers(problem.graph, &readers, problem.operation.outputs[0]));
+            let search = self.search(problem, excerpt)?;
             found.lock().unwrap_or_else(PoisonError::into_inner).insert(problem.signature.clone(), search);
             Ok(None)
         };
@@ -103,7 +103,7 @@ impl Tuner<'_> {
         Ok(found)
     }
 
-    fn search(&self, problem: &Problem, trial: Trial) -> Result<Option<Search>> {
+    fn search(&self, problem: &Problem, excerpt: Excerpt) -> Result<Option<TuningSearch>> {
         let (mut candidates, mut kernels) = (Vec::new(), 0);
         for kernel in problem.kernels()? {
             let choices = problem.choices(kernel)?;
@@ -111,20 +111,28 @@ impl Tuner<'_> {
             for (place, choice) in choices.into_iter().enumerate() {
                 let mut entry = first.clone();
                 entry.values = choice.tuning().map(|(name, value)| (name.to_owned(), value)).collect();
-                candidates.push(Candidate { choice, entry, rank: (place, kernels), tried: false });
+                candidates.push(TuningCandidate { choice, entry, rank: (place, kernels), tried: false });
             }
             kernels += 1;
         }
-        if candidates.len() < 2 || !trial.has_inputs() {
+        if candidates.len() < 2 || !excerpt.has_inputs() {
             return Ok(None);
         }
         let operands: Vec<String> =
             problem.operation.given_inputs().map(|id| problem.graph[id].ty.to_string()).collect();
         let title = format!("{} {}", problem.operation.op.name, operands.join(" "));
-        let mut search =
-            Search { title, count: 0, trial, candidates, best: 0, finished: false, is_exhaustive: self.is_exhaustive };
+        let mut search = TuningSearch {
+            title,
+            count: 0,
+            excerpt,
+            candidates,
+            best: 0,
+            finished: false,
+            is_exhaustive: self.is_exhaustive,
+        };
         if let Some(Ok((known, _))) = self.tuning.find(problem)? {
-            let is_known = |one: &Candidate| (&one.entry.kernel, &one.entry.values) == (&known.kernel, &known.values);
+            let is_known =
+                |one: &TuningCandidate| (&one.entry.kernel, &one.entry.values) == (&known.kernel, &known.values);
             (search.best, search.finished) =
                 (search.candidates.iter().position(is_known).unwrap_or(0), known.finished && !self.is_exhaustive);
             search.candidates[0].entry.microseconds = known.default_microseconds;

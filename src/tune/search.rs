@@ -10,16 +10,16 @@ use rayon::prelude::*;
 
 use super::{
     Event,
-    trial::{Running, Trial},
+    excerpt::{Excerpt, check_results},
 };
-use crate::{Compiler, Device, Result, ops::Choice, select::TuningEntry};
+use crate::{Compiler, Device, Result, ops::Choice, select::TuningEntry, trial::Trial};
 
 /// How many of each kernel's choices open the search, for the op's first kernels. Later ones are for lesser devices.
 const OPENERS: [usize; 2] = [12, 3];
 /// A choice must gain this much to replace another, so that noise does not.
 const MARGIN: f64 = 0.985;
 
-pub(super) struct Candidate {
+pub(super) struct TuningCandidate {
     pub choice: Choice,
     pub entry: TuningEntry,
     /// Its place among its kernel's choices, and that kernel's among the op's.
@@ -27,21 +27,21 @@ pub(super) struct Candidate {
     pub tried: bool,
 }
 
-pub(super) struct Search {
+pub(super) struct TuningSearch {
     /// The op and its operands, for people.
     pub title: String,
     /// How many times the model does this.
     pub count: usize,
-    pub trial: Trial,
+    pub excerpt: Excerpt,
     /// The default comes first.
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<TuningCandidate>,
     pub best: usize,
     pub finished: bool,
     /// Whether to try every candidate.
     pub is_exhaustive: bool,
 }
 
-impl Search {
+impl TuningSearch {
     /// The entry for the tuning file.
     pub fn entry(&self) -> TuningEntry {
         let (mut entry, default) = (self.candidates[self.best].entry.clone(), &self.candidates[0].entry);
@@ -70,8 +70,9 @@ impl Search {
             self.candidates.iter().enumerate().filter_map(|(at, one)| Some((distance(&one.choice)?, at))).collect();
         near.sort_unstable();
         let near = near.into_iter().take(2 * best.values.len() + 3).map(|(_, at)| at);
-        let is_opener =
-            |Candidate { rank: (place, kernel), .. }: &Candidate| *place < *OPENERS.get(*kernel).unwrap_or(&0);
+        let is_opener = |TuningCandidate { rank: (place, kernel), .. }: &TuningCandidate| {
+            *place < *OPENERS.get(*kernel).unwrap_or(&0)
+        };
         let mut openers: Vec<usize> =
             (0..self.candidates.len()).filter(|&at| is_opener(&self.candidates[at])).collect();
         openers.sort_by_key(|&at| self.candidates[at].rank);
@@ -82,19 +83,19 @@ impl Search {
 
     /// Builds, checks and times the next few candidates.
     pub fn step(&mut self, compiler: &Compiler, device: &Device, report: &mut dyn FnMut(Event)) -> Result<()> {
-        let mut default = self.trial.start(&self.candidates[0].choice, compiler, device)?;
+        let mut default = self.excerpt.start(&self.candidates[0].choice, compiler, device)?;
         let want = default.call()?.outputs()?;
         let mut batch = self.next((2 * rayon::current_num_threads()).clamp(4, 24));
         batch.splice(0..0, (self.best != 0).then_some(self.best));
         let start = |&at: &usize| {
-            let mut running = self.trial.start(&self.candidates[at].choice, compiler, device)?;
-            running.check(&want).map(|()| running)
+            let mut trial = self.excerpt.start(&self.candidates[at].choice, compiler, device)?;
+            check_results(&mut trial, &want).map(|()| trial)
         };
         let started: Vec<_> = keeping_warm(&mut default, device, || batch.par_iter().map(start).collect());
 
         self.best = 0;
-        for (at, running) in [(0, Ok(default))].into_iter().chain(batch.into_iter().zip(started)) {
-            let time = running.and_then(|mut running| running.call()?.cold_time());
+        for (at, trial) in [(0, Ok(default))].into_iter().chain(batch.into_iter().zip(started)) {
+            let time = trial.and_then(|mut trial| trial.call()?.cold_time());
             let (fastest, candidate) = (self.candidates[self.best].entry.microseconds, &mut self.candidates[at]);
             candidate.tried = true;
             match time {
@@ -119,13 +120,13 @@ impl Search {
     }
 }
 
-/// Does `work` while the device runs `running` over and over, since a GPU's clocks fall as soon as it idles.
-fn keeping_warm<T>(running: &mut Running, device: &Device, work: impl FnOnce() -> T) -> T {
+/// Does `work` while the device runs `trial` over and over, since a GPU's clocks fall as soon as it idles.
+fn keeping_warm<T>(trial: &mut Trial, device: &Device, work: impl FnOnce() -> T) -> T {
     let done = AtomicBool::new(device.is_software());
     thread::scope(|scope| {
         scope.spawn(|| -> Result<()> {
             while !done.load(Ordering::Relaxed) {
-                running.call()?.keep_busy()?;
+                trial.call()?.keep_busy()?;
             }
             Ok(())
         });

@@ -154,8 +154,8 @@ fn assert_overflows(compiler: &Compiler, sketch: &Sketch, node: &str) {
     let error = sketch.run(compiler, halved()).unwrap_err();
     let message = error.to_string();
     assert!(error.kind() == ErrorKind::Data && message.contains(&format!("node {node:?}")), "{message}");
-    let advised = message.split("--keep-f32 \"").skip(1).filter_map(|rest| rest.split('"').next());
-    let got = sketch.run(compiler, advised.fold(halved(), Options::keep_f32)).unwrap();
+    let [kernsmith::Hint::KeepF32(advised)] = error.hints() else { panic!("{message}") };
+    let got = sketch.run(compiler, advised.iter().fold(halved(), Options::keep_f32)).unwrap();
     assert_near(&got, &sketch.run(compiler, Options::new()).unwrap());
 }
 

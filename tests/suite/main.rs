@@ -3,6 +3,8 @@
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod device_limits;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod errors;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod generate;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod half_precision;

@@ -2,24 +2,30 @@
 
 use kernsmith::Module;
 
-const VERSION_1: &[u8] = include_bytes!("../fixtures/modules/v1.ksm");
+const VERSIONS: [&[u8]; 2] =
+    [include_bytes!("../fixtures/modules/v1.ksm"), include_bytes!("../fixtures/modules/v2.ksm")];
 
 #[test]
-fn version_1_opens() {
-    let module = Module::from_bytes(VERSION_1).unwrap();
-    let functions: Vec<_> = module.functions().map(|function| function.to_string()).collect();
-    assert_eq!(functions, ["diamond(x: i32[3]) -> (y: i32[3])", "lookup(x: i32[64]) -> (y: i32[64])"]);
+fn each_version_opens() {
+    for file in VERSIONS {
+        let module = Module::from_bytes(file).unwrap();
+        let functions: Vec<_> = module.functions().map(|function| function.to_string()).collect();
+        assert_eq!(functions, ["diamond(x: i32[3]) -> (y: i32[3])", "lookup(x: i32[64]) -> (y: i32[64])"]);
+    }
 }
 
 #[cfg(feature = "runtime")]
 #[test]
-fn version_1_runs() {
+fn each_version_runs() {
     use kernsmith::{Device, ErrorKind, Tensor};
 
-    let mut runner = Device::open().unwrap().load(&Module::from_bytes(VERSION_1).unwrap()).unwrap();
-    let mut run = |x: &[i32]| runner.run([("x", Tensor::new([x.len()], x)?)])?["y"].to_vec::<i32>();
-    // The diamond is 11 * x[i] + 21 * i, and the lookup is [10, 20, 30, 0][x[i]].
-    assert_eq!(run(&[1, 10, 100]).unwrap(), [11, 131, 1142]);
-    assert_eq!(run(&[4; 64]).unwrap_err().kind(), ErrorKind::Data);
-    assert_eq!(run(&[2; 64]).unwrap(), [30; 64]);
+    for file in VERSIONS {
+        let mut runner = Device::open().unwrap().load(&Module::from_bytes(file).unwrap()).unwrap();
+        let mut run = |x: &[i32]| runner.run([("x", Tensor::new([x.len()], x)?)])?["y"].to_vec::<i32>();
+        // The diamond is 11 * x[i] + 21 * i, and the lookup is [10, 20, 30, 0][x[i]].
+        assert_eq!(run(&[1, 10, 100]).unwrap(), [11, 131, 1142]);
+        let fault = run(&[4; 64]).unwrap_err();
+        assert_eq!((fault.kind(), fault.message()), (ErrorKind::Data, "node \"pick\": an index is out of range"));
+        assert_eq!(run(&[2; 64]).unwrap(), [30; 64]);
+    }
 }

@@ -28,7 +28,7 @@ const MOST_PROFILED_RUNS: usize = 50;
 #[command(after_help = "Examples:
   kernsmith bench model.ksm -i inputs.npz --json
   kernsmith bench model.ksm --profile trace.json")]
-pub(super) struct Args {
+pub(super) struct BenchCommand {
     #[command(flatten)]
     load: LoadArgs,
     /// Saves the outputs of the last timed run
@@ -46,7 +46,7 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct BenchReport {
     device: String,
     target: String,
     function: String,
@@ -63,7 +63,7 @@ struct Report {
     profile: Option<Profile>,
 }
 
-impl Args {
+impl BenchCommand {
     pub fn run(self) -> Result<()> {
         print::begin(self.output.as_deref(), self.json);
         let period = Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX);
@@ -82,7 +82,7 @@ impl Args {
         let with_copies = Times::measure(period, LEAST_RUNS, || black_box(loaded.run_quietly()).map(drop))?;
 
         let target = loaded.device.target();
-        let report = Report {
+        let report = BenchReport {
             device: target.device.as_ref().unwrap_or(&target.name).clone(),
             target: loaded.runner.program_name().into(),
             function,
@@ -128,9 +128,9 @@ fn make_inputs(loaded: &mut Loaded) -> Result<()> {
     Ok(())
 }
 
-impl Report {
+impl BenchReport {
     fn print(&self) -> Result<()> {
-        let Report { device, target, function, runs, median_ms, p10_ms, p90_ms, median_with_copies_ms, .. } = self;
+        let BenchReport { device, target, function, runs, median_ms, p10_ms, p90_ms, median_with_copies_ms, .. } = self;
         self.profile.iter().try_for_each(Profile::print)?;
         say!("function {function:?} for target {target:?} on {device}")?;
         say!("host to host: median {median_ms:.3} ms; 80% of {runs} runs took {p10_ms:.3} to {p90_ms:.3} ms")?;

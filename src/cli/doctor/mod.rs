@@ -17,7 +17,7 @@ use crate::{Result, files};
 #[command(after_help = "Examples:
   kernsmith doctor
   kernsmith doctor --json")]
-pub(super) struct Args {
+pub(super) struct DoctorCommand {
     /// Prints the findings as JSON
     #[arg(long)]
     json: bool,
@@ -61,7 +61,7 @@ impl Finding {
     }
 }
 
-impl Args {
+impl DoctorCommand {
     pub fn run(self) -> Result<()> {
         let mut findings = vec![this_build()];
         #[cfg(feature = "compiler")]

@@ -25,7 +25,7 @@ use crate::{
   kernsmith inspect model.ksm --extract 0 -o kernel.spv
   kernsmith inspect kernel.spv --json")]
 #[command(group = clap::ArgGroup::new("writes").args(["html", "extract"]).conflicts_with("json"))]
-pub(super) struct Args {
+pub(super) struct InspectCommand {
     /// A .ksm or .spv file, an ONNX model or a JSON graph
     file: PathBuf,
     /// Prints the description as JSON
@@ -51,7 +51,7 @@ pub(super) struct Args {
     compile: super::compile::CompileArgs,
 }
 
-impl Args {
+impl InspectCommand {
     pub fn run(self) -> Result<()> {
         let file = InputFile::open(&self.file)?;
         if self.extract.is_none() && spirv::is_meant(&self.file, file.start()) {

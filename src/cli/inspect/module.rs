@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     Module, Result, Signature, Target,
     cli::print,
-    module::{Command, Function, Kernel, Port, Program},
+    module::{Command, Function, ModuleKernel, Port, Program},
 };
 
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ pub(super) fn print(module: &Module, json: bool) -> Result<()> {
 }
 
 /// The kernel with this number or, failing that, this name.
-pub(super) fn kernel<'a>(module: &'a Module, choice: &str) -> Result<&'a Kernel> {
+pub(super) fn kernel<'a>(module: &'a Module, choice: &str) -> Result<&'a ModuleKernel> {
     if let Some(kernel) = choice.parse().ok().and_then(|number: usize| module.kernels.get(number)) {
         return Ok(kernel);
     }
@@ -72,7 +72,7 @@ impl<'a> Summary<'a> {
         let mut uses = vec![0; module.kernels.len()];
         let functions = module.programs.iter().flat_map(|program| &program.functions);
         functions.flat_map(Function::dispatches).for_each(|dispatch| uses[dispatch.kernel as usize] += 1);
-        let kernel = |(kernel, dispatches): (&'a Kernel, usize)| KernelSummary {
+        let kernel = |(kernel, dispatches): (&'a ModuleKernel, usize)| KernelSummary {
             name: &kernel.name,
             bytes: size_of_val(&*kernel.words),
             subgroup_size: kernel.subgroup_size,

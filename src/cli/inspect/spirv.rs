@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Serialize)]
-struct Report {
+struct SpirvReport {
     #[serde(flatten)]
     module: Reflection,
     least_target: Least,
@@ -25,11 +25,11 @@ pub(super) fn is_meant(file: &Path, bytes: &[u8]) -> bool {
 
 pub(super) fn print(bytes: &[u8], json: bool) -> Result<()> {
     let module = reflect(&from_bytes(bytes)?)?;
-    let report = Report { least_target: Least::new(&module), module };
+    let report = SpirvReport { least_target: Least::new(&module), module };
     if json {
         return print::json(&report);
     }
-    let Report { module, least_target } = &report;
+    let SpirvReport { module, least_target } = &report;
     let quoted = |names: &[String]| names.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>();
     say!("SPIR-V {}, {}", module.version, module.kind.to_string().to_uppercase())?;
     section("entry points", module.entry_points.iter().map(entry_point))?;

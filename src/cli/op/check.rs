@@ -9,7 +9,6 @@ use std::{
 use super::report::{self, Verdict};
 use crate::{
     Attr, Device, Result, Target,
-    check::{Checker, Settings},
     cli::{
         compile::{OpsArgs, save_dump, sizes},
         device::DeviceArgs,
@@ -17,6 +16,7 @@ use crate::{
         progress::Progress,
     },
     compiler::Dump,
+    op_check::{OpChecker, Settings},
     ops::Op,
 };
 
@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(25);
   kernsmith op check --ops my_ops --watch
   kernsmith op check acme.RowScale --ops my_ops --shape x=4096,4096 --set THREADS=256 --stats
   kernsmith op check ks.MatMul --target vulkan1.1")]
-pub(super) struct Args {
+pub(super) struct OpCheckCommand {
     /// The ops [default: those in the folders of --ops, or else all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -66,7 +66,7 @@ pub(super) struct Args {
     json: bool,
 }
 
-impl Args {
+impl OpCheckCommand {
     pub fn run(self) -> Result<()> {
         print::begin(None, self.json);
         let device = self.device.open()?;
@@ -105,7 +105,7 @@ impl Args {
             statistics: self.stats,
             dump: self.dump_asm || self.dump_dir.is_some(),
         };
-        let (checker, mut dump) = (Checker { compiler, device, settings: &settings }, Dump::default());
+        let (checker, mut dump) = (OpChecker { compiler, device, settings: &settings }, Dump::default());
         let (mut verdicts, mut described, progress) = (Vec::new(), Vec::new(), Progress::new("checking"));
         for (done, op) in ops.iter().enumerate() {
             progress.set(done, ops.len());

@@ -15,7 +15,7 @@ use crate::{
 #[command(after_help = "Examples:
   kernsmith op list conv
   kernsmith op list --ops my_ops --json")]
-pub(super) struct Args {
+pub(super) struct OpListCommand {
     /// Only ops whose names hold this text, in any case
     text: Option<String>,
     /// Prints the tables of docs/ops.md: opsets, types, attributes and limits
@@ -28,7 +28,7 @@ pub(super) struct Args {
     ops: OpsArgs,
 }
 
-impl Args {
+impl OpListCommand {
     pub fn run(self) -> Result<()> {
         let (ops, text) = (self.ops.compiler(Target::minimum())?.ops, self.text.unwrap_or_default());
         let listed: Vec<&Arc<Op>> =

@@ -16,26 +16,26 @@ use crate::Result;
   kernsmith op list
   kernsmith op new acme.RowScale --ops my_ops
   kernsmith op check acme.RowScale --ops my_ops --watch")]
-pub(super) struct Args {
+pub(super) struct OpCommand {
     #[command(subcommand)]
-    command: Command,
+    command: OpSubcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
-    List(list::Args),
-    New(new::Args),
+enum OpSubcommand {
+    List(list::OpListCommand),
+    New(new::OpNewCommand),
     #[cfg(feature = "runtime")]
-    Check(check::Args),
+    Check(check::OpCheckCommand),
 }
 
-impl Args {
+impl OpCommand {
     pub fn run(self) -> Result<()> {
         match self.command {
-            Command::List(args) => args.run(),
-            Command::New(args) => args.run(),
+            OpSubcommand::List(args) => args.run(),
+            OpSubcommand::New(args) => args.run(),
             #[cfg(feature = "runtime")]
-            Command::Check(args) => args.run(),
+            OpSubcommand::Check(args) => args.run(),
         }
     }
 }

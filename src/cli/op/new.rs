@@ -10,7 +10,7 @@ const KERNEL: &str = include_str!("../../../templates/scaffold/new_op.comp");
 /// Writes a small working op to start from: an entry, its reference and a template
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kernsmith op new acme.RowScale --ops my_ops")]
-pub(super) struct Args {
+pub(super) struct OpNewCommand {
     /// `domain.Type` for an op of that ONNX domain, or `Type` alone in ONNX's own
     name: String,
     /// The folder of ops, which is made if need be. The op gets a folder of its own in it
@@ -18,9 +18,9 @@ pub(super) struct Args {
     folder: PathBuf,
 }
 
-impl Args {
+impl OpNewCommand {
     pub fn run(self) -> Result<()> {
-        let Args { name, folder } = self;
+        let OpNewCommand { name, folder } = self;
         let is_word = |part: &str| {
             part.starts_with(|first: char| first.is_ascii_alphabetic())
                 && part.chars().all(|next| next.is_ascii_alphanumeric() || "_-".contains(next))
@@ -28,8 +28,8 @@ impl Args {
         let is_name = name.split('.').all(is_word) && !["include", "helpers"].contains(&&*name);
         ensure!(is_name, Invalid, "{name:?} is not a name for an op; one that is: acme.RowScale");
         let stem = snake_case(name.rsplit('.').next().unwrap_or_default());
-        let home = folder.join(&stem);
-        ensure!(!home.exists(), Invalid, "{} exists already, and stays as it is", home.display());
+        let own_folder = folder.join(&stem);
+        ensure!(!own_folder.exists(), Invalid, "{} exists already, and stays as it is", own_folder.display());
         let mut ops = Ops::clone(&*built_in_ops()?);
         if ops.get(&name).is_some() {
             note!("note: {name} is built in; with --ops {}, yours replaces it", folder.display());
@@ -38,9 +38,9 @@ impl Args {
             bail!(Invalid, "{name} is already defined in {}", known.origin.file.path);
         }
 
-        fs::create_dir_all(&home).map_err(|cause| Error::io("create", &home, cause))?;
+        fs::create_dir_all(&own_folder).map_err(|cause| Error::io("create", &own_folder, cause))?;
         for (file, text) in [("ops.def".to_owned(), ENTRY), (format!("{stem}.comp"), KERNEL)] {
-            let path = home.join(file);
+            let path = own_folder.join(file);
             files::write(&path, text.replace("new_op", &stem).replace("acme.NewOp", &name))?;
             say!("wrote {}", path.display())?;
         }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Result,
-    check::{Report, Settings, Timing, VariantReport},
     cli::hints,
+    op_check::{OpReport, Settings, Timing, VariantReport},
     ops::Op,
 };
 
@@ -18,7 +18,7 @@ pub(super) enum Verdict {
     Failed,
 }
 
-pub(super) fn print(op: &Op, checked: &Result<Option<Report>>, settings: &Settings) -> Result<Verdict> {
+pub(super) fn print(op: &Op, checked: &Result<Option<OpReport>>, settings: &Settings) -> Result<Verdict> {
     let name = &op.name;
     let report = match checked {
         Ok(Some(report)) => report,
@@ -65,7 +65,7 @@ pub(super) fn print(op: &Op, checked: &Result<Option<Report>>, settings: &Settin
     Ok(verdict)
 }
 
-pub(super) fn describe(op: &Op, checked: &Result<Option<Report>>, verdict: Verdict) -> Value {
+pub(super) fn describe(op: &Op, checked: &Result<Option<OpReport>>, verdict: Verdict) -> Value {
     let variant = |variant: &VariantReport| {
         json!({
             "name": variant.name,
@@ -81,7 +81,7 @@ pub(super) fn describe(op: &Op, checked: &Result<Option<Report>>, verdict: Verdi
     json!({ "op": op.name, "verdict": verdict, "error": error, "variants": variants })
 }
 
-fn summary(report: &Report) -> String {
+fn summary(report: &OpReport) -> String {
     if report.variants.iter().all(|variant| variant.cases == 0) {
         return "nothing ran".to_owned();
     }

@@ -19,7 +19,7 @@ use crate::{Result, Tensor, runtime::Outputs};
   kernsmith verify model.onnx -i x=input_0.pb --expect y=output_0.pb --norm 1e-3
   kernsmith verify model.onnx -i inputs.npz --trace references.npz
   kernsmith verify model.onnx -i inputs.npz --against-f32")]
-pub(super) struct Args {
+pub(super) struct VerifyCommand {
     #[command(flatten)]
     load: LoadArgs,
     /// The expected outputs, given as inputs are. Repeatable
@@ -51,7 +51,7 @@ struct Judged {
 #[derive(Default, Serialize)]
 struct Judge(Vec<Judged>);
 
-impl Args {
+impl VerifyCommand {
     pub fn run(self) -> Result<()> {
         print::begin(None, self.json);
         let judge = &mut Judge::default();

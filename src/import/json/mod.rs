@@ -10,12 +10,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Deserializer};
 
 use self::{
-    syntax::{Described, Entries, Graph, Literal, Node, PortType},
+    syntax::{Described, JsonEntries, JsonGraph, JsonNode, Literal, PortType},
     values::Values,
 };
 use super::{
-    Expansion, Folder, MAX_NODES, NEWEST_OPSET, node_place,
-    order::{Scope, sort},
+    Expansion, MAX_NODES, ModelFolder, NEWEST_OPSET, node_place,
+    order::{Nesting, sort},
 };
 use crate::{
     Error, Result, Tensor,
@@ -39,19 +39,19 @@ pub(super) fn check_len(len: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn read(bytes: &[u8], folder: Folder) -> Result<Model> {
+pub(super) fn read(bytes: &[u8], folder: ModelFolder) -> Result<Model> {
     check_len(bytes.len() as u64)?;
     let graph = serde_json::from_slice(without_byte_order_mark(bytes)).map_err(|cause| {
         let (line, column, text) = (cause.line(), cause.column(), cause.to_string());
         let text = text.strip_suffix(&format!(" at line {line} column {column}")).unwrap_or(&text);
         explain(text).within(format_args!("line {line}, column {column}"))
     })?;
-    Reader { folder, ..Reader::default() }.model(graph)
+    JsonReader { folder, ..JsonReader::default() }.model(graph)
 }
 
-pub(super) fn read_value<'de>(value: impl Deserializer<'de>, folder: Folder) -> Result<Model> {
-    let graph = Graph::deserialize(value).map_err(|cause| explain(cause.to_string().trim_end()))?;
-    Reader { folder, in_function: true, ..Reader::default() }.model(graph)
+pub(super) fn read_value<'de>(value: impl Deserializer<'de>, folder: ModelFolder) -> Result<Model> {
+    let graph = JsonGraph::deserialize(value).map_err(|cause| explain(cause.to_string().trim_end()))?;
+    JsonReader { folder, in_function: true, ..JsonReader::default() }.model(graph)
 }
 
 /// Adds a suggestion to serde's "unknown field `a`, expected one of `b`, `c`".
@@ -65,7 +65,7 @@ fn explain(message: &str) -> Error {
     }
 }
 
-fn declared(ports: Entries<PortType>) -> Vec<Declared> {
+fn declared(ports: JsonEntries<PortType>) -> Vec<Declared> {
     let declare = |(name, ty): (String, Option<PortType>)| {
         let (dtype, shape) = ty.map(|PortType(dtype, shape)| (dtype, shape)).unzip();
         Declared { name, dtype, shape, obstacle: None }
@@ -73,7 +73,7 @@ fn declared(ports: Entries<PortType>) -> Vec<Declared> {
     ports.0.into_iter().map(declare).collect()
 }
 
-impl Graph {
+impl JsonGraph {
     /// Counts its random and filled constants, before any of them takes memory.
     fn count_expansion(&self, expansion: &mut Expansion) -> Result<()> {
         let attrs = self.nodes.iter().flat_map(|node| &node.attrs.0);
@@ -91,24 +91,24 @@ impl Graph {
 }
 
 #[derive(Default)]
-struct Reader {
-    folder: Folder,
+struct JsonReader {
+    folder: ModelFolder,
     in_function: bool,
     nodes: usize,
     /// Version 1 of each domain that a node has named.
     opsets: BTreeMap<String, i64>,
 }
 
-impl Reader {
-    fn model(mut self, mut graph: Graph) -> Result<Model> {
+impl JsonReader {
+    fn model(mut self, mut graph: JsonGraph) -> Result<Model> {
         let opset = graph.opset.take().unwrap_or(NEWEST_OPSET);
         graph.count_expansion(&mut Expansion::default())?;
-        let graph = self.graph(graph, Scope::Outermost)?;
+        let graph = self.graph(graph, Nesting::Outermost)?;
         self.opsets.insert(String::new(), opset);
         Ok(Model { graph, opsets: self.opsets, functions: BTreeMap::new() })
     }
 
-    fn graph(&mut self, graph: Graph, scope: Scope) -> Result<Subgraph> {
+    fn graph(&mut self, graph: JsonGraph, scope: Nesting) -> Result<Subgraph> {
         ensure!(graph.opset.is_none(), Invalid, "only the outermost graph may have an \"opset\"");
         self.nodes += graph.nodes.len();
         ensure!(self.nodes <= MAX_NODES, Limit, "the graph is past the limit of {MAX_NODES} nodes");
@@ -121,7 +121,7 @@ impl Reader {
         sort(Subgraph { inputs: declared(graph.inputs), constants, nodes, outputs: declared(graph.outputs) }, scope)
     }
 
-    fn call(&mut self, node: Node) -> Result<ModelNode> {
+    fn call(&mut self, node: JsonNode) -> Result<ModelNode> {
         let op = node.op.strip_prefix("ai.onnx.").filter(|op| !op.contains('.')).unwrap_or(&node.op).to_string();
         if let Some((domain, _)) = op.rsplit_once('.') {
             self.opsets.insert(domain.into(), 1);
@@ -156,7 +156,7 @@ impl Reader {
             }
             Literal::Object(object) => match *object {
                 Described { graph: Some(graph), ty: None, values: None, random: None, scale: None, file: None } => {
-                    Ok(Attr::Graph(Arc::new(self.graph(graph, Scope::Nested)?)))
+                    Ok(Attr::Graph(Arc::new(self.graph(graph, Nesting::Nested)?)))
                 }
                 tensor => self.described(tensor).map(Attr::Tensor),
             },

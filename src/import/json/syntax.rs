@@ -15,26 +15,26 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a graph: an object with \"inputs\", \"nodes\" and \"outputs\"")]
-pub(super) struct Graph {
+pub(super) struct JsonGraph {
     #[serde(default)]
-    pub inputs: Entries<PortType>,
+    pub inputs: JsonEntries<PortType>,
     #[serde(default)]
-    pub constants: Entries<Literal>,
+    pub constants: JsonEntries<Literal>,
     #[serde(default)]
-    pub nodes: Vec<Node>,
-    pub outputs: Entries<PortType>,
+    pub nodes: Vec<JsonNode>,
+    pub outputs: JsonEntries<PortType>,
     pub opset: Option<i64>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a node: an object with \"op\", \"inputs\" and \"outputs\"")]
-pub(super) struct Node {
+pub(super) struct JsonNode {
     pub op: String,
     #[serde(default)]
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     #[serde(default)]
-    pub attrs: Entries<Literal>,
+    pub attrs: JsonEntries<Literal>,
     #[serde(default)]
     pub name: String,
 }
@@ -58,7 +58,7 @@ pub(super) struct Described {
     pub random: Option<u64>,
     pub scale: Option<f64>,
     pub file: Option<String>,
-    pub graph: Option<Graph>,
+    pub graph: Option<JsonGraph>,
 }
 
 /// A type whose sizes may be names, such as `f32[batch,4]`.
@@ -82,15 +82,15 @@ impl TryFrom<String> for PortType {
 }
 
 /// An object's entries in order, or a list of names without values.
-pub(super) struct Entries<T>(pub Vec<(String, Option<T>)>);
+pub(super) struct JsonEntries<T>(pub Vec<(String, Option<T>)>);
 
-impl<T> Default for Entries<T> {
+impl<T> Default for JsonEntries<T> {
     fn default() -> Self {
-        Entries(Vec::new())
+        JsonEntries(Vec::new())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Entries<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for JsonEntries<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(EntriesVisitor(PhantomData))
     }
@@ -99,18 +99,18 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Entries<T> {
 struct EntriesVisitor<T>(PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for EntriesVisitor<T> {
-    type Value = Entries<T>;
+    type Value = JsonEntries<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object keyed by name or, for inputs and outputs, a list of names")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut names: A) -> Result<Entries<T>, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut names: A) -> Result<JsonEntries<T>, A::Error> {
         let entries = std::iter::from_fn(|| names.next_element().transpose()).map(|name| Ok((name?, None)));
-        entries.collect::<Result<_, _>>().map(Entries)
+        entries.collect::<Result<_, _>>().map(JsonEntries)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Entries<T>, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<JsonEntries<T>, A::Error> {
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
         while let Some(name) = object.next_key::<String>()? {
             if !seen.insert(name.clone()) {
@@ -118,7 +118,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for EntriesVisitor<T> {
             }
             entries.push((name, Some(object.next_value()?)));
         }
-        Ok(Entries(entries))
+        Ok(JsonEntries(entries))
     }
 }
 

@@ -17,8 +17,8 @@ use prost::Message;
 use self::proto::*;
 pub(super) use self::survey::check_len;
 use super::{
-    Expansion, Folder, node_place,
-    order::{Scope, sort},
+    Expansion, ModelFolder, node_place,
+    order::{Nesting, sort},
 };
 use crate::{
     DType, ErrorKind, Result, Tensor,
@@ -45,15 +45,15 @@ mod kind {
     pub const TYPE_PROTOS: i32 = 14;
 }
 
-pub(super) fn read(bytes: Bytes, folder: Folder) -> Result<Model> {
+pub(super) fn read(bytes: Bytes, folder: ModelFolder) -> Result<Model> {
     survey::check(&bytes)?;
     let model = ModelProto::decode(bytes)
         .map_err(|cause| error!(Invalid, "this is not a valid ONNX model").caused_by(cause))?;
     let graph = model.graph.ok_or_else(|| error!(Invalid, "the file holds no ONNX graph; is it truncated?"))?;
     ensure!(!model.opset_import.is_empty(), Invalid, "the ONNX model states no opset; is it truncated?");
 
-    let mut reader = Reader { folder, expansion: Expansion::default(), in_function: false };
-    let graph = reader.graph(graph, Scope::Outermost)?;
+    let mut reader = OnnxReader { folder, expansion: Expansion::default(), in_function: false };
+    let graph = reader.graph(graph, Nesting::Outermost)?;
     reader.in_function = true;
     let mut functions = BTreeMap::new();
     for function in model.functions {
@@ -133,14 +133,14 @@ fn attribute_kind(attr: &AttributeProto) -> i32 {
     fields.iter().find(|(set, _)| *set).map_or(kind::UNDEFINED, |&(_, kind)| kind)
 }
 
-struct Reader {
-    folder: Folder,
+struct OnnxReader {
+    folder: ModelFolder,
     expansion: Expansion,
     in_function: bool,
 }
 
-impl Reader {
-    fn graph(&mut self, graph: GraphProto, scope: Scope) -> Result<Subgraph> {
+impl OnnxReader {
+    fn graph(&mut self, graph: GraphProto, scope: Nesting) -> Result<Subgraph> {
         let (mut constants, mut unreadable) = (Vec::new(), Vec::new());
         let mut define = |name: String, tensor: Result<Tensor>| {
             match or_obstacle(tensor).map_err(|failure| failure.within(format_args!("initializer {name:?}")))? {
@@ -172,7 +172,7 @@ impl Reader {
         let (inputs, outputs) = (untyped(function.input), untyped(function.output));
         let body = Subgraph { inputs, constants: Vec::new(), nodes: self.nodes(function.node)?, outputs };
         let (defaults, _) = self.attributes(function.attribute_proto)?;
-        Ok(LocalFunction { body: sort(body, Scope::Outermost)?, defaults, opsets: opsets(&function.opset_import) })
+        Ok(LocalFunction { body: sort(body, Nesting::Outermost)?, defaults, opsets: opsets(&function.opset_import) })
     }
 
     fn nodes(&mut self, nodes: Vec<NodeProto>) -> Result<Vec<ModelNode>> {
@@ -215,7 +215,7 @@ impl Reader {
             kind::STRINGS => Attr::Texts(attr.strings.iter().map(text).collect()),
             kind::TENSOR => Attr::Tensor(self.tensor(*attr.t.unwrap_or_default())?),
             kind::SPARSE_TENSOR => Attr::Tensor(self.sparse(*attr.sparse_tensor.unwrap_or_default())?),
-            kind::GRAPH => Attr::Graph(Arc::new(self.graph(*attr.g.unwrap_or_default(), Scope::Nested)?)),
+            kind::GRAPH => Attr::Graph(Arc::new(self.graph(*attr.g.unwrap_or_default(), Nesting::Nested)?)),
             kind::TENSORS | kind::SPARSE_TENSORS => bail!(Unsupported, "a list of tensors is not supported"),
             kind::GRAPHS => bail!(Unsupported, "a list of graphs is not supported"),
             kind::TYPE_PROTO | kind::TYPE_PROTOS => bail!(Unsupported, "a type as a value is not supported"),

@@ -3,7 +3,7 @@ use std::{fs, path::PathBuf};
 use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::*;
-use crate::{ErrorKind, tensor::proto::Entry};
+use crate::{ErrorKind, tensor::proto::StringEntryProto};
 
 fn fixture(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/fixtures/files", name].iter().collect()
@@ -72,7 +72,7 @@ fn nodes_and_functions_are_read_and_sorted() {
 fn raw_weights_are_slices_of_the_file() {
     let weight = TensorProto { dims: vec![4], data_type: 2, raw_data: vec![9; 4].into(), ..TensorProto::default() };
     let file = Bytes::from(encoded(GraphProto { initializer: vec![weight], ..GraphProto::default() }));
-    let model = read(file.clone(), Folder::default()).unwrap();
+    let model = read(file.clone(), ModelFolder::default()).unwrap();
     assert!(file.as_ptr_range().contains(&model.graph.constants[0].1.bytes().as_ptr()));
 }
 
@@ -98,7 +98,7 @@ fn external_weights_stay_in_the_folder_or_among_its_blobs() {
     symlink("../blobs/data", at("model/blob")).unwrap();
     symlink("../blobs/model", at("model/cached.onnx")).unwrap();
     let open = |model: &str, location: &str| {
-        let external_data = vec![Entry { key: "location".into(), value: location.into() }];
+        let external_data = vec![StringEntryProto { key: "location".into(), value: location.into() }];
         let weight = TensorProto { dims: vec![4], data_type: 2, data_location: 1, external_data, ..Default::default() };
         fs::write(at(model), encoded(GraphProto { initializer: vec![weight], ..GraphProto::default() })).unwrap();
         Model::open(at(model))

@@ -4,20 +4,20 @@ use super::ranges::ByteSet;
 use crate::module::{Region, Stages};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum AccessStage {
     Compute,
     Transfer,
     Host,
 }
 
-const STAGES: [Stage; 3] = [Stage::Compute, Stage::Transfer, Stage::Host];
+const STAGES: [AccessStage; 3] = [AccessStage::Compute, AccessStage::Transfer, AccessStage::Host];
 
-impl Stage {
+impl AccessStage {
     fn is_in(self, stages: Stages) -> bool {
         match self {
-            Stage::Compute => stages.compute,
-            Stage::Transfer => stages.transfer,
-            Stage::Host => stages.host,
+            AccessStage::Compute => stages.compute,
+            AccessStage::Transfer => stages.transfer,
+            AccessStage::Host => stages.host,
         }
     }
 
@@ -27,13 +27,13 @@ impl Stage {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Access {
-    pub stage: Stage,
+pub(super) struct MemoryAccess {
+    pub stage: AccessStage,
     pub region: Region,
     pub writes: bool,
 }
 
-impl Access {
+impl MemoryAccess {
     pub fn verb(self) -> &'static str {
         if self.writes { "write" } else { "read" }
     }
@@ -62,17 +62,17 @@ impl Hazards {
     }
 
     /// The kind of earlier access that no barrier orders before `access`, if there is one.
-    pub fn conflict(&self, access: Access) -> Option<Access> {
+    pub fn conflict(&self, access: MemoryAccess) -> Option<MemoryAccess> {
         STAGES.into_iter().find_map(|stage| {
             let unguarded = &self.0[stage as usize][access.stage as usize];
             let writes = unguarded.written.overlaps(access.region);
             let conflicts = writes || access.writes && unguarded.read.overlaps(access.region);
-            conflicts.then_some(Access { stage, region: access.region, writes })
+            conflicts.then_some(MemoryAccess { stage, region: access.region, writes })
         })
     }
 
     /// Takes in the accesses of one command, none of which has a conflict.
-    pub fn record(&mut self, accesses: &[Access]) {
+    pub fn record(&mut self, accesses: &[MemoryAccess]) {
         // Barriers chain: what is ordered after this write is ordered after all that the write waited for.
         for access in accesses.iter().filter(|access| access.writes) {
             for unguarded in self.0.as_flattened_mut() {

@@ -8,8 +8,10 @@ mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 
-use self::hazards::{Access, Stage};
-use super::{ALIGNMENT, Binding, Dispatch, Function, Kernel, Module, PoolTotals, Program, Region, Signature, Space};
+use self::hazards::{AccessStage, MemoryAccess};
+use super::{
+    ALIGNMENT, Descriptor, Dispatch, Function, Module, ModuleKernel, PoolTotals, Program, Region, Signature, Space,
+};
 use crate::{
     Result, Target,
     spirv::{BindingKind, Reflection},
@@ -50,7 +52,7 @@ impl Module {
     }
 }
 
-fn reflect(kernel: &Kernel) -> Result<&Reflection> {
+fn reflect(kernel: &ModuleKernel) -> Result<&Reflection> {
     let reflection = kernel.reflection()?;
     let entry_points = reflection.entry_points.len();
     ensure!(entry_points == 1, Invalid, "it has {entry_points} entry points, and must have one");
@@ -68,7 +70,7 @@ fn reflect(kernel: &Kernel) -> Result<&Reflection> {
     Ok(reflection)
 }
 
-fn check_kernel(kernel: &Kernel, reflection: &Reflection, needs: &Target) -> Result<()> {
+fn check_kernel(kernel: &ModuleKernel, reflection: &Reflection, needs: &Target) -> Result<()> {
     needs.check(reflection)?;
     let Some(size) = kernel.subgroup_size else { return Ok(()) };
     let sizes = needs.subgroup.min_size..=needs.subgroup.max_size;
@@ -107,7 +109,7 @@ impl FunctionCheck<'_> {
         self.replay_all()
     }
 
-    fn check_set(&self, set: &[Binding]) -> Result<()> {
+    fn check_set(&self, set: &[Descriptor]) -> Result<()> {
         let uniforms = set.iter().filter(|binding| binding.uniform).count();
         check_limit("the number of uniform buffers", uniforms as u64, MAX_UNIFORM_BUFFERS as u64)?;
         check_limit(
@@ -123,7 +125,7 @@ impl FunctionCheck<'_> {
         Ok(())
     }
 
-    fn check_binding(&self, &Binding { slot, uniform, region }: &Binding) -> Result<()> {
+    fn check_binding(&self, &Descriptor { slot, uniform, region }: &Descriptor) -> Result<()> {
         check_limit("the slot number", slot.into(), MAX_SLOT.into())?;
         self.check_region(region)?;
         let on_device = matches!(region.space, Space::Weight(_) | Space::Scratch(_) | Space::State(_));
@@ -157,7 +159,7 @@ impl FunctionCheck<'_> {
     }
 
     /// Checks a dispatch against its kernel, and returns the accesses that the kernel's instructions can make.
-    fn check_dispatch(&self, dispatch: &Dispatch) -> Result<Vec<Access>> {
+    fn check_dispatch(&self, dispatch: &Dispatch) -> Result<Vec<MemoryAccess>> {
         let (Some(reflection), Some(set)) =
             (self.reflections.get(dispatch.kernel as usize), self.function.sets.get(dispatch.set as usize))
         else {
@@ -180,7 +182,7 @@ impl FunctionCheck<'_> {
             };
             let same_kind = bound.uniform == matches!(variable.kind, BindingKind::UniformBuffer);
             ensure!(same_kind, Invalid, "{name:?}, in slot {slot}, is bound as the wrong kind of buffer");
-            let access = |writes| Access { stage: Stage::Compute, region: bound.region, writes };
+            let access = |writes| MemoryAccess { stage: AccessStage::Compute, region: bound.region, writes };
             // A write has every hazard that a read has, and a kernel may read what it has itself just written.
             let slot_is_written = reflection.access(slot).1;
             accesses.extend((variable.reads && !slot_is_written).then(|| access(false)));
@@ -200,7 +202,7 @@ fn check_distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a String>) -
     names.find(|name| !seen.insert(*name)).map_or(Ok(()), |name| Err(error!(Invalid, "two {what} are named {name:?}")))
 }
 
-fn kernel_name(kernel: &Kernel) -> String {
+fn kernel_name(kernel: &ModuleKernel) -> String {
     format!("kernel {:?}", kernel.name)
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     FunctionCheck, describe,
-    hazards::{Access, Hazards, Stage},
+    hazards::{AccessStage, Hazards, MemoryAccess},
     ranges::ByteSet,
 };
 use crate::{
@@ -21,7 +21,7 @@ impl FunctionCheck<'_> {
         for (index, fault) in function.faults.iter().enumerate() {
             let word = Region { space: Space::Status, offset: index as u64 * ALIGNMENT, len: 4 };
             let reported = in_setup.covers(word) || in_run.covers(word);
-            ensure!(reported, Invalid, "nothing writes the status word of the fault {fault:?}");
+            ensure!(reported, Invalid, "nothing writes the status word of the fault {:?}", fault.message);
         }
         Ok(())
     }
@@ -53,7 +53,7 @@ impl FunctionCheck<'_> {
 
         let status = Region { space: Space::Status, offset: 0, len: self.function.status_len() };
         for region in self.outputs().chain([status]) {
-            let access = Access { stage: Stage::Host, region, writes: false };
+            let access = MemoryAccess { stage: AccessStage::Host, region, writes: false };
             if let Some(earlier) = hazards.conflict(access) {
                 return Err(self.hazard(access, earlier, commands).within("the host's final read"));
             }
@@ -70,8 +70,8 @@ impl FunctionCheck<'_> {
     }
 
     /// Checks one command by itself, and returns what it touches.
-    fn accesses(&self, command: &Command) -> Result<Vec<Access>> {
-        let transfer = |region, writes| Access { stage: Stage::Transfer, region, writes };
+    fn accesses(&self, command: &Command) -> Result<Vec<MemoryAccess>> {
+        let transfer = |region, writes| MemoryAccess { stage: AccessStage::Transfer, region, writes };
         Ok(match *command {
             Command::Dispatch(ref dispatch) => self.check_dispatch(dispatch)?,
             Command::Copy { from, to } => {
@@ -91,8 +91,8 @@ impl FunctionCheck<'_> {
     }
 
     /// Names the other side of a hazard. Only a failure pays for this search.
-    fn hazard(&self, access: Access, earlier: Access, commands: &[Command]) -> Error {
-        let matches = |other: &Access| {
+    fn hazard(&self, access: MemoryAccess, earlier: MemoryAccess, commands: &[Command]) -> Error {
+        let matches = |other: &MemoryAccess| {
             other.stage == earlier.stage && other.writes == earlier.writes && overlap(other.region, access.region)
         };
         let culprit =
@@ -110,7 +110,7 @@ impl FunctionCheck<'_> {
     }
 }
 
-fn check_permitted(access: Access, is_setup: bool, written: &ByteSet) -> Result<()> {
+fn check_permitted(access: MemoryAccess, is_setup: bool, written: &ByteSet) -> Result<()> {
     let reason = match (access.region.space, access.writes) {
         (Space::Weight(_) | Space::Input(_), true) => "which is read-only",
         (Space::Output(_) | Space::Status, false) => "which only the host may read",

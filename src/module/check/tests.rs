@@ -48,7 +48,7 @@ fn malformed_functions_are_refused() {
         (|f| f.pool.storage_buffers += 1, "its pool is"),
         (|f| f.inputs.push(port("x", "f32[]")), "two inputs are named"),
         (|f| f.outputs[0] = port("y", "i32[65]"), "not written whole"),
-        (|f| f.faults.push("unheard".into()), "nothing writes the status word"),
+        (|f| f.faults.push(crate::module::Fault::new("unheard")), "nothing writes the status word"),
         (|f| f.scratch[0] = 767, "runs past its 767 bytes"),
         (|f| f.scratch[0] = 1 << 40, "a buffer's size is"),
         (|f| f.sets[0][0].region.offset = 16, "not aligned"),
@@ -88,7 +88,7 @@ fn malformed_functions_are_refused() {
 fn kernels_and_programs_must_fit_their_needs() {
     type Damage = fn(&mut Module);
     let cases: &[(Damage, &str)] = &[
-        (|m| m.kernels[0] = Kernel::new("add".into(), m.kernels[0].words[..7].into(), None), "kernel \"add\""),
+        (|m| m.kernels[0] = ModuleKernel::new("add".into(), m.kernels[0].words[..7].into(), None), "kernel \"add\""),
         (|m| m.kernels[0].subgroup_size = Some(32), "requires subgroups of 32"),
         (|m| m.programs[0].needs.limits.workgroup_threads = 32, "workgroup_threads"),
         (|m| m.programs[0].needs.limits.storage_buffer_bytes = 255, "its size is 256"),

@@ -25,7 +25,7 @@ fn refusal(file: Vec<u8>) -> String {
 }
 
 #[test]
-fn a_saved_module_opens_as_it_was_with_aligned_mapped_weights() {
+fn a_saved_module_opens_as_it_was_with_aligned_weights() {
     let mut saved = module([diamond("main", 5), lookup()]);
     saved.weights.push(weight(0..300_000));
     let folder = tempfile::tempdir().unwrap();
@@ -60,7 +60,7 @@ fn other_files_and_newer_versions_are_named() {
     let mut newer = sample();
     newer[8] += 1;
     let error = Module::from_bytes(newer).unwrap_err();
-    assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("version 2, which is newer"));
+    assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("version 3, which is newer"));
 }
 
 #[test]

@@ -189,7 +189,7 @@ fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> + '_ {
 
 fn to_f16(tensor: &Tensor) -> Result<Tensor> {
     const BLOCK: usize = 1 << 12;
-    let mut bytes = vec![0; tensor.bytes().len() / 2];
+    let mut bytes = crate::memory::zeros(tensor.bytes().len() / 2)?;
     bytes.par_chunks_mut(BLOCK * 2).zip(tensor.bytes().par_chunks(BLOCK * 4)).for_each(|(to, from)| {
         let wide: Vec<f32> = floats(from).collect();
         let mut narrow = vec![f16::ZERO; wide.len()];

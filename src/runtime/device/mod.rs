@@ -19,7 +19,7 @@ use ash::vk;
 use self::instance::Instance;
 pub use self::validation::ValidationLog;
 pub(super) use self::{features::to_enable, physical::Physical};
-use super::{Runner, gpu::Context, interrupt::Interrupt, lock};
+use super::{Runner, gpu::DeviceContext, interrupt::Interrupt, lock};
 use crate::{
     Hint, Module, Result, Target,
     module::Program,
@@ -32,14 +32,14 @@ const KEPT_CONTEXTS: usize = 8;
 
 /// A Vulkan device. Clones are cheap, and share weights and pipelines among their runners.
 #[derive(Clone)]
-pub struct Device(Arc<Shared>);
+pub struct Device(Arc<DeviceState>);
 
-struct Shared {
+struct DeviceState {
     physical: Arc<Physical>,
     target: Target,
     interrupt: Interrupt,
     /// One logical device for each set of features, oldest first.
-    contexts: Mutex<Vec<Arc<Context>>>,
+    contexts: Mutex<Vec<Arc<DeviceContext>>>,
 }
 
 impl Device {
@@ -84,12 +84,12 @@ impl Device {
     }
 
     /// The logical device with every feature, which serves any module.
-    pub(super) fn full_context(&self) -> Result<Arc<Context>> {
+    pub(super) fn full_context(&self) -> Result<Arc<DeviceContext>> {
         self.context(&self.target().features, false)
     }
 
     /// A logical device with just `features` enabled, and pipeline statistics if asked.
-    pub(super) fn context(&self, features: &BTreeSet<Feature>, statistics: bool) -> Result<Arc<Context>> {
+    pub(super) fn context(&self, features: &BTreeSet<Feature>, statistics: bool) -> Result<Arc<DeviceContext>> {
         process::DRIVER.claim()?;
         let features = to_enable(features, self.target());
         let mut contexts = lock(&self.0.contexts);
@@ -102,7 +102,8 @@ impl Device {
         {
             contexts.remove(idle);
         }
-        let context = Arc::new(Context::new(self.0.physical.clone(), features, statistics, self.0.interrupt.clone())?);
+        let context =
+            Arc::new(DeviceContext::new(self.0.physical.clone(), features, statistics, self.0.interrupt.clone())?);
         contexts.push(context.clone());
         Ok(context)
     }
@@ -183,7 +184,7 @@ impl DeviceOptions {
         let physical = Arc::new(devices.swap_remove(pick(&listed, self.choice.as_deref().unwrap_or(""))?));
         log::info!("opened the device {:?}", physical.name());
         let (target, interrupt) = (physical.probe()?, self.interrupt.clone());
-        Ok(Device(Arc::new(Shared { physical, target, interrupt, contexts: Mutex::default() })))
+        Ok(Device(Arc::new(DeviceState { physical, target, interrupt, contexts: Mutex::default() })))
     }
 
     /// The version of Vulkan that the loader has, with or without a driver.

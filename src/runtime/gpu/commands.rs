@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
-use super::{Buffer, Context, Owned, Pipeline, wait::Waiter};
+use super::{Buffer, DeviceContext, Owned, Pipeline, wait::Waiter};
 use crate::{
     Result,
     module::Stages,
@@ -22,7 +22,7 @@ pub(in crate::runtime) struct Batch {
 }
 
 impl Batch {
-    pub fn record(context: &Arc<Context>, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
+    pub fn record(context: &Arc<DeviceContext>, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(context.physical.queue_family);
         // SAFETY: the device has a queue of this family.
         let pool =
@@ -71,7 +71,7 @@ impl Batch {
     }
 }
 
-fn begin(context: &Context, pool: vk::CommandPool) -> Result<vk::CommandBuffer> {
+fn begin(context: &DeviceContext, pool: vk::CommandPool) -> Result<vk::CommandBuffer> {
     let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
     // SAFETY: one encoder has the pool to itself.
     context.call("start a command buffer", |device| unsafe {
@@ -82,7 +82,7 @@ fn begin(context: &Context, pool: vk::CommandPool) -> Result<vk::CommandBuffer> 
 
 /// Records commands. Ranges, sets and push constants must be ones that the module's checker accepts.
 pub(in crate::runtime) struct Encoder<'a> {
-    context: &'a Context,
+    context: &'a DeviceContext,
     /// `None` where the command buffer is another's.
     pool: Option<vk::CommandPool>,
     current: vk::CommandBuffer,
@@ -104,7 +104,7 @@ struct BoundState {
 
 impl<'a> Encoder<'a> {
     /// Adds to a command buffer that is recording, and that its owner ends and submits.
-    pub fn borrowed(context: &'a Context, current: vk::CommandBuffer) -> Self {
+    pub fn borrowed(context: &'a DeviceContext, current: vk::CommandBuffer) -> Self {
         Self {
             context,
             pool: None,

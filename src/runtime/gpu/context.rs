@@ -18,7 +18,7 @@ use crate::{
     target::Feature,
 };
 
-pub(in crate::runtime) struct Context {
+pub(in crate::runtime) struct DeviceContext {
     pub physical: Arc<Physical>,
     pub device: ash::Device,
     pub(super) queue: Mutex<vk::Queue>,
@@ -38,7 +38,7 @@ pub(in crate::runtime) struct Context {
     pub planned_failure: Mutex<Option<(usize, vk::Result)>>,
 }
 
-impl Context {
+impl DeviceContext {
     pub fn new(
         physical: Arc<Physical>,
         features: BTreeSet<Feature>,
@@ -103,7 +103,7 @@ impl Context {
     }
 }
 
-impl Drop for Context {
+impl Drop for DeviceContext {
     fn drop(&mut self) {
         if self.is_owned && !DRIVER.is_inherited() {
             // SAFETY: every object on the device keeps its context alive, and no submit returns before its work ends.

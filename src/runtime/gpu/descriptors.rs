@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::{Buffer, Context, Owned, Pipeline};
+use super::{Buffer, DeviceContext, Owned, Pipeline};
 use crate::{
     Result,
-    module::{ALIGNMENT, Binding, PoolTotals, Space},
+    module::{ALIGNMENT, Descriptor, PoolTotals, Space},
 };
 
 pub(in crate::runtime) struct DescriptorSets {
@@ -26,9 +26,9 @@ pub(super) fn descriptor_type(uniform: bool) -> vk::DescriptorType {
 impl DescriptorSets {
     /// Fills each of `sets` that is in `uses`, which pairs a set's index with a pipeline that it is bound for.
     pub fn new<'a>(
-        context: &Arc<Context>,
+        context: &Arc<DeviceContext>,
         totals: PoolTotals,
-        sets: &[Vec<Binding>],
+        sets: &[Vec<Descriptor>],
         uses: impl Iterator<Item = (u32, &'a Pipeline)>,
         buffer: impl Fn(Space) -> &'a Buffer,
     ) -> Result<Self> {
@@ -51,7 +51,7 @@ impl DescriptorSets {
             *set = context
                 .call("allocate a descriptor set", |device| unsafe { device.allocate_descriptor_sets(&info) })?[0];
 
-            let range = |&Binding { region, .. }: &Binding| {
+            let range = |&Descriptor { region, .. }: &Descriptor| {
                 let (buffer, offset, range) = match &this.placeholder {
                     Some(placeholder) if region.len == 0 => {
                         placeholder_end += ALIGNMENT;
@@ -77,7 +77,7 @@ impl DescriptorSets {
     }
 }
 
-fn create_pool(context: &Arc<Context>, totals: PoolTotals) -> Result<Owned<vk::DescriptorPool>> {
+fn create_pool(context: &Arc<DeviceContext>, totals: PoolTotals) -> Result<Owned<vk::DescriptorPool>> {
     let sizes: Vec<_> = [(false, totals.storage_buffers), (true, totals.uniform_buffers)]
         .into_iter()
         .filter(|&(_, count)| count > 0)

@@ -4,7 +4,7 @@ use std::{collections::HashSet, error::Error as _, ptr::NonNull, slice, sync::Ar
 
 use ash::vk::{self, BufferUsageFlags as Usage, MemoryPropertyFlags as Flags};
 
-use super::{Context, Owned};
+use super::{DeviceContext, Owned};
 use crate::{Error, Result};
 
 /// Buffers share an allocation up to this size, which even a fragmented heap can usually give.
@@ -45,7 +45,7 @@ impl Buffer {
     }
 }
 
-impl Context {
+impl DeviceContext {
     /// Buffers in device memory, whose contents are undefined.
     pub fn device_buffers(self: &Arc<Self>, sizes: impl IntoIterator<Item = u64>) -> Result<Vec<Buffer>> {
         self.buffers(sizes, Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER, ON_DEVICE)
@@ -175,7 +175,7 @@ fn is_heap_full(error: &Error) -> bool {
 pub(in crate::runtime) struct HostBuffers(Vec<Buffer>);
 
 impl HostBuffers {
-    pub fn new(context: &Arc<Context>, sizes: impl IntoIterator<Item = u64>) -> Result<Self> {
+    pub fn new(context: &Arc<DeviceContext>, sizes: impl IntoIterator<Item = u64>) -> Result<Self> {
         let buffers = Self(context.buffers(sizes, Usage::empty(), ON_HOST)?);
         buffers.flush()?;
         Ok(buffers)
@@ -217,7 +217,7 @@ impl HostBuffers {
     }
 
     /// Each allocation that is not coherent, found by the buffer at its start.
-    fn incoherent(&self) -> impl Iterator<Item = (&Context, vk::MappedMemoryRange<'_>)> {
+    fn incoherent(&self) -> impl Iterator<Item = (&DeviceContext, vk::MappedMemoryRange<'_>)> {
         let memories = self.0.iter().filter(|buffer| buffer.offset == 0).map(|buffer| &buffer.memory);
         memories.filter(|memory| !memory.coherent).map(|memory| {
             (&*memory.raw.context, vk::MappedMemoryRange::default().memory(*memory.raw).size(vk::WHOLE_SIZE))
@@ -240,7 +240,7 @@ mod tests {
         memory.memory_heaps[15].size = 0;
         let mut allocate_on = |device_type| {
             physical.properties.device_type = device_type;
-            let context = Context::new(Arc::new(physical.clone()), Default::default(), false, Default::default());
+            let context = DeviceContext::new(Arc::new(physical.clone()), Default::default(), false, Default::default());
             Arc::new(context.unwrap()).allocate(4096, 0b11, ON_DEVICE).map(drop)
         };
         allocate_on(vk::PhysicalDeviceType::INTEGRATED_GPU).unwrap();

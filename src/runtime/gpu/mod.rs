@@ -11,8 +11,8 @@ mod wait;
 mod weights;
 
 pub(super) use commands::{Batch, Encoder};
-pub(super) use context::{Context, driver_error};
+pub(super) use context::{DeviceContext, driver_error};
 pub(super) use descriptors::DescriptorSets;
 pub(super) use memory::{Buffer, HostBuffers};
 pub(super) use owned::Owned;
-pub(super) use pipeline::{Layout, Pipeline};
+pub(super) use pipeline::{Pipeline, PipelineInterface};

@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use ash::{prelude::VkResult, vk};
 
-use super::Context;
+use super::DeviceContext;
 use crate::{Result, process::DRIVER};
 
 pub(in crate::runtime) trait Handle: Copy {
@@ -41,10 +41,10 @@ handles! {
 /// A handle that is destroyed when dropped, and keeps its device alive until then.
 pub(in crate::runtime) struct Owned<H: Handle> {
     handle: H,
-    pub context: Arc<Context>,
+    pub context: Arc<DeviceContext>,
 }
 
-impl Context {
+impl DeviceContext {
     /// Owns the handle that `create` makes on this device.
     pub fn create<H: Handle>(
         self: &Arc<Self>,

@@ -9,16 +9,16 @@ use std::{
 
 use ash::vk;
 
-use super::{Context, Owned, descriptors::descriptor_type, pipeline_cache::DiskCache};
+use super::{DeviceContext, Owned, descriptors::descriptor_type, pipeline_cache::DiskCache};
 use crate::{
     Result,
-    module::{Dispatch, Function, Kernel},
+    module::{Dispatch, Function, ModuleKernel},
     runtime::lock,
 };
 
 /// What a dispatch binds and pushes, which may be more than its kernel uses.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(in crate::runtime) struct Layout {
+pub(in crate::runtime) struct PipelineInterface {
     /// Each slot in order, and whether it is a uniform buffer.
     slots: Vec<(u32, bool)>,
     push_bytes: u32,
@@ -26,7 +26,7 @@ pub(in crate::runtime) struct Layout {
     pub has_base: bool,
 }
 
-impl Layout {
+impl PipelineInterface {
     pub fn of(function: &Function, dispatch: &Dispatch) -> Self {
         let set = &function.sets[dispatch.set as usize];
         let mut slots: Vec<_> = set.iter().map(|binding| (binding.slot, binding.uniform)).collect();
@@ -41,9 +41,9 @@ pub(in crate::runtime) struct Pipeline {
     pub(super) set_layout: Owned<vk::DescriptorSetLayout>,
 }
 
-impl Context {
+impl DeviceContext {
     /// A pipeline for each kernel and layout, building those that no runner holds yet.
-    pub fn pipelines(self: &Arc<Self>, wanted: &[(&Kernel, &Layout)]) -> Result<Vec<Arc<Pipeline>>> {
+    pub fn pipelines(self: &Arc<Self>, wanted: &[(&ModuleKernel, &PipelineInterface)]) -> Result<Vec<Arc<Pipeline>>> {
         let keys: Vec<_> = wanted.iter().map(|&(kernel, layout)| key(kernel, layout)).collect();
         let mut found: Vec<Option<Result<Arc<Pipeline>>>> = {
             let mut shared = lock(&self.pipelines);
@@ -89,8 +89,8 @@ impl Context {
 
     fn build(
         self: &Arc<Self>,
-        kernel: &Kernel,
-        wanted: &Layout,
+        kernel: &ModuleKernel,
+        wanted: &PipelineInterface,
         key: blake3::Hash,
         disk: Option<&DiskCache>,
     ) -> Result<Pipeline> {
@@ -144,7 +144,7 @@ impl Context {
 
     fn layouts(
         self: &Arc<Self>,
-        wanted: &Layout,
+        wanted: &PipelineInterface,
     ) -> Result<(Owned<vk::DescriptorSetLayout>, Owned<vk::PipelineLayout>)> {
         let stage_flags = vk::ShaderStageFlags::COMPUTE;
         let binding = |&(slot, uniform): &(u32, bool)| {
@@ -172,7 +172,7 @@ impl Context {
 }
 
 /// All that decides a pipeline on one device.
-fn key(kernel: &Kernel, layout: &Layout) -> blake3::Hash {
+fn key(kernel: &ModuleKernel, layout: &PipelineInterface) -> blake3::Hash {
     let mut words = vec![kernel.subgroup_size.unwrap_or(0), layout.push_bytes, layout.has_base.into()];
     words.push(layout.slots.len() as u32);
     words.extend(layout.slots.iter().flat_map(|&(slot, uniform)| [slot, uniform.into()]));

@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Batch, Buffer, Context, HostBuffers};
+use super::{Batch, Buffer, DeviceContext, HostBuffers};
 use crate::{Result, module::Weight, runtime::lock};
 
 /// The most host memory that an upload takes.
 const STAGING_BYTES: u64 = 16 << 20;
 
-impl Context {
+impl DeviceContext {
     /// A buffer for each of `weights`, uploading those that the device does not hold yet.
     pub fn weights(self: &Arc<Self>, weights: &[&Weight]) -> Result<Vec<Arc<Buffer>>> {
         // Held throughout, so that two threads that load one module upload it once.

@@ -3,7 +3,7 @@ use std::{collections::HashMap, sync::Arc, thread};
 use super::*;
 use crate::{
     Module, Target,
-    module::{Binding, Command, Function, Region, Space, testing::*},
+    module::{Command, Descriptor, Function, Region, Space, testing::*},
     target::Feature,
 };
 
@@ -72,7 +72,7 @@ fn state_starts_at_zero_is_set_up_once_and_lasts() {
 #[test]
 fn a_uniform_buffer_may_be_written_during_a_run() {
     let mut function = lookup();
-    function.sets[0][0] = Binding { slot: 0, uniform: true, region: cell(2) };
+    function.sets[0][0] = Descriptor { slot: 0, uniform: true, region: cell(2) };
     function
         .commands
         .insert(0, copy(Region { offset: 20, ..start(Space::Weight(0), 16) }, Region { len: 16, ..cell(2) }));

@@ -14,12 +14,12 @@ use rspirv::{
 };
 
 use super::{
-    grammar::{self, Expected, ExtendedSet},
-    words::{HEADER_WORDS, Header, unpack_string},
+    grammar::{self, ExtendedSet, PendingOperands},
+    words::{HEADER_WORDS, ModuleHeader, unpack_string},
 };
 use crate::Result;
 pub(super) use annotations::{Annotations, Linkage};
-pub(super) use operands::{Number, Operand};
+pub(super) use operands::{NumberType, ParsedOperand};
 
 /// SPIR-V's universal limit on ids, which bounds the table of definitions.
 pub(super) const MAX_ID: u32 = 0x3f_ffff;
@@ -79,7 +79,7 @@ impl fmt::Display for Instruction<'_> {
     }
 }
 
-pub(super) struct Function {
+pub(super) struct ParsedFunction {
     pub id: u32,
     /// From its OpFunction through its OpFunctionEnd.
     pub instructions: Range<usize>,
@@ -88,10 +88,10 @@ pub(super) struct Function {
 }
 
 pub(super) struct Parsed<'a> {
-    pub header: Header,
+    pub header: ModuleHeader,
     pub instructions: Vec<Instruction<'a>>,
-    pub functions: Vec<Function>,
-    operands: Vec<Operand>,
+    pub functions: Vec<ParsedFunction>,
+    operands: Vec<ParsedOperand>,
     /// By id, one more than the index of the instruction that defines it.
     definitions: Vec<u32>,
 }
@@ -100,13 +100,13 @@ impl<'a> Parsed<'a> {
     /// Parses words that are in this machine's byte order.
     pub fn new(words: &'a [u32]) -> Result<Parsed<'a>> {
         let mut module = Parsed {
-            header: Header::read(words)?,
+            header: ModuleHeader::read(words)?,
             instructions: Vec::with_capacity(words.len() / 4),
             functions: Vec::new(),
             operands: Vec::with_capacity(words.len()),
             definitions: Vec::new(),
         };
-        let mut expected = Expected::default();
+        let mut expected = PendingOperands::default();
         let mut open_function = None;
         let mut at = HEADER_WORDS;
         while at < words.len() {
@@ -127,7 +127,7 @@ impl<'a> Parsed<'a> {
         if instruction.op == Op::Function {
             ensure!(open.is_none(), Invalid, "word {at}: OpFunction comes before the last function's OpFunctionEnd");
             *open = Some(self.functions.len());
-            self.functions.push(Function { id: instruction.result, instructions: index..index, has_body: false });
+            self.functions.push(ParsedFunction { id: instruction.result, instructions: index..index, has_body: false });
         }
         instruction.function = *open;
         match (instruction.op, *open) {
@@ -206,11 +206,11 @@ impl<'a> Parsed<'a> {
         self.definition(self.definition(value)?.result_type)
     }
 
-    pub fn function(&self, id: u32) -> Option<&Function> {
+    pub fn function(&self, id: u32) -> Option<&ParsedFunction> {
         Some(&self.functions[self.defined_by(id, Op::Function)?.function?])
     }
 
-    pub fn body(&self, function: &Function) -> &[Instruction<'a>] {
+    pub fn body(&self, function: &ParsedFunction) -> &[Instruction<'a>] {
         &self.instructions[function.instructions.clone()]
     }
 
@@ -222,14 +222,14 @@ impl<'a> Parsed<'a> {
         self.defined_by(id, Op::ExtInstImport).map(|import| ExtendedSet::named(&import.string(1))).unwrap_or_default()
     }
 
-    pub fn operands(&self, instruction: &Instruction) -> &[Operand] {
+    pub fn operands(&self, instruction: &Instruction) -> &[ParsedOperand] {
         &self.operands[instruction.operands.clone()]
     }
 
     /// The ids that an instruction is known to refer to.
     pub fn uses(&self, instruction: &Instruction<'a>) -> impl Iterator<Item = u32> {
         let is_use =
-            |operand: &&Operand| grammar::is_id(operand.kind) && !matches!(operand.kind, OperandKind::IdResult);
+            |operand: &&ParsedOperand| grammar::is_id(operand.kind) && !matches!(operand.kind, OperandKind::IdResult);
         let words = instruction.words;
         self.operands(instruction).iter().filter(is_use).map(move |operand| words[operand.start()])
     }

@@ -6,20 +6,20 @@ use super::{Instruction, Parsed};
 use crate::{
     Result,
     spirv::{
-        grammar::{self, Expected},
+        grammar::{self, PendingOperands},
         words::string_len,
     },
 };
 
 /// A run of an instruction's words, and what they mean.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::spirv) struct Operand {
+pub(in crate::spirv) struct ParsedOperand {
     pub kind: OperandKind,
     start: u16,
     len: u16,
 }
 
-impl Operand {
+impl ParsedOperand {
     pub fn start(self) -> usize {
         self.start as usize
     }
@@ -31,25 +31,25 @@ impl Operand {
 
 /// A scalar type, which gives a literal its width and its notation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::spirv) enum Number {
+pub(in crate::spirv) enum NumberType {
     Int { bits: u32, signed: bool },
     Float { bits: u32, encoding: Option<u32> },
 }
 
-impl Number {
+impl NumberType {
     /// The type that an instruction declares, from its words after the first.
-    pub fn declared_by(op: Op, words: &[u32]) -> Option<Number> {
+    pub fn declared_by(op: Op, words: &[u32]) -> Option<NumberType> {
         match (op, words) {
-            (Op::TypeInt, &[_, bits @ 1..=u32::MAX, signed]) => Some(Number::Int { bits, signed: signed != 0 }),
+            (Op::TypeInt, &[_, bits @ 1..=u32::MAX, signed]) => Some(NumberType::Int { bits, signed: signed != 0 }),
             (Op::TypeFloat, &[_, bits @ 1..=u32::MAX, ref encoding @ ..]) => {
-                Some(Number::Float { bits, encoding: encoding.first().copied() })
+                Some(NumberType::Float { bits, encoding: encoding.first().copied() })
             }
             _ => None,
         }
     }
 
     pub fn bits(self) -> u32 {
-        let (Number::Int { bits, .. } | Number::Float { bits, .. }) = self;
+        let (NumberType::Int { bits, .. } | NumberType::Float { bits, .. }) = self;
         bits
     }
 
@@ -59,19 +59,23 @@ impl Number {
 }
 
 impl Parsed<'_> {
-    pub fn number_type(&self, id: u32) -> Option<Number> {
-        self.definition(id).and_then(|definition| Number::declared_by(definition.op, definition.words))
+    pub fn number_type(&self, id: u32) -> Option<NumberType> {
+        self.definition(id).and_then(|definition| NumberType::declared_by(definition.op, definition.words))
     }
 
     /// The type of the literals in a constant or a switch.
-    pub fn literal_type(&self, instruction: &Instruction) -> Option<Number> {
+    pub fn literal_type(&self, instruction: &Instruction) -> Option<NumberType> {
         match instruction.op {
             Op::Switch => self.number_type(self.definition(instruction.word(0))?.result_type),
             _ => self.number_type(instruction.result_type),
         }
     }
 
-    pub(super) fn read_operands(&mut self, instruction: &mut Instruction, expected: &mut Expected) -> Result<()> {
+    pub(super) fn read_operands(
+        &mut self,
+        instruction: &mut Instruction,
+        expected: &mut PendingOperands,
+    ) -> Result<()> {
         let Some(entry) = instruction.grammar else {
             instruction.unknown_from = Some(0);
             return Ok(());
@@ -96,7 +100,7 @@ impl Parsed<'_> {
                 OperandKind::IdResultType => instruction.result_type = instruction.words[start],
                 _ => {}
             }
-            self.operands.push(Operand { kind, start: start as u16, len: len as u16 });
+            self.operands.push(ParsedOperand { kind, start: start as u16, len: len as u16 });
             start += len;
         }
         instruction.operands = first..self.operands.len();
@@ -112,7 +116,7 @@ impl Parsed<'_> {
         instruction: &Instruction,
         start: usize,
         kind: OperandKind,
-        expected: &mut Expected,
+        expected: &mut PendingOperands,
     ) -> Result<Option<usize>> {
         let (word, at) = (instruction.words[start], instruction.at + 1 + start);
         let known = match kind {
@@ -134,7 +138,7 @@ impl Parsed<'_> {
                 return Ok(len);
             }
             OperandKind::LiteralContextDependentNumber => {
-                let len = self.literal_type(instruction).map(Number::word_count);
+                let len = self.literal_type(instruction).map(NumberType::word_count);
                 let fits = len.is_none_or(|len| len <= instruction.words.len() - start);
                 ensure!(fits, Invalid, "word {at}: {} ends inside a number", instruction.name());
                 return Ok(len);

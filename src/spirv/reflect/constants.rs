@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rspirv::spirv::Op;
 
-use crate::spirv::parse::{Instruction, Number, Parsed};
+use crate::spirv::parse::{Instruction, NumberType, Parsed};
 
 pub(super) struct Constants<'m> {
     module: &'m Parsed<'m>,
@@ -42,7 +42,7 @@ impl<'m> Constants<'m> {
     /// How much narrower than 64 bits a value is.
     fn spare_bits(&self, id: u32) -> u32 {
         let number = self.module.definition(id).and_then(|value| self.module.number_type(value.result_type));
-        64 - number.map_or(64, Number::bits).min(64)
+        64 - number.map_or(64, NumberType::bits).min(64)
     }
 
     fn signed(&self, id: u32) -> Option<i64> {

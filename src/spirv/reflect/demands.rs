@@ -6,10 +6,10 @@ use rspirv::{
     spirv::{Capability, ExecutionMode, Op, Scope, StorageClass},
 };
 
-use super::Reader;
+use super::Reflector;
 use crate::spirv::{
     grammar,
-    parse::{Instruction, Number},
+    parse::{Instruction, NumberType},
 };
 
 /// Something in a module that not every device allows.
@@ -37,7 +37,7 @@ pub(crate) struct Demand {
     pub by: String,
 }
 
-impl Reader<'_> {
+impl Reflector<'_> {
     pub(super) fn demands(&self) -> Vec<Demand> {
         let mut first: IndexMap<Trait, &Instruction> = IndexMap::new();
         for found in &self.module.instructions {
@@ -77,31 +77,31 @@ impl Reader<'_> {
                 .then_some(Trait::InitializedSharedMemory),
             _ if name.starts_with("GroupNonUniform") => {
                 let extended = |id| match self.scalar_of(self.module.type_of(id)?)? {
-                    Number::Int { bits, .. } => Some(bits != 32),
-                    Number::Float { bits, .. } => Some(bits < 32),
+                    NumberType::Int { bits, .. } => Some(bits != 32),
+                    NumberType::Float { bits, .. } => Some(bits < 32),
                 };
                 self.module.uses(found).any(|id| extended(id) == Some(true)).then_some(Trait::SubgroupExtendedTypes)
             }
             _ if name.starts_with("Atomic") => {
                 let (shared, number) = self.atomic_target(found)?;
                 match number {
-                    Number::Int { bits: 32, .. } => None,
+                    NumberType::Int { bits: 32, .. } => None,
                     _ if shared => Some(Trait::WideSharedAtomic),
-                    Number::Int { .. } => None,
-                    Number::Float { bits: 32, .. } if found.op == Op::AtomicFAddEXT => None,
-                    Number::Float { .. } => Some(Trait::OtherFloatAtomic),
+                    NumberType::Int { .. } => None,
+                    NumberType::Float { bits: 32, .. } if found.op == Op::AtomicFAddEXT => None,
+                    NumberType::Float { .. } => Some(Trait::OtherFloatAtomic),
                 }
             }
             _ => None,
         }
     }
 
-    fn scalar_of(&self, ty: &Instruction) -> Option<Number> {
+    fn scalar_of(&self, ty: &Instruction) -> Option<NumberType> {
         self.module.number_type(if ty.op == Op::TypeVector { ty.word(1) } else { ty.result })
     }
 
     /// Whether an atomic works on workgroup memory, and on what type.
-    fn atomic_target(&self, atomic: &Instruction) -> Option<(bool, Number)> {
+    fn atomic_target(&self, atomic: &Instruction) -> Option<(bool, NumberType)> {
         let pointer = self.module.type_of(atomic.word(if atomic.result == 0 { 0 } else { 2 }))?;
         let number = self.scalar_of(self.module.definition(pointer.word(2))?)?;
         Some((pointer.word(1) == StorageClass::Workgroup as u32, number))

@@ -7,38 +7,38 @@ use rspirv::spirv::{AddressingModel, Decoration, FPEncoding, Op};
 use super::Constants;
 use crate::{
     DType,
-    spirv::parse::{Annotations, Instruction, Number, Parsed},
+    spirv::parse::{Annotations, Instruction, NumberType, Parsed},
 };
 
 /// Sizes saturate, so a type too large to count is past every limit.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
+pub(super) struct TypeLayout {
     pub size: u32,
     pub align: u32,
 }
 
-impl Layout {
-    pub const EMPTY: Layout = Layout { size: 0, align: 1 };
+impl TypeLayout {
+    pub const EMPTY: TypeLayout = TypeLayout { size: 0, align: 1 };
 
-    fn scalar(size: u32) -> Layout {
-        Layout { size, align: size }
+    fn scalar(size: u32) -> TypeLayout {
+        TypeLayout { size, align: size }
     }
 
-    fn vector(self, len: u32) -> Layout {
-        Layout {
+    fn vector(self, len: u32) -> TypeLayout {
+        TypeLayout {
             size: self.size.saturating_mul(len),
             align: self.align.saturating_mul(if len == 3 { 4 } else { len.max(1) }),
         }
     }
 
-    fn array(self, len: u32, stride: Option<u32>) -> Layout {
-        Layout { size: stride.unwrap_or(round_up(self.size, self.align)).saturating_mul(len), ..self }
+    fn array(self, len: u32, stride: Option<u32>) -> TypeLayout {
+        TypeLayout { size: stride.unwrap_or(round_up(self.size, self.align)).saturating_mul(len), ..self }
     }
 
     /// This layout with a member at `offset`, or else at the first place after the others.
-    pub fn with(self, member: Layout, offset: Option<u32>) -> Layout {
+    pub fn with(self, member: TypeLayout, offset: Option<u32>) -> TypeLayout {
         let end = offset.unwrap_or(round_up(self.size, member.align)).saturating_add(member.size);
-        Layout { size: self.size.max(end), align: self.align.max(member.align) }
+        TypeLayout { size: self.size.max(end), align: self.align.max(member.align) }
     }
 }
 
@@ -49,18 +49,18 @@ fn round_up(size: u32, align: u32) -> u32 {
 pub(super) struct Layouts<'m> {
     module: &'m Parsed<'m>,
     notes: &'m Annotations<'m>,
-    known: BTreeMap<u32, Layout>,
+    known: BTreeMap<u32, TypeLayout>,
 }
 
 impl<'m> Layouts<'m> {
     /// One pass is enough, and nothing recurses, because a type follows its parts.
     pub fn new(module: &'m Parsed<'m>, notes: &'m Annotations<'m>, constants: &Constants) -> Layouts<'m> {
         let mut layouts = Layouts { module, notes, known: BTreeMap::new() };
-        let mut pointer = Layout::scalar(8);
+        let mut pointer = TypeLayout::scalar(8);
         for found in module.instructions.iter().take_while(|instruction| instruction.function.is_none()) {
             let (id, layout) = match found.op {
                 Op::MemoryModel if found.word(0) == AddressingModel::Physical32 as u32 => {
-                    pointer = Layout::scalar(4);
+                    pointer = TypeLayout::scalar(4);
                     continue;
                 }
                 Op::TypePointer | Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => (found.word(0), Some(pointer)),
@@ -71,12 +71,12 @@ impl<'m> Layouts<'m> {
         layouts
     }
 
-    pub fn of(&self, type_id: u32) -> Option<Layout> {
+    pub fn of(&self, type_id: u32) -> Option<TypeLayout> {
         self.known.get(&type_id).copied()
     }
 
     /// The layout of a struct's member, whose decorations say how a matrix lies.
-    pub fn of_member(&self, block: &Instruction, member: u32) -> Option<Layout> {
+    pub fn of_member(&self, block: &Instruction, member: u32) -> Option<TypeLayout> {
         let type_id = block.word(1 + member as usize);
         let stride = self.notes.value(block.result, Some(member), Decoration::MatrixStride);
         let (Some(matrix), Some(stride)) = (self.module.defined_by(type_id, Op::TypeMatrix), stride) else {
@@ -87,19 +87,19 @@ impl<'m> Layouts<'m> {
         Some(self.of(type_id)?.array(lines, Some(stride)))
     }
 
-    fn compute(&self, found: &Instruction, constants: &Constants) -> Option<Layout> {
+    fn compute(&self, found: &Instruction, constants: &Constants) -> Option<TypeLayout> {
         let element = || self.of(found.word(1));
         let stride = || self.notes.value(found.result, None, Decoration::ArrayStride);
         Some(match found.op {
-            Op::TypeBool => Layout::scalar(4),
-            Op::TypeInt | Op::TypeFloat => Layout::scalar(found.word(1).div_ceil(8).max(1)),
+            Op::TypeBool => TypeLayout::scalar(4),
+            Op::TypeInt | Op::TypeFloat => TypeLayout::scalar(found.word(1).div_ceil(8).max(1)),
             Op::TypeVector => element()?.vector(found.word(2)),
             Op::TypeMatrix => element()?.array(found.word(2), None),
             Op::TypeArray => element()?.array(constants.bits(found.word(2))?.try_into().unwrap_or(u32::MAX), stride()),
             Op::TypeStruct => {
                 let offset = |member| self.notes.value(found.result, Some(member), Decoration::Offset);
-                let add = |whole: Layout, member| Some(whole.with(self.of_member(found, member)?, offset(member)));
-                let whole = (0..found.words_from(1).len() as u32).try_fold(Layout::EMPTY, add)?;
+                let add = |whole: TypeLayout, member| Some(whole.with(self.of_member(found, member)?, offset(member)));
+                let whole = (0..found.words_from(1).len() as u32).try_fold(TypeLayout::EMPTY, add)?;
                 if offset(0).is_some() { whole } else { whole.array(1, None) }
             }
             _ => return None,
@@ -113,12 +113,12 @@ pub(super) fn dtype(module: &Parsed, type_id: u32) -> Option<DType> {
         return Some(DType::Bool);
     }
     let (choices, bits) = match module.number_type(type_id)? {
-        Number::Int { bits, signed } => return integer(bits, signed),
-        Number::Float { bits, encoding: None } => (&[DType::F16, DType::F32, DType::F64][..], bits),
-        Number::Float { bits, encoding } if encoding == Some(FPEncoding::BFloat16KHR as u32) => {
+        NumberType::Int { bits, signed } => return integer(bits, signed),
+        NumberType::Float { bits, encoding: None } => (&[DType::F16, DType::F32, DType::F64][..], bits),
+        NumberType::Float { bits, encoding } if encoding == Some(FPEncoding::BFloat16KHR as u32) => {
             (&[DType::BF16][..], bits)
         }
-        Number::Float { .. } => return None,
+        NumberType::Float { .. } => return None,
     };
     choices.iter().copied().find(|dtype| dtype.size() * 8 == bits as usize)
 }

@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 use rspirv::spirv::{CooperativeMatrixOperands as Flags, CooperativeMatrixUse, Op, Scope};
 
-use super::{MatrixProduct, MatrixRole, MatrixScope, MatrixType, Reader, layout};
+use super::{MatrixProduct, MatrixRole, MatrixScope, MatrixType, Reflector, layout};
 use crate::spirv::parse::Instruction;
 
-impl Reader<'_> {
+impl Reflector<'_> {
     pub(super) fn matrices(&self, unknown: &mut Vec<String>) -> (Vec<MatrixType>, Vec<MatrixProduct>) {
         let (mut types, mut products) = (Vec::new(), IndexSet::new());
         for found in &self.module.instructions {

@@ -34,7 +34,7 @@ pub fn reflect(words: &[u32]) -> Result<Reflection> {
     let module = &Parsed::new(&words)?;
     let notes = &Annotations::new(module);
     let constants = &Constants::new(module);
-    let reader = Reader { module, notes, constants, layouts: Layouts::new(module, notes, constants) };
+    let reader = Reflector { module, notes, constants, layouts: Layouts::new(module, notes, constants) };
 
     let (imports, exports): (Vec<Linkage>, Vec<Linkage>) =
         notes.symbols(module).into_iter().partition(Linkage::is_import);
@@ -78,14 +78,14 @@ pub(super) fn kind(module: &Parsed, notes: &Annotations) -> Kind {
 }
 
 /// A module with the tables that every part of reflection consults.
-struct Reader<'m> {
+struct Reflector<'m> {
     module: &'m Parsed<'m>,
     notes: &'m Annotations<'m>,
     constants: &'m Constants<'m>,
     layouts: Layouts<'m>,
 }
 
-impl Reader<'_> {
+impl Reflector<'_> {
     fn entry_points(&self) -> Vec<EntryPoint> {
         let modes =
             self.module.instructions.iter().filter(|it| matches!(it.op, Op::ExecutionMode | Op::ExecutionModeId));

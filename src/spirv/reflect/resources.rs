@@ -3,9 +3,9 @@
 use rspirv::spirv::{Decoration, Dim, Op, StorageClass};
 
 use super::{
-    Binding, BindingKind, PushConstant, Reader,
+    Binding, BindingKind, PushConstant, Reflector,
     access::{READ, WRITE, accesses},
-    layout::{Layout, dtype},
+    layout::{TypeLayout, dtype},
 };
 use crate::spirv::parse::Instruction;
 
@@ -18,7 +18,7 @@ struct Global<'m> {
     content: u32,
 }
 
-impl<'m> Reader<'m> {
+impl<'m> Reflector<'m> {
     fn globals(&self) -> impl Iterator<Item = Global<'m>> {
         let module = self.module;
         let outside = module.instructions.iter().enumerate().filter(|(_, found)| found.function.is_none());
@@ -104,7 +104,7 @@ impl<'m> Reader<'m> {
                 let name = self.notes.name(block.result, Some(member)).unwrap_or_default();
                 let offset = self.notes.value(block.result, Some(member), Decoration::Offset);
                 match offset.zip(self.layouts.of_member(block, member)) {
-                    Some((offset, Layout { size, .. })) => {
+                    Some((offset, TypeLayout { size, .. })) => {
                         constants.push(PushConstant { name, offset, size, dtype: dtype(self.module, type_id) })
                     }
                     None => unknown.push(format!("word {}: push constant {member} has no known place", block.at)),
@@ -128,7 +128,7 @@ impl<'m> Reader<'m> {
             // Blocks in workgroup memory all start at 0, and alias one another.
             let offset = |global: &Global| self.notes.has(global.content, Decoration::Block).then_some(0);
             let used = variables.iter().filter(|(global, _)| reached[global.index]);
-            used.fold(Layout::EMPTY, |all, (global, layout)| all.with(*layout, offset(global))).size
+            used.fold(TypeLayout::EMPTY, |all, (global, layout)| all.with(*layout, offset(global))).size
         };
         let entries: Vec<u32> = self.module.all(Op::EntryPoint).map(|entry| entry.word(1)).collect();
         if entries.len() <= 1 || variables.is_empty() {

@@ -12,7 +12,7 @@ use crate::{
     spirv::{
         grammar,
         parse::{Instruction, Parsed},
-        words::{HEADER_WORDS, Header, pack_string, push_instruction},
+        words::{HEADER_WORDS, ModuleHeader, pack_string, push_instruction},
     },
 };
 
@@ -119,7 +119,7 @@ impl Piece {
 
 #[derive(Clone)]
 pub(super) struct Draft {
-    pub header: Header,
+    pub header: ModuleHeader,
     /// In their order within each section. Sections may interleave.
     pub pieces: Vec<Piece>,
 }
@@ -172,7 +172,7 @@ impl Draft {
             piece.rename(|id| numbers[&id]);
             push_instruction(&mut words, piece.op as u32, &piece.words)?;
         }
-        words[..HEADER_WORDS].copy_from_slice(&Header { bound: numbers.len() as u32 + 1, ..self.header }.words());
+        words[..HEADER_WORDS].copy_from_slice(&ModuleHeader { bound: numbers.len() as u32 + 1, ..self.header }.words());
         Ok(words)
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     spirv::{
         grammar::name_or_number,
         parse::{Annotations, Linkage, MAX_ID, Parsed},
-        words::{Header, in_native_order},
+        words::{ModuleHeader, in_native_order},
     },
 };
 
@@ -41,7 +41,7 @@ pub fn link(modules: &[(&str, &[u32])]) -> Result<Vec<u32>> {
     }
     let version = compatible_version(&inputs)?;
 
-    let mut joined = Draft { header: Header { version, generator: 0, bound: 0, schema: 0 }, pieces: Vec::new() };
+    let mut joined = Draft { header: ModuleHeader { version, generator: 0, bound: 0, schema: 0 }, pieces: Vec::new() };
     let mut symbols = Vec::new();
     for (index, (name, module)) in inputs.iter().enumerate() {
         let others = inputs.iter().enumerate().filter(|(other, _)| *other != index);

@@ -8,15 +8,15 @@ use rspirv::spirv::Op;
 use super::{
     ids::Ids,
     number,
-    tokens::{Token, tokens},
+    tokens::{AssemblyToken, tokens},
 };
 use crate::{
     Result,
     spirv::Version,
     spirv::{
-        grammar::{self, Expected, ExtendedSet},
-        parse::Number,
-        words::{HEADER_WORDS, Header, pack_string, push_instruction, unpack_string},
+        grammar::{self, ExtendedSet, PendingOperands},
+        parse::NumberType,
+        words::{HEADER_WORDS, ModuleHeader, pack_string, push_instruction, unpack_string},
     },
 };
 
@@ -45,17 +45,22 @@ pub fn assemble(text: &str) -> Result<Vec<u32>> {
     Ok(assembler.words)
 }
 
-fn header(text: &str, bound: u32) -> Result<Header> {
+fn header(text: &str, bound: u32) -> Result<ModuleHeader> {
     let comments = text.lines().map(str::trim).filter(|line| !line.is_empty()).map_while(|line| line.strip_prefix(';'));
     let field = |name| comments.clone().find_map(|comment| comment.trim().strip_prefix(name)).map(str::trim);
     let word = |name| field(name).and_then(unsigned).unwrap_or(0);
     let version = field("Version:").and_then(|text| text.parse().ok()).unwrap_or(Version::new(1, 6));
     ensure!(version.major > 0, Invalid, "the comment at the top gives version {version}, but SPIR-V starts at 1.0");
-    Ok(Header { version, generator: word("Generator:"), bound: bound.max(word("Bound:")), schema: word("Schema:") })
+    Ok(ModuleHeader {
+        version,
+        generator: word("Generator:"),
+        bound: bound.max(word("Bound:")),
+        schema: word("Schema:"),
+    })
 }
 
 /// A raw instruction may define any id, so then only second definitions can be told.
-fn check_definitions(tokens: &[Token], has_raw_instruction: bool) -> Result<()> {
+fn check_definitions(tokens: &[AssemblyToken], has_raw_instruction: bool) -> Result<()> {
     let mut defined = HashSet::new();
     for id in tokens.windows(2).filter(|pair| pair[1].text == "=").map(|pair| &pair[0]) {
         ensure!(defined.insert(id.text), Invalid, "line {}: {id} is defined a second time", id.line);
@@ -67,15 +72,15 @@ fn check_definitions(tokens: &[Token], has_raw_instruction: bool) -> Result<()> 
 }
 
 fn unsigned(text: &str) -> Option<u32> {
-    Some(number::parse(Number::Int { bits: 32, signed: false }, text)?[0])
+    Some(number::parse(NumberType::Int { bits: 32, signed: false }, text)?[0])
 }
 
 struct Assembler<'t> {
-    rest: &'t [Token<'t>],
+    rest: &'t [AssemblyToken<'t>],
     ids: Ids<'t>,
     words: Vec<u32>,
     /// What the notation of later operands depends on: scalar types, the types of values, and imported sets.
-    numbers: HashMap<u32, Number>,
+    numbers: HashMap<u32, NumberType>,
     types: HashMap<u32, u32>,
     sets: HashMap<u32, ExtendedSet>,
     has_raw_instruction: bool,
@@ -83,12 +88,12 @@ struct Assembler<'t> {
 
 impl<'t> Assembler<'t> {
     /// The next token, unless it starts an instruction.
-    fn peek_operand(&self) -> Option<&'t Token<'t>> {
+    fn peek_operand(&self) -> Option<&'t AssemblyToken<'t>> {
         let is_result = self.rest.get(1).is_some_and(|second| second.text == "=");
         self.rest.first().filter(|token| !token.is_opcode() && !is_result)
     }
 
-    fn next_operand(&mut self) -> Option<&'t Token<'t>> {
+    fn next_operand(&mut self) -> Option<&'t AssemblyToken<'t>> {
         self.peek_operand().inspect(|_| self.rest = &self.rest[1..])
     }
 
@@ -123,7 +128,7 @@ impl<'t> Assembler<'t> {
         }
         let words = self.operands(entry, result).map_err(|error| error.within(name.text))?;
         if let Some(result) = result {
-            self.numbers.extend(Number::declared_by(entry.opcode, &words).map(|number| (result, number)));
+            self.numbers.extend(NumberType::declared_by(entry.opcode, &words).map(|number| (result, number)));
             if entry.opcode == Op::ExtInstImport {
                 self.sets.insert(result, ExtendedSet::named(&unpack_string(&words[1..])));
             } else if entry.operands[0].kind == OperandKind::IdResultType {
@@ -149,7 +154,7 @@ impl<'t> Assembler<'t> {
     }
 
     fn operands(&mut self, entry: &rspirv::grammar::Instruction, mut result: Option<u32>) -> Result<Vec<u32>> {
-        let (mut words, mut expected) = (Vec::new(), Expected::default());
+        let (mut words, mut expected) = (Vec::new(), PendingOperands::default());
         expected.restart(entry.operands);
         loop {
             if expected.missing() == Some(OperandKind::IdResult) {
@@ -182,8 +187,8 @@ impl<'t> Assembler<'t> {
         op: Op,
         before: &[u32],
         kind: OperandKind,
-        token: &Token,
-        expected: &mut Expected,
+        token: &AssemblyToken,
+        expected: &mut PendingOperands,
     ) -> Option<Vec<u32>> {
         let text = token.text;
         let word = match kind {
@@ -192,7 +197,7 @@ impl<'t> Assembler<'t> {
             OperandKind::LiteralString => {
                 return token.string().filter(|text| !text.contains('\0')).map(|text| pack_string(&text));
             }
-            OperandKind::LiteralFloat => return number::parse(Number::Float { bits: 32, encoding: None }, text),
+            OperandKind::LiteralFloat => return number::parse(NumberType::Float { bits: 32, encoding: None }, text),
             OperandKind::LiteralContextDependentNumber => {
                 let type_id = if op == Op::Switch { self.types.get(before.first()?)? } else { before.first()? };
                 return number::parse(*self.numbers.get(type_id)?, text);

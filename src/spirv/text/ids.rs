@@ -2,17 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::tokens::Token;
+use super::tokens::AssemblyToken;
 use crate::{Result, spirv::parse::MAX_ID};
 
 /// `%12` is id 12. Any other name gets the lowest number that is free when it first appears.
 pub(super) struct Ids<'t>(HashMap<&'t str, u32>);
 
 impl<'t> Ids<'t> {
-    pub fn new(tokens: &[Token<'t>]) -> Result<Ids<'t>> {
+    pub fn new(tokens: &[AssemblyToken<'t>]) -> Result<Ids<'t>> {
         let ids = || tokens.iter().filter(|token| token.text.starts_with('%'));
-        let written =
-            |token: &Token| token.text[1..].parse().ok().filter(|&id: &u32| id > 0 && token.text == format!("%{id}"));
+        let written = |token: &AssemblyToken| {
+            token.text[1..].parse().ok().filter(|&id: &u32| id > 0 && token.text == format!("%{id}"))
+        };
         let taken: HashSet<u32> = ids().filter_map(written).collect();
         let mut free = (1..=MAX_ID).filter(|id| !taken.contains(id));
         let mut numbers = HashMap::new();
@@ -26,7 +27,7 @@ impl<'t> Ids<'t> {
         Ok(Ids(numbers))
     }
 
-    pub fn number(&self, token: &Token) -> Option<u32> {
+    pub fn number(&self, token: &AssemblyToken) -> Option<u32> {
         self.0.get(token.text).copied().filter(|_| token.text != "%")
     }
 

@@ -2,10 +2,10 @@
 
 use rspirv::spirv::FPEncoding;
 
-use crate::spirv::parse::Number;
+use crate::spirv::parse::NumberType;
 
 /// The text of a literal, unless no text gives exactly these words.
-pub(super) fn print(number: Number, words: &[u32]) -> Option<String> {
+pub(super) fn print(number: NumberType, words: &[u32]) -> Option<String> {
     let raw = match *words {
         [low] => u64::from(low),
         [low, high] => u64::from(high) << 32 | u64::from(low),
@@ -14,26 +14,26 @@ pub(super) fn print(number: Number, words: &[u32]) -> Option<String> {
     let spare = 64u32.checked_sub(number.bits())?;
     let (unsigned, signed) = (raw << spare >> spare, (raw << spare) as i64 >> spare);
     let (text, extended) = match number {
-        Number::Int { signed: true, .. } => (signed.to_string(), signed as u64),
-        Number::Int { .. } => (unsigned.to_string(), unsigned),
-        Number::Float { bits: 8, .. } => return None,
-        Number::Float { bits, encoding } => (Format::of(bits, encoding)?.print(unsigned), unsigned),
+        NumberType::Int { signed: true, .. } => (signed.to_string(), signed as u64),
+        NumberType::Int { .. } => (unsigned.to_string(), unsigned),
+        NumberType::Float { bits: 8, .. } => return None,
+        NumberType::Float { bits, encoding } => (Format::of(bits, encoding)?.print(unsigned), unsigned),
     };
     (to_words(number, extended) == words).then_some(text)
 }
 
 /// The words of a literal, if the text is one and the type can hold it.
-pub(super) fn parse(number: Number, text: &str) -> Option<Vec<u32>> {
+pub(super) fn parse(number: NumberType, text: &str) -> Option<Vec<u32>> {
     let (negative, digits) = text.strip_prefix('-').map_or((false, text.trim_start_matches('+')), |rest| (true, rest));
     let hex = digits.strip_prefix("0x").or(digits.strip_prefix("0X"));
     let spare = 64u32.checked_sub(number.bits())?;
     let value = match number {
-        Number::Float { bits, encoding } => {
+        NumberType::Float { bits, encoding } => {
             let format = Format::of(bits, encoding)?;
             let magnitude = hex.map_or_else(|| format.parse_decimal(digits), |hex| format.parse_hex(hex))?;
             u64::from(negative) << (bits - 1) | magnitude
         }
-        Number::Int { signed, .. } => {
+        NumberType::Int { signed, .. } => {
             let radix = if hex.is_some() {
                 16
             } else if digits.starts_with('0') {
@@ -57,7 +57,7 @@ pub(super) fn parse(number: Number, text: &str) -> Option<Vec<u32>> {
     Some(to_words(number, value))
 }
 
-fn to_words(number: Number, value: u64) -> Vec<u32> {
+fn to_words(number: NumberType, value: u64) -> Vec<u32> {
     [value as u32, (value >> 32) as u32].into_iter().take(number.word_count()).collect()
 }
 

@@ -9,7 +9,7 @@ use crate::{
     Result,
     spirv::{
         grammar::{self, ExtendedSet},
-        parse::{Instruction, Number, Operand, Parsed},
+        parse::{Instruction, NumberType, Parsed, ParsedOperand},
         words::{in_native_order, pack_string, unpack_string},
     },
 };
@@ -27,21 +27,21 @@ pub fn disassemble(words: &[u32]) -> Result<String> {
     let is_known = |import: &Instruction| ExtendedSet::named(&import.string(1)).is_known();
     let can_rename = module.ensure_known("name").is_ok() && module.all(Op::ExtInstImport).all(is_known);
     let names = if can_rename { friendly_names(module) } else { BTreeMap::new() };
-    Ok(Printer { module, names }.text())
+    Ok(Disassembler { module, names }.text())
 }
 
 /// Khronos's text for a module, with numeric ids, which assembles to the very same words.
 pub fn disassemble_exact(words: &[u32]) -> Result<String> {
     let words = in_native_order(words)?;
-    Ok(Printer { module: &Parsed::new(&words)?, names: BTreeMap::new() }.text())
+    Ok(Disassembler { module: &Parsed::new(&words)?, names: BTreeMap::new() }.text())
 }
 
-struct Printer<'m> {
+struct Disassembler<'m> {
     module: &'m Parsed<'m>,
     names: BTreeMap<u32, String>,
 }
 
-impl Printer<'_> {
+impl Disassembler<'_> {
     fn text(&self) -> String {
         let header = self.module.header;
         let mut text = format!(
@@ -94,14 +94,14 @@ impl Printer<'_> {
     }
 
     /// An operand's text, unless no text would give its words back.
-    fn operand(&self, instruction: &Instruction, operand: Operand) -> Option<String> {
+    fn operand(&self, instruction: &Instruction, operand: ParsedOperand) -> Option<String> {
         let words = operand.words(instruction);
         let word = words[0];
         match operand.kind {
             kind if grammar::is_id(kind) => Some(self.id(word)),
             OperandKind::LiteralInteger => Some(word.to_string()),
             OperandKind::LiteralString => quoted(words),
-            OperandKind::LiteralFloat => number::print(Number::Float { bits: 32, encoding: None }, words),
+            OperandKind::LiteralFloat => number::print(NumberType::Float { bits: 32, encoding: None }, words),
             OperandKind::LiteralContextDependentNumber => number::print(self.module.literal_type(instruction)?, words),
             OperandKind::LiteralSpecConstantOpInteger => Some(grammar::instruction(word)?.opname.to_owned()),
             OperandKind::LiteralExtInstInteger => {

@@ -4,13 +4,13 @@ use std::fmt;
 
 use crate::Result;
 
-pub(super) struct Token<'t> {
+pub(super) struct AssemblyToken<'t> {
     /// As written, with the quotes of a string.
     pub text: &'t str,
     pub line: usize,
 }
 
-impl Token<'_> {
+impl AssemblyToken<'_> {
     /// The contents of a quoted string. A backslash makes the next character plain.
     pub fn string(&self) -> Option<String> {
         let mut characters = self.text.strip_prefix('"')?.strip_suffix('"')?.chars();
@@ -27,13 +27,13 @@ impl Token<'_> {
     }
 }
 
-impl fmt::Display for Token<'_> {
+impl fmt::Display for AssemblyToken<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.text.chars().take(60).collect::<String>())
     }
 }
 
-pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
+pub(super) fn tokens(text: &str) -> Result<Vec<AssemblyToken<'_>>> {
     let (mut tokens, mut rest, mut line) = (Vec::new(), text, 1);
     while let Some(first) = rest.chars().next() {
         let len = match first {
@@ -47,7 +47,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
         let text;
         (text, rest) = rest.split_at(len);
         if first != ';' && !first.is_whitespace() {
-            tokens.push(Token { text, line });
+            tokens.push(AssemblyToken { text, line });
         }
         line += text.matches('\n').count();
     }

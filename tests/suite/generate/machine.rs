@@ -1,4 +1,4 @@
-//! Inputs are never written over, and a host that is short of memory gives an error.
+//! Inputs are never written over, a host that is short of memory gives an error, and the cache is no secret.
 
 use std::{fs, os::unix::fs::symlink, process::Command};
 
@@ -116,4 +116,17 @@ fn in_shell(folder: &Folder, before: &str, line: &str) -> Assert {
     let mut shell = Command::new("sh");
     shell.current_dir(&folder.0).env("RAYON_NUM_THREADS", "2").args(["-c", &script, env!("CARGO_BIN_EXE_kernsmith")]);
     Assert::new(shell.output().unwrap())
+}
+
+#[test]
+fn gen_says_when_it_reads_the_tuning_in_the_cache() {
+    let folder = with_model();
+    let said = |flags: &str| {
+        let mut command = folder.command(&format!("gen m.json --target vulkan1.1{flags}"));
+        super::stderr(&command.env("XDG_CACHE_HOME", folder.path("cache")).assert().success())
+    };
+    assert_eq!(said(""), "");
+    folder.write("cache/kernsmith/tuning/kernels.tuning", include_bytes!("../../fixtures/tuning/format1.tuning"));
+    assert!(said("").starts_with("note: read the tuning in "));
+    assert_eq!(said(" --no-tuning"), "");
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::module::{Region, Space};
 
-pub(super) struct Touch {
+pub(super) struct RegionUse {
     pub region: Region,
     pub reads: bool,
     pub writes: bool,
@@ -25,10 +25,10 @@ pub(super) struct Block {
 }
 
 /// `commands` has what each command touches, and `buffers` the size of each scratch buffer.
-pub(super) fn blocks(buffers: &[u64], commands: &[Vec<Touch>]) -> Vec<Block> {
+pub(super) fn blocks(buffers: &[u64], commands: &[Vec<RegionUse>]) -> Vec<Block> {
     let (mut open, mut closed) = (BTreeMap::<u64, Block>::new(), Vec::new());
     for (step, touches) in commands.iter().enumerate() {
-        for &Touch { region, reads, writes } in touches.iter().filter(|touch| touch.reads || touch.writes) {
+        for &RegionUse { region, reads, writes } in touches.iter().filter(|touch| touch.reads || touch.writes) {
             let Space::Scratch(buffer) = region.space else { continue };
             let start = buffers[..buffer as usize].iter().copied().fold(region.offset, u64::saturating_add);
             let end = start.saturating_add(region.len);
@@ -66,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_block_lasts_from_its_first_write_to_its_last_read() {
-        let touch = |buffer, offset, len, writes: bool| Touch {
+        let touch = |buffer, offset, len, writes: bool| RegionUse {
             region: Region { space: Space::Scratch(buffer), offset, len },
             reads: !writes,
             writes,

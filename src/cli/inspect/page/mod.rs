@@ -7,10 +7,10 @@ use std::{collections::HashMap, path::Path, sync::Arc};
 
 use serde_json::{Value, json};
 
-use self::{memory::Touch, times::Trace};
+use self::{memory::RegionUse, times::Trace};
 use crate::{
     Module, Result,
-    module::{Command, Dispatch, Function, Kernel},
+    module::{Command, Dispatch, Function, ModuleKernel},
     spirv::{self, Reflection},
 };
 
@@ -25,7 +25,7 @@ pub(super) struct Sources {
 
 pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: Option<&Path>) -> Result<String> {
     let trace = profile.map(Trace::open).transpose()?;
-    let reflections = module.kernels.iter().map(Kernel::reflection).collect::<Result<Vec<_>>>()?;
+    let reflections = module.kernels.iter().map(ModuleKernel::reflection).collect::<Result<Vec<_>>>()?;
     let describer = Describer { sources, reflections: &reflections };
 
     let mut functions = Vec::new();
@@ -39,7 +39,7 @@ pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: O
         let advice = "profile the module that `gen` writes with the same options";
         bail!(Invalid, "the dispatches in {} are those of no function here; {advice}", path.display());
     }
-    let kernel = |(kernel, reflection): (&Kernel, &&Reflection)| {
+    let kernel = |(kernel, reflection): (&ModuleKernel, &&Reflection)| {
         Ok(json!({
             "name": kernel.name,
             "threads": reflection.entry_points.first().map(|entry| entry.workgroup_size),
@@ -112,8 +112,8 @@ impl Describer<'_> {
         })
     }
 
-    fn touches(&self, function: &Function, command: &Command) -> Vec<Touch> {
-        let touch = |region, (reads, writes)| Touch { region, reads, writes };
+    fn touches(&self, function: &Function, command: &Command) -> Vec<RegionUse> {
+        let touch = |region, (reads, writes)| RegionUse { region, reads, writes };
         match *command {
             Command::Dispatch(Dispatch { kernel, set, .. }) => {
                 let (set, reflection) = (&function.sets[set as usize], &self.reflections[kernel as usize]);

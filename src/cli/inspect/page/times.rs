@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Result, files,
-    module::{Command, Dispatch, Function, Kernel},
+    module::{Command, Dispatch, Function, ModuleKernel},
 };
 
 pub(super) struct Trace(Vec<Timed>);
@@ -31,7 +31,7 @@ impl Trace {
     }
 
     /// The microseconds of each dispatch of a run, if this is a trace of `function`.
-    pub fn times_of(&self, function: &Function, kernels: &[Kernel]) -> Option<Vec<f64>> {
+    pub fn times_of(&self, function: &Function, kernels: &[ModuleKernel]) -> Option<Vec<f64>> {
         let dispatches: Vec<&Dispatch> = function.commands.iter().filter_map(Command::as_dispatch).collect();
         let time = |(dispatch, timed): (&&Dispatch, &Timed)| {
             let own = (&kernels[dispatch.kernel as usize].name, &dispatch.nodes, dispatch.groups);

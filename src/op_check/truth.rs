@@ -2,30 +2,30 @@
 
 use std::sync::Arc;
 
-use super::{Checker, cases::Case, graph::apply, is_refusal};
+use super::{OpChecker, cases::Case, graph::apply, is_refusal};
 use crate::{
     DType, ErrorKind, Result, Tensor,
     ops::{Op, OpGraph},
 };
 
-pub(super) struct Truth {
+pub(super) struct Expectation {
     pub source: &'static str,
     pub outputs: Vec<Tensor>,
 }
 
-impl Checker<'_> {
-    pub(super) fn truths(&self, op: &Arc<Op>, case: &Case) -> Result<Vec<Truth>> {
+impl OpChecker<'_> {
+    pub(super) fn truths(&self, op: &Arc<Op>, case: &Case) -> Result<Vec<Expectation>> {
         let mut truths =
-            Vec::from_iter(case.stored.clone().map(|outputs| Truth { source: "its stored arrays", outputs }));
+            Vec::from_iter(case.stored.clone().map(|outputs| Expectation { source: "its stored arrays", outputs }));
         let holding = op.references.iter().filter(|reference| reference.holds_for(&case.attrs));
         for graph in holding.filter_map(|reference| reference.graph()) {
             let outputs = self.run_reference(op, case, graph).map_err(|error| error.within("the reference"))?;
-            truths.extend(outputs.map(|outputs| Truth { source: "its reference graph", outputs }));
+            truths.extend(outputs.map(|outputs| Expectation { source: "its reference graph", outputs }));
         }
         if truths.is_empty() && op.properties.fold.is_some() {
             let (graph, _) = case.graph(op, &self.compiler.ops, true, apply)?;
             let outputs: Option<_> = graph.outputs.iter().map(|&(_, id)| graph.constant(id)).collect::<Result<_>>()?;
-            truths.extend(outputs.map(|outputs| Truth { source: "the host's evaluator", outputs }));
+            truths.extend(outputs.map(|outputs| Expectation { source: "the host's evaluator", outputs }));
         }
         Ok(truths)
     }
@@ -53,7 +53,7 @@ impl Checker<'_> {
         // Pushed sizes let the cases share the reference's shaders.
         let case = Case { pushes_sizes: true, ..case.clone() };
         let inputs = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor));
-        match self.compile(graph, &case, None, None).and_then(|(module, _)| self.device.load(&module)?.run(inputs)) {
+        match self.trial(graph, &case, None, None).and_then(|mut trial| trial.runner.run(inputs)) {
             Ok(outputs) => Ok(Some(outputs.into_values().collect())),
             Err(error) if is_refusal(&error) || error.kind() == ErrorKind::NoDevice => Ok(None),
             Err(error) => Err(error),

@@ -6,21 +6,22 @@ use std::{
 };
 
 use ash::vk;
+use indexmap::IndexSet;
 
 use super::{
-    gpu::{Batch, Buffer, Context, DescriptorSets, Encoder, HostBuffers},
+    gpu::{Batch, Buffer, DescriptorSets, DeviceContext, Encoder, HostBuffers},
     pipelines::Pipelines,
     submits::{Tile, WORK_PER_BYTE},
 };
 use crate::{
-    Module, Result,
-    module::{ALIGNMENT, Command, Dispatch, Function, Kernel, Program, Region, Space, Stages},
+    Hint, Module, Result,
+    module::{ALIGNMENT, Command, Dispatch, Function, ModuleKernel, Program, Region, Space, Stages},
 };
 
 /// What the functions of one program share.
-pub(super) struct Shared {
-    pub context: Arc<Context>,
-    pub kernels: Vec<Kernel>,
+pub(super) struct ProgramResources {
+    pub context: Arc<DeviceContext>,
+    pub kernels: Vec<ModuleKernel>,
     /// By index in the module; only those that the program uses.
     pub weights: HashMap<u32, Arc<Buffer>>,
     /// Each is as large as any function needs it, since only one function runs at a time.
@@ -29,8 +30,8 @@ pub(super) struct Shared {
     pub poison: Option<Batch>,
 }
 
-impl Shared {
-    pub fn new(context: Arc<Context>, module: &Module, program: &Program) -> Result<Self> {
+impl ProgramResources {
+    pub fn new(context: Arc<DeviceContext>, module: &Module, program: &Program) -> Result<Self> {
         let used: BTreeSet<u32> = program.functions.iter().flat_map(weights_of).collect();
         let weights: Vec<_> = used.iter().map(|&index| &module.weights[index as usize]).collect();
         let weights = used.into_iter().zip(context.weights(&weights)?).collect();
@@ -47,27 +48,27 @@ impl Shared {
 
 /// Where a function's inputs and outputs lie: a buffer and an offset for each, in the function's order.
 #[derive(Default)]
-pub(super) struct Places {
+pub(super) struct PortBuffers {
     pub inputs: Vec<(vk::Buffer, u64)>,
     pub outputs: Vec<(vk::Buffer, u64)>,
 }
 
-impl Places {
+impl PortBuffers {
     fn may_alias(&self) -> bool {
         self.outputs.iter().any(|output| self.inputs.iter().any(|input| input.0 == output.0))
     }
 }
 
-pub(super) struct Body {
+pub(super) struct Executable {
     sets: DescriptorSets,
     pipelines: Pipelines,
     state: Vec<Buffer>,
     status: HostBuffers,
 }
 
-impl Body {
+impl Executable {
     /// Builds the function's pipelines, and runs its setup.
-    pub fn new(shared: &mut Shared, function: &Function) -> Result<Self> {
+    pub fn new(shared: &mut ProgramResources, function: &Function) -> Result<Self> {
         let context = &shared.context;
         let state = context.device_buffers(function.state.iter().copied())?;
         let pipelines = Pipelines::new(context, &shared.kernels, function)?;
@@ -75,30 +76,31 @@ impl Body {
         let uses = function.dispatches().map(|dispatch| (dispatch.set, pipelines.get(function, dispatch)));
         let sets =
             DescriptorSets::new(context, function.pool, &function.sets, uses, |space| bound(shared, &state, space))?;
-        let mut body = Self { sets, pipelines, state, status: HostBuffers::new(context, [function.status_len()])? };
+        let mut executable =
+            Self { sets, pipelines, state, status: HostBuffers::new(context, [function.status_len()])? };
 
-        if !body.state.is_empty() {
+        if !executable.state.is_empty() {
             let mut zero = Batch::record(context, |encoder| {
-                body.state.iter().for_each(|buffer| encoder.fill(buffer, 0, vk::WHOLE_SIZE, 0));
+                executable.state.iter().for_each(|buffer| encoder.fill(buffer, 0, vk::WHOLE_SIZE, 0));
                 Ok(())
             })?;
             zero.run()?;
         }
         if !function.setup.is_empty() {
             let mut setup = Batch::record(context, |encoder| {
-                body.encode_all(encoder, shared, function, &Places::default(), &function.setup)
+                executable.encode_all(encoder, shared, function, &PortBuffers::default(), &function.setup)
             })?;
-            body.run(shared, function, &mut setup)?;
+            executable.run(shared, function, &mut setup)?;
         }
-        Ok(body)
+        Ok(executable)
     }
 
     pub fn encode_all(
         &self,
         encoder: &mut Encoder,
-        shared: &Shared,
+        shared: &ProgramResources,
         function: &Function,
-        places: &Places,
+        places: &PortBuffers,
         commands: &[Command],
     ) -> Result<()> {
         encoder.reads_uniforms = function.writes_uniforms();
@@ -117,9 +119,9 @@ impl Body {
     pub fn encode(
         &self,
         encoder: &mut Encoder,
-        shared: &Shared,
+        shared: &ProgramResources,
         function: &Function,
-        places: &Places,
+        places: &PortBuffers,
         command: &Command,
     ) -> Result<()> {
         let locate = |region: Region| {
@@ -147,7 +149,13 @@ impl Body {
         Ok(())
     }
 
-    fn dispatch(&self, encoder: &mut Encoder, shared: &Shared, function: &Function, dispatch: &Dispatch) -> Result<()> {
+    fn dispatch(
+        &self,
+        encoder: &mut Encoder,
+        shared: &ProgramResources,
+        function: &Function,
+        dispatch: &Dispatch,
+    ) -> Result<()> {
         let (pipeline, set) = (self.pipelines.get(function, dispatch), self.sets.get(dispatch.set));
         let (whole, budget) = (Tile::whole(dispatch), shared.context.submit_budget);
         let tiles = if whole.outlasts(budget) && encoder.can_cut() { &whole.cut(budget)[..] } else { &[whole] };
@@ -163,8 +171,8 @@ impl Body {
         Ok(())
     }
 
-    /// Runs a batch that was recorded over this body, and reports any fault.
-    pub fn run(&mut self, shared: &mut Shared, function: &Function, batch: &mut Batch) -> Result<()> {
+    /// Runs a batch that was recorded over this executable, and reports any fault.
+    pub fn run(&mut self, shared: &mut ProgramResources, function: &Function, batch: &mut Batch) -> Result<()> {
         shared.poison.as_mut().map_or(Ok(()), Batch::run)?;
         batch.run()?;
         self.faults(function)
@@ -174,15 +182,21 @@ impl Body {
     pub fn faults(&mut self, function: &Function) -> Result<()> {
         self.status.invalidate()?;
         let words = self.status.bytes(0).chunks(ALIGNMENT as usize);
-        let raised = function.faults.iter().zip(words).filter(|(_, word)| word[..4] != [0; 4]);
-        let faults: Vec<String> = raised.map(|(fault, _)| printable(fault)).collect();
-        ensure!(faults.is_empty(), Data, "{}", faults.join("; "));
-        Ok(())
+        let (mut messages, mut keep_f32) = (Vec::new(), IndexSet::new());
+        for (fault, _) in function.faults.iter().zip(words).filter(|(_, word)| word[..4] != [0; 4]) {
+            messages.push(printable(&fault.message));
+            keep_f32.extend(fault.keep_f32.iter().cloned());
+        }
+        if messages.is_empty() {
+            return Ok(());
+        }
+        let error = error!(Data, "{}", messages.join("; "));
+        Err(if keep_f32.is_empty() { error } else { error.with_hint(Hint::KeepF32(Vec::from_iter(keep_f32))) })
     }
 }
 
 /// The buffer of a space that kernels can bind.
-fn bound<'a>(shared: &'a Shared, state: &'a [Buffer], space: Space) -> &'a Buffer {
+fn bound<'a>(shared: &'a ProgramResources, state: &'a [Buffer], space: Space) -> &'a Buffer {
     match space {
         Space::Weight(index) => &shared.weights[&index],
         Space::Scratch(index) => &shared.scratch[index as usize],

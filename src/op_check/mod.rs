@@ -3,7 +3,7 @@
 mod cases;
 mod compare;
 mod graph;
-mod trial;
+mod run;
 mod truth;
 mod variants;
 
@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rayon::prelude::*;
 
-use self::{cases::Case, trial::Trial, variants::Variant};
+use self::{cases::Case, run::CaseRun, variants::Variant};
 use crate::{
     Compiler, Device, Error, ErrorKind, Result, Tensor, compiler::Dump, ir::Attrs, ops::Op, runtime::profile::Statistic,
 };
@@ -28,14 +28,14 @@ pub(crate) struct Settings {
     pub dump: bool,
 }
 
-pub(crate) struct Checker<'a> {
+pub(crate) struct OpChecker<'a> {
     pub compiler: &'a Compiler,
     pub device: &'a Device,
     pub settings: &'a Settings,
 }
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct OpReport {
     /// What the results were compared with, besides one another.
     pub truths: BTreeSet<&'static str>,
     /// Whether two variants ever ran on one case.
@@ -74,9 +74,9 @@ fn is_refusal(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Limit)
 }
 
-impl Checker<'_> {
+impl OpChecker<'_> {
     /// `None` for an op with nothing to run on. An error is a mistake in the entry.
-    pub fn check(&self, op: &Arc<Op>, dump: &mut Dump) -> Result<Option<Report>> {
+    pub fn check(&self, op: &Arc<Op>, dump: &mut Dump) -> Result<Option<OpReport>> {
         let stated = cases::cases(op, self.settings)?;
         if stated.is_empty() {
             return Ok(None);
@@ -94,34 +94,33 @@ impl Checker<'_> {
         let (variants, combinations) = variants::select(&cases, &choices, self.settings.exhaustive);
 
         let mut report =
-            Report { cases: cases.len(), combinations, idle: self.idle(op, &variants), ..Report::default() };
+            OpReport { cases: cases.len(), combinations, idle: self.idle(op, &variants), ..OpReport::default() };
         report.truths = truths.iter().flatten().map(|truth| truth.source).collect();
         let mut first_results: Vec<Option<(String, Vec<Tensor>)>> = vec![None; cases.len()];
         for variant in &variants {
             let mut found = VariantReport { name: variant.name(op), ..VariantReport::default() };
-            let run = |&case: &usize| self.trial(op, &cases[case], variant.choice.as_ref());
-            let trials: Vec<Result<Trial>> = variant.cases.par_iter().map(run).collect();
-            for (&at, trial) in variant.cases.iter().zip(trials) {
+            let run = |&case: &usize| self.run_case(op, &cases[case], variant.choice.as_ref());
+            let runs: Vec<Result<CaseRun>> = variant.cases.par_iter().map(run).collect();
+            for (&at, run) in variant.cases.iter().zip(runs) {
                 let (case, peer) = (&cases[at], &mut first_results[at]);
-                let problem = match trial {
+                let problem = match run {
                     Err(error) if is_refusal(&error) || case.is_made_up && error.kind() == ErrorKind::Data => {
                         found.refusal.get_or_insert(error.without_hints());
                         continue;
                     }
                     Err(error) => Some(error.without_hints()),
-                    Ok(mut trial) => {
+                    Ok(mut run) => {
                         let truths = truths[at].iter().map(|truth| (truth.source, &truth.outputs));
                         let mut others = truths.chain(peer.iter().map(|(name, outputs)| (name.as_str(), outputs)));
-                        let problem = (trial.problem.take()).or_else(|| {
-                            others.find_map(|(name, want)| compare::outputs(op, &trial.outputs, want, name))
-                        });
+                        let problem = (run.problem.take())
+                            .or_else(|| others.find_map(|(name, want)| compare::outputs(op, &run.outputs, want, name)));
                         report.compared_variants |= peer.is_some();
                         if found.cases == 0 {
-                            self.measure(&mut trial, case, &mut found)?;
+                            self.measure(&mut run, case, &mut found)?;
                             self.dump(op, case, variant, dump)?;
                         }
                         if problem.is_none() {
-                            peer.get_or_insert((format!("`{}`", found.name), trial.outputs));
+                            peer.get_or_insert((format!("`{}`", found.name), run.outputs));
                         }
                         problem
                     }

@@ -2,33 +2,29 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use half::{f16, slice::HalfFloatSliceExt};
-
 use crate::{
-    Compiler, DType, Device, Options, Result, Runner, Tensor, TensorType,
-    compiler::Dump,
+    Compiler, Device, Result, Tensor, TensorType,
     ir::{Access, Def, Graph, Operation, ValueId},
     ops::Choice,
-    plan::{Layout, Store},
-    runtime::Call,
+    runtime::Outputs,
     select::Problem,
-    tensor::Scalar,
+    tensor::{Scalar, Tolerance},
+    trial::{Forced, Trial, TrialSetup},
 };
 
-const FUNCTION: &str = "trial";
 /// Inputs repeat after this many elements, a prime, so that large ones are quick to make.
 const PERIOD: usize = 65_537;
 /// Results are compared in blocks of this many elements, each against its own largest value.
 const BLOCK: usize = 4096;
 
-pub(super) struct Trial {
+pub(super) struct Excerpt {
     signature: String,
     graph: Graph,
 }
 
-impl Trial {
+impl Excerpt {
     /// `followers` are the operations after the problem's own that its kernel would take in or run into.
-    pub fn new(problem: &Problem, followers: &[Arc<Operation>]) -> Trial {
+    pub fn new(problem: &Problem, followers: &[Arc<Operation>]) -> Excerpt {
         let (model, mut graph, mut ids) = (problem.graph, Graph::default(), HashMap::new());
         graph.narrowed.clone_from(&model.narrowed);
         for operation in [problem.operation].into_iter().chain(followers.iter().map(Arc::as_ref)) {
@@ -51,7 +47,7 @@ impl Trial {
             graph.outputs = new.iter().map(|&id| (id.index().to_string(), id)).collect();
             ids.extend(old.into_iter().zip(new));
         }
-        Trial { signature: problem.signature.to_owned(), graph }
+        Excerpt { signature: problem.signature.to_owned(), graph }
     }
 
     /// Whether it has work to do on each run, rather than once at load.
@@ -60,17 +56,10 @@ impl Trial {
     }
 
     /// Compiles it with `choice`, and runs it once.
-    pub fn start(&self, choice: &Choice, compiler: &Compiler, device: &Device) -> Result<Running> {
-        let chooser = |problem: &Problem| Ok((problem.signature == self.signature).then(|| choice.clone()));
-        // Inputs must outlive a run, since timing repeats the dispatches alone.
-        let mut options = Options::new();
-        options.layout = Layout { no_reuse: true, ..Layout::default() };
-        let (graph, mut store) = (self.graph.clone(), Store::default());
-        let plan =
-            compiler.function(graph, FUNCTION.into(), &options, Some(&chooser), &mut store, &mut Dump::default())?;
-        compiler.add_program(&mut store, vec![plan.function])?;
-        let mut running = Running(device.load(&store.module)?);
-        let mut call = running.call()?;
+    pub fn start(&self, choice: &Choice, compiler: &Compiler, device: &Device) -> Result<Trial> {
+        let forced = Some(Forced { choice, applies_to: &|problem| problem.signature == self.signature });
+        let mut trial = Trial::new(compiler, device, self.graph.clone(), TrialSetup { forced, ..Default::default() })?;
+        let mut call = trial.call()?;
         for (seed, (name, ty)) in (0..).zip(call.signature().inputs()) {
             let period = TensorType::new(ty.dtype(), [PERIOD.min(ty.len().max(1))])?;
             let pattern = match ty.dtype().is_float() {
@@ -84,44 +73,27 @@ impl Trial {
             }
         }
         call.submit()?;
-        Ok(running)
+        Ok(trial)
     }
 }
 
-pub(super) struct Running(Runner);
-
-impl Running {
-    pub fn call(&mut self) -> Result<Call<'_>> {
-        self.0.prepare(FUNCTION)
-    }
-
-    /// Fails unless the results are `want`, but for rounding.
-    pub fn check(&mut self, want: &crate::runtime::Outputs) -> Result<()> {
-        let call = self.call()?;
-        for (name, want) in want {
-            let (dtype, got) = (want.dtype(), call.output(name)?);
-            let mut blocks = got.chunks(BLOCK * dtype.size()).zip(want.bytes().chunks(BLOCK * dtype.size()));
-            ensure!(blocks.all(|(got, want)| got == want || agree(dtype, got, want)), Data, "its result is wrong");
+/// Fails unless the trial's results are `want`, but for rounding.
+pub(super) fn check_results(trial: &mut Trial, want: &Outputs) -> Result<()> {
+    let call = trial.call()?;
+    for (name, want) in want {
+        let dtype = want.dtype();
+        let tensor =
+            |bytes: &[u8]| Tensor::from_bytes(TensorType::new(dtype, [bytes.len() / dtype.size()])?, bytes.into());
+        let blocks = call.output(name)?.chunks(BLOCK * dtype.size()).zip(want.bytes().chunks(BLOCK * dtype.size()));
+        for (got, want) in blocks.filter(|(got, want)| got != want) {
+            let (got, want) = (tensor(got)?, tensor(want)?);
+            // After an activation most results may be tiny, and still carry the rounding of the sums before it.
+            let largest = want.finite_sizes().fold(0.0, f64::max);
+            let tolerance = Tolerance { relative: 0.0, ..Tolerance::for_kernel(dtype, largest, None) };
+            ensure!(got.mismatch(&want, tolerance).is_none(), Data, "its result is wrong");
         }
-        Ok(())
     }
-}
-
-fn agree(dtype: DType, got: &[u8], want: &[u8]) -> bool {
-    let tolerance = match dtype {
-        DType::F16 => 4e-3,
-        DType::BF16 => 3e-2,
-        DType::F32 | DType::F64 => 1e-4,
-        _ => return false,
-    };
-    let floats = |bytes: &[u8]| match bytemuck::try_cast_slice::<u8, f16>(bytes) {
-        Ok(halves) if dtype == DType::F16 => halves.to_f32_vec(),
-        _ => bytes.chunks(dtype.size()).map(|one| Scalar::read(dtype, one).float() as f32).collect(),
-    };
-    let (got, want) = (floats(got), floats(want));
-    let limit =
-        tolerance * want.iter().filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most));
-    got.iter().zip(&want).all(|(got, want)| got == want || (got - want).abs() <= limit || got.is_nan() && want.is_nan())
+    Ok(())
 }
 
 /// The chain of elementwise operations that alone read `result`, and then a kernel that could compute them in its load.

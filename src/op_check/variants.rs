@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Checker, cases::Case, graph::apply};
+use super::{OpChecker, cases::Case, graph::apply};
 use crate::{
     Result,
     ir::Attr,
@@ -32,7 +32,7 @@ impl Variant {
     }
 }
 
-impl Checker<'_> {
+impl OpChecker<'_> {
     /// Every choice that the entry and the settings allow for `case`, with each kernel's default first.
     pub(super) fn choices(&self, op: &Arc<Op>, case: &Case) -> Result<Vec<Option<Choice>>> {
         let ops = &self.compiler.ops;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cases::{Case, Input};
+use super::cases::{Case, CaseInput};
 use crate::{
     Result, Tensor, TensorType,
     build::{Args, Builder},
@@ -26,7 +26,7 @@ impl Case {
     ) -> Result<(Graph, Vec<(String, Tensor)>)> {
         let (mut b, mut fed) = (Builder::new(Graph::default(), ops), Vec::new());
         b.label = Label { name: op.name.clone(), op: op.name.clone() };
-        let mut declare = |Input { name, tensor, is_constant }: &Input| {
+        let mut declare = |CaseInput { name, tensor, is_constant }: &CaseInput| {
             let (mut shape, rank) = (tensor.shape().to_vec(), tensor.shape().len());
             let is_view = self.is_fused && !is_constant && rank > 1;
             if is_view {

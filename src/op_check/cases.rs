@@ -24,7 +24,7 @@ const PAST_TILE: [usize; 2] = [257, 1025];
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Case {
-    pub inputs: Vec<Option<Input>>,
+    pub inputs: Vec<Option<CaseInput>>,
     pub attrs: Attrs,
     pub outputs: usize,
     /// The outputs, where a file states them.
@@ -33,12 +33,12 @@ pub(super) struct Case {
     /// Its sizes are all primes.
     pub is_ragged: bool,
     pub pushes_sizes: bool,
-    /// Its inputs are transposed views, and its float outputs have a tail.
+    /// Its inputs are transposed views, and its float outputs have an epilogue.
     pub is_fused: bool,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Input {
+pub(super) struct CaseInput {
     pub name: String,
     /// In a fused case, its elements are laid out with the last two axes swapped.
     pub tensor: Tensor,
@@ -185,9 +185,11 @@ impl Case {
             let name = op.operand_name(position);
             inputs.push(match operand {
                 Some(ExampleInput::Given(ty)) => {
-                    Some(Input { name, tensor: random(ty, position, limit)?, is_constant: false })
+                    Some(CaseInput { name, tensor: random(ty, position, limit)?, is_constant: false })
                 }
-                Some(ExampleInput::Known(tensor)) => Some(Input { name, tensor: tensor.clone(), is_constant: true }),
+                Some(ExampleInput::Known(tensor)) => {
+                    Some(CaseInput { name, tensor: tensor.clone(), is_constant: true })
+                }
                 None => None,
             });
         }
