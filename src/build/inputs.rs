@@ -55,7 +55,8 @@ pub(super) fn declare_inputs(
     Ok(ids)
 }
 
-/// The value of each named dimension: as given, or as a given shape implies.
+/// The value of each named dimension: as given, or as the first given shape that has it implies. A name is only a hint,
+/// so other shapes may differ from that one, though not from a value that is given.
 fn named_dims(graph: &Subgraph, bindings: &Bindings) -> Result<BTreeMap<String, usize>> {
     let names: BTreeSet<&String> = graph.inputs.iter().flat_map(names_in).collect();
     if let Some(name) = bindings.dims.keys().find(|name| !names.contains(name)) {
@@ -74,7 +75,11 @@ fn named_dims(graph: &Subgraph, bindings: &Bindings) -> Result<BTreeMap<String, 
         for (axis, (dim, &size)) in declared.iter().zip(given).enumerate() {
             let (needed, why) = match dim {
                 Dim::Fixed(fixed) => (*fixed, "fixed at".to_owned()),
-                Dim::Named(dim) => (*dims.entry(dim.clone()).or_insert(size), format!("{dim:?}, which is")),
+                Dim::Named(dim) if bindings.dims.contains_key(dim) => (dims[dim], format!("{dim:?}, which is")),
+                Dim::Named(dim) => {
+                    dims.entry(dim.clone()).or_insert(size);
+                    continue;
+                }
                 Dim::Unknown => continue,
             };
             ensure!(size == needed, Invalid, "axis {axis} of the input {name:?} is {why} {needed}, not {size}");

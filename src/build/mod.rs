@@ -2,7 +2,9 @@
 //!
 //! Shapes depend on folded constants, so the two happen together. Equal operations are made only once.
 
+mod blocked;
 mod budget;
+mod counts;
 mod elementwise;
 mod fold;
 mod inputs;
@@ -19,7 +21,9 @@ use std::{
 
 use foldhash::HashMap;
 
+pub(crate) use blocked::{Blocked, Wait, inlined_op_graph, is_wait};
 use budget::Budget;
+pub(crate) use counts::Count;
 pub(crate) use part::{Bindings, build};
 pub(crate) use refusal::NEVER_RUN;
 pub(crate) use rules::Args;
@@ -56,6 +60,8 @@ pub(crate) struct Builder<'a> {
     depth: usize,
     budget: Budget,
     interned: Interned,
+    /// Of the node being built.
+    counts: Vec<Count>,
 }
 
 /// What the graph holds already, so that equal things are made only once.
@@ -102,6 +108,7 @@ impl<'a> Builder<'a> {
             environment: walk::Environment::default(),
             depth: 0,
             interned: Interned::default(),
+            counts: Vec::new(),
         }
     }
 
@@ -161,6 +168,7 @@ impl<'a> Builder<'a> {
         op.check_inputs(&args.inputs.iter().map(|input| input.map(|id| self.dtype(id))).collect::<Vec<_>>())?;
         match &op.body {
             Body::Elementwise(body) => Ok(vec![self.elementwise(body, args)?]),
+            Body::Kernels(_) if op.results().len() < op.outputs().len() => self.counting_op(args),
             Body::Kernels(_) => self.kernel_op(args),
             Body::Graph(graph) => self.check_requirements(&args).and_then(|()| self.op_graph(graph, &args)),
             Body::Rule(place) => self.check_requirements(&args).and_then(|()| rules::at(*place)?(self, &args)),

@@ -63,21 +63,23 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
         }
     }
 
-    for call in calls {
+    for &call in &calls {
         builder.label = call.label();
         let is_blocked = !missing.is_empty() && call.reads().iter().any(|name| missing.contains(name));
         let built = if is_blocked { builder.check_node(call) } else { builder.node(call) };
         let is_missing = is_blocked || built.is_err();
-        match built {
-            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.within(call.label())),
-            Err(error) => refusals.add_node(call, &error),
-            Ok(()) => {}
+        if let Err(error) = built {
+            let wait = builder.wait_of(call, &error);
+            if wait.is_none() && error.kind() != ErrorKind::Unsupported {
+                return Err(error.within(call.label()));
+            }
+            refusals.add_node(call, &error, wait);
         }
         if is_missing {
             refusals.add_callees(&builder, model, call);
             let computed = |name: &&str| matches!(builder.lookup(name), Ok(Some(id)) if builder.producer(id).is_some());
             refusals.suggest_outputs(call.reads().into_iter().filter(computed));
-            missing.extend(call.outputs.iter().map(String::as_str).filter(|name| !is_cut(name)));
+            missing.extend(call.results().filter(|name| !is_cut(name)));
         }
         // A node may be needed for one of its outputs while another is cut.
         call.outputs
@@ -85,7 +87,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
             .filter_map(|name| given.get_key_value(name))
             .for_each(|(name, &id)| builder.define(name, id));
     }
-    refusals.into_result()?;
+    refusals.into_result(|| builder.known_results(&calls))?;
     finish(builder, model, outputs)
 }
 

@@ -1,10 +1,13 @@
 //! Why a model cannot run: one message for all its nodes, each with its cause.
 
-use std::{collections::HashSet, fmt::Display};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Display,
+};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::Builder;
+use super::{Blocked, Builder, Wait};
 use crate::{Attr, Error, ErrorKind, Hint, Model, Result, model::ModelNode};
 
 /// The most names in one list. The rest are counted.
@@ -62,6 +65,8 @@ pub(super) struct Refusals<'a> {
     /// The last tensors that can be computed.
     frontier: IndexSet<&'a str>,
     searched_functions: HashSet<&'a str>,
+    /// What each node waits for, of those that a session can run, by its first result.
+    waits: HashMap<String, Wait>,
     /// The model's inputs that must be fixed, as they decide shapes.
     inputs_to_fix: IndexSet<String>,
     /// The results of random ops, which could be inputs.
@@ -73,8 +78,9 @@ impl<'a> Refusals<'a> {
         self.causes.entry(cause.to_string()).or_default().push(place.to_string());
     }
 
-    pub fn add_node(&mut self, call: &ModelNode, error: &Error) {
+    pub fn add_node(&mut self, call: &ModelNode, error: &Error, wait: Option<Wait>) {
         self.add(call.label(), error.without_hints());
+        self.waits.extend(call.results().next().map(str::to_owned).zip(wait));
         for hint in error.hints() {
             if let Hint::FixInputs(inputs) = hint {
                 self.inputs_to_fix.extend(inputs.iter().cloned());
@@ -114,7 +120,8 @@ impl<'a> Refusals<'a> {
         }
     }
 
-    pub fn into_result(self) -> Result<()> {
+    /// `known` gives the results that the host worked out.
+    pub fn into_result(self, known: impl FnOnce() -> HashSet<String>) -> Result<()> {
         if self.causes.is_empty() {
             return Ok(());
         }
@@ -123,6 +130,10 @@ impl<'a> Refusals<'a> {
             message += &format!("\n  {}: {cause}", listed(places));
         }
         let mut error = error!(Unsupported, "{message}");
+        let only_waits = self.waits.len() == self.causes.values().map(Vec::len).sum::<usize>();
+        if only_waits {
+            error = error.with_source(Blocked { nodes: self.waits, known: known() }).with_hint(Hint::RunInSession);
+        }
         if !self.inputs_to_fix.is_empty() {
             error = error.with_hint(Hint::FixInputs(Vec::from_iter(self.inputs_to_fix)));
         }
@@ -133,7 +144,7 @@ impl<'a> Refusals<'a> {
             let outputs = self.frontier.into_iter().take(MOST_NAMED).map(String::from);
             error = error.with_hint(Hint::CutAtOutputs(outputs.collect()));
         }
-        Err(error.with_hint(Hint::AddOps))
+        Err(if only_waits { error } else { error.with_hint(Hint::AddOps) })
     }
 }
 

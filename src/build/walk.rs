@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Args, Builder, refusal};
+use super::{Args, Builder, blocked::as_operand, refusal};
 use crate::{
     DType, Model, Result, Tensor, TensorType,
     expr::{Expression, Scope},
@@ -70,13 +70,9 @@ impl<'a> Builder<'a> {
         let op = &args.op;
         let mut inputs = Vec::new();
         for name in model.graph.inputs.iter().map(|input| &input.name) {
-            let declared = op.inputs.iter().position(|input| input.name == *name);
-            let position = declared.or_else(|| (0..args.inputs.len()).find(|&at| op.operand_name(at) == *name));
-            inputs.push(match (position, args.attrs.get(name)) {
+            inputs.push(match (op.position_of(name, args.inputs.len()), args.attrs.get(name).and_then(as_operand)) {
                 (Some(position), _) => args.optional(position),
-                (None, Some(&Attr::Float(value))) => Some(self.scalar(DType::F32, value)?),
-                (None, Some(&Attr::Int(value))) => Some(self.add_constant(Tensor::new([], &[value])?)),
-                (None, Some(Attr::Ints(values))) => Some(self.list(values.iter().copied())?),
+                (None, Some(tensor)) => Some(self.add_constant(tensor)),
                 // An attribute that is left out, or an item that a variadic input lacks.
                 (None, _) => None,
             });
@@ -136,7 +132,7 @@ impl<'a> Builder<'a> {
     pub(super) fn check_node(&self, call: &ModelNode) -> Result<()> {
         self.check_op(call)?;
         let Some(op) = self.ops.get(&call.op) else { return Ok(()) };
-        self.opset_of(&call.op).and_then(|_| op.complete_attrs(self.attrs_of(call)?)).map(drop)
+        self.opset_of(call).and_then(|_| op.complete_attrs(self.attrs_of(call)?)).map(drop)
     }
 
     pub(super) fn node(&mut self, call: &ModelNode) -> Result<()> {
@@ -144,23 +140,24 @@ impl<'a> Builder<'a> {
         let mut inputs = call.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
         let (attrs, first_new) = (self.attrs_of(call)?, self.value_count());
         let wanted = call.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let function = self.environment.model.and_then(|model| model.functions.get(&call.op));
-        let outputs = match (self.ops.get(&call.op), function) {
-            (None, Some(function)) => {
-                let opsets =
-                    self.environment.callee.opsets.clone().into_iter().chain(function.opsets.clone()).collect();
-                let attrs = function.defaults.clone().into_iter().chain(attrs).collect();
-                self.inline_body(Callee { opsets, attrs, ..Callee::default() }, &function.body, &inputs)?
+        // A rule may go on to call an op that is a graph, whose nodes must leave its counts alone.
+        let outer_counts = std::mem::take(&mut self.counts);
+        let mut outputs = match self.function_called(call) {
+            Some((body, attrs, opsets)) => {
+                self.inline_body(Callee { opsets, attrs, ..Callee::default() }, body, &inputs)?
             }
-            _ => {
+            None => {
                 let op = self.find_op(&call.op)?;
-                if op.is_elementwise() && self.environment.callee.computed.is_some() {
+                let was_in_op_graph = call.inlined_from.as_ref().is_some_and(|callee| callee.is_op_graph);
+                if op.is_elementwise() && (was_in_op_graph || self.environment.callee.computed.is_some()) {
                     self.adapt_scalars(&mut inputs)?;
                 }
-                self.call(Args { op, attrs, inputs, outputs: wanted, opset: self.opset_of(&call.op)? })?
+                self.call(Args { op, attrs, inputs, outputs: wanted, opset: self.opset_of(call)? })?
             }
         };
         ensure!(outputs.len() >= wanted, Invalid, "it has {wanted} outputs, and its function {}", outputs.len());
+        self.settle_counts(call, &mut outputs)?;
+        self.counts = outer_counts;
         for (name, id) in call.outputs.iter().zip(outputs).filter(|(name, _)| !name.is_empty()) {
             if self.environment.callee.computed.is_none() {
                 self.name_if_new(id, name, first_new);
@@ -170,9 +167,22 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn opset_of(&self, op: &str) -> Result<i64> {
+    /// The body, the attributes and the opsets of the model's function that a node calls, unless an op has its name.
+    pub(super) fn function_called(&self, call: &ModelNode) -> Option<(&'a Subgraph, Attrs, BTreeMap<String, i64>)> {
+        let function = self.environment.model?.functions.get(&call.op).filter(|_| self.ops.get(&call.op).is_none())?;
+        let opsets = self.opsets_of(call).clone().into_iter().chain(function.opsets.clone()).collect();
+        let attrs = function.defaults.clone().into_iter().chain(self.attrs_of(call).ok()?).collect();
+        Some((&function.body, attrs, opsets))
+    }
+
+    fn opsets_of<'s>(&'s self, call: &'s ModelNode) -> &'s BTreeMap<String, i64> {
+        call.inlined_from.as_ref().map_or(&self.environment.callee.opsets, |callee| &callee.opsets)
+    }
+
+    pub(super) fn opset_of(&self, call: &ModelNode) -> Result<i64> {
+        let op = call.op.as_str();
         let domain = op.rsplit_once('.').map_or("", |(domain, _)| domain);
-        let opset = self.environment.callee.opsets.get(domain).copied().unwrap_or(NEWEST_OPSET);
+        let opset = self.opsets_of(call).get(domain).copied().unwrap_or(NEWEST_OPSET);
         let known = !domain.is_empty() || (1..=NEWEST_OPSET).contains(&opset);
         ensure!(known, Unsupported, "opset {opset} is unknown; export the model at opset {NEWEST_OPSET} or below");
         // Later opsets' differences are the rules' to know. Exporters also use ops in opsets that predate them.

@@ -15,6 +15,9 @@ pub(super) fn word(hint: &Hint) -> String {
             format!("give them with {}", Vec::from_iter(dims.chain(shapes)).join(" "))
         }
         Hint::FixInputs(inputs) => format!("fix that with {}, or cut the graph", flags("--const", inputs, "=FILE")),
+        Hint::RunInSession => {
+            "no module can hold this model, but a session runs it, as `kernsmith run MODEL` does".into()
+        }
         Hint::CutAtInputs(tensors) => format!("pass the numbers in with {}", flags("--input", tensors, "=TYPE")),
         Hint::CutAtOutputs(tensors) => format!("the part before them compiles with {}", flags("--output", tensors, "")),
         Hint::StateType(tensor) => format!("state the type of {tensor:?}, as in --input {tensor:?}=f32[1,8]"),

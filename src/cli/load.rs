@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[cfg(feature = "compiler")]
-use crate::{Compiler, Model, Options, files::Holding};
+use crate::{Compiler, Hint, Model, Options, Session, files::Holding};
 
 #[derive(clap::Args)]
 pub(super) struct LoadArgs {
@@ -35,15 +35,23 @@ pub(super) struct LoadArgs {
 
 impl LoadArgs {
     pub fn load(&self) -> Result<Loaded> {
-        self.load_with(|device, inputs| self.module(device, inputs))
+        let (inputs, device) = (tensors::read(&self.inputs)?, self.device.open()?);
+        self.loaded(&self.module(&device, &inputs)?, device, inputs)
     }
 
-    fn load_with(&self, module: impl FnOnce(&Device, &Tensors) -> Result<Module>) -> Result<Loaded> {
-        let inputs = tensors::read(&self.inputs)?;
-        let device = self.device.open()?;
-        let module = module(&device, &inputs)?;
+    /// As [`LoadArgs::load`], for a command that needs only the outputs, and so can take them from a session.
+    pub fn load_to_run(&self) -> Result<Runnable> {
+        let (inputs, device, file) = (tensors::read(&self.inputs)?, self.device.open()?, InputFile::open(&self.file)?);
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(file.start()) {
+            return self.load_model(Model::from_file(file, Holding::Copy)?, &[], device, inputs);
+        }
+        self.loaded(&Module::from_file(file)?, device, inputs).map(Runnable::from)
+    }
+
+    fn loaded(&self, module: &Module, device: Device, inputs: Tensors) -> Result<Loaded> {
         let _progress = Progress::new("loading");
-        let runner = device.load(&module)?;
+        let runner = device.load(module)?;
         Ok(Loaded { device, runner, inputs, function: self.function.clone() })
     }
 
@@ -53,7 +61,9 @@ impl LoadArgs {
         let file = InputFile::open(&self.file)?;
         #[cfg(feature = "compiler")]
         if !Module::has_magic(file.start()) {
-            return self.compiled(&Model::from_file(file, Holding::Copy)?, &[], device, inputs);
+            let model = Model::from_file(file, Holding::Copy)?;
+            let (compiler, options) = self.compiler_for(&model, &[], device, inputs)?;
+            return Ok(super::compile::compile(&[compiler], &model, &options)?.into_module());
         }
         Module::from_file(file)
     }
@@ -69,9 +79,21 @@ impl LoadArgs {
         Model::from_file(file, Holding::Copy)
     }
 
-    /// As [`LoadArgs::load`], with these tensors in place of the model's outputs.
-    pub fn load_part(&self, model: &Model, outputs: &[&str]) -> Result<Loaded> {
-        self.load_with(|device, inputs| self.compiled(model, outputs, device, inputs))
+    /// As [`LoadArgs::load_to_run`], with these tensors in place of the model's outputs.
+    pub fn load_part(&self, model: &Model, outputs: &[&str]) -> Result<Runnable> {
+        let inputs = tensors::read(&self.inputs)?;
+        self.load_model(model.clone(), outputs, self.device.open()?, inputs)
+    }
+
+    fn load_model(&self, model: Model, outputs: &[&str], device: Device, inputs: Tensors) -> Result<Runnable> {
+        let (compiler, options) = self.compiler_for(&model, outputs, &device, &inputs)?;
+        match super::compile::compile(std::slice::from_ref(&compiler), &model, &options) {
+            Err(error) if error.hints().contains(&Hint::RunInSession) && self.function.is_none() => {
+                let session = Session::options().compile(options).with_compiler(device, compiler, model)?;
+                Ok(Runnable::Session(session, inputs))
+            }
+            compiled => self.loaded(compiled?.module(), device, inputs).map(Runnable::from),
+        }
     }
 
     /// What a command needs to compile and run the model in a way of its own.
@@ -81,11 +103,42 @@ impl LoadArgs {
         Ok((device, compiler, self.compile.options()?, inputs))
     }
 
-    fn compiled(&self, model: &Model, outputs: &[&str], device: &Device, inputs: &Tensors) -> Result<Module> {
+    fn compiler_for(
+        &self,
+        model: &Model,
+        outputs: &[&str],
+        device: &Device,
+        inputs: &Tensors,
+    ) -> Result<(Compiler, Options)> {
         let options = self.compile.options()?.with_shapes_of(model, inputs);
         let options = outputs.iter().copied().fold(options, Options::output);
-        let compiler = self.compile.ops.compiler(device.target().clone())?;
-        Ok(super::compile::compile(&[compiler], model, &options)?.into_module())
+        Ok((self.compile.ops.compiler(device.target().clone())?, options))
+    }
+}
+
+pub(super) enum Runnable {
+    Module(Box<Loaded>),
+    /// A model that no module can hold, and its inputs.
+    #[cfg(feature = "compiler")]
+    Session(Session, Tensors),
+}
+
+impl From<Loaded> for Runnable {
+    fn from(loaded: Loaded) -> Runnable {
+        Runnable::Module(Box::new(loaded))
+    }
+}
+
+impl Runnable {
+    pub fn run(&mut self) -> Result<Outputs> {
+        match self {
+            Runnable::Module(loaded) => loaded.run(),
+            #[cfg(feature = "compiler")]
+            Runnable::Session(session, inputs) => {
+                let _progress = Progress::new("running");
+                session.run(&*inputs)
+            }
+        }
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) struct RunCommand {
 impl RunCommand {
     pub fn run(self) -> Result<()> {
         print::begin(self.output.as_deref(), self.json);
-        let mut loaded = self.load.load()?;
+        let mut loaded = self.load.load_to_run()?;
         self.output.as_deref().map_or(Ok(()), guard::ensure_writable)?;
         let outputs = loaded.run()?;
         if let Some(path) = self.output {

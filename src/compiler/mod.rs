@@ -104,6 +104,13 @@ impl Compiler {
         Compiler { shaders: Shaders::new(self.ops.clone(), &self.target, finishing), ..self }
     }
 
+    /// Another compiler for the same target and ops.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn with_empty_cache(&self) -> Compiler {
+        let shaders = Shaders::new(self.ops.clone(), &self.target, self.shaders.finishing().clone());
+        Compiler { target: self.target.clone(), ops: self.ops.clone(), shaders, warnings: self.warnings.clone() }
+    }
+
     /// The target that kernels are chosen for and checked against.
     pub fn target(&self) -> &Target {
         &self.target

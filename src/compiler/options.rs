@@ -131,6 +131,13 @@ impl Options {
         self
     }
 
+    /// These options for another model, without what they say of this one's inputs and outputs.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn unbound(&self) -> Options {
+        let bindings = Bindings { memo: self.bindings.memo.clone(), ..Bindings::default() };
+        Options { dims: BTreeMap::new(), bindings, ..self.clone() }
+    }
+
     /// Keeps packed weights and their hashes from one lowering to the next, in every clone of the result.
     pub(crate) fn remembering_weights(mut self) -> Options {
         self.bindings.memo = self.bindings.memo.or_new();

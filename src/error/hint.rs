@@ -17,6 +17,8 @@ pub enum Hint {
     },
     /// Fix the values of these inputs, which decide shapes.
     FixInputs(Vec<String>),
+    /// Run the model in a session, which can wait for sizes and conditions that a module cannot.
+    RunInSession,
     /// Take these tensors as inputs, in place of computing them.
     CutAtInputs(Vec<String>),
     /// Compile only the part of the model that ends at these tensors.
@@ -65,6 +67,7 @@ impl fmt::Display for Hint {
                 let constants = calls(inputs, |input| format!(".constant({input:?}, tensor)"));
                 write!(f, "fix that with `Options::new(){constants}`, or cut the graph")
             }
+            Hint::RunInSession => f.write_str("no module can hold this model, but a `Session` runs it"),
             Hint::CutAtInputs(tensors) => {
                 let inputs = calls(tensors, |tensor| format!(".input({tensor:?}, ty)"));
                 write!(f, "pass the numbers in with `Options::new(){inputs}`")

@@ -73,6 +73,12 @@ impl Error {
         self
     }
 
+    /// The source, if it is a `T`.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn source_as<T: std::error::Error + 'static>(&self) -> Option<&T> {
+        self.0.source.as_deref()?.downcast_ref()
+    }
+
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

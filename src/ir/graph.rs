@@ -25,6 +25,18 @@ impl ValueId {
     }
 }
 
+/// The source of the error that [`Graph::known`] gives for this value.
+#[derive(Debug)]
+pub(crate) struct Unknown(pub ValueId);
+
+impl std::fmt::Display for Unknown {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a value is known only at run time")
+    }
+}
+
+impl std::error::Error for Unknown {}
+
 #[derive(Clone, Debug)]
 pub(crate) struct ValueData {
     /// The model's name for it, or else that of the node that made it.
@@ -206,9 +218,12 @@ impl Graph {
         let name = &self[id].name;
         let inputs = self.inputs.iter().filter(|input| seen.contains(input));
         let inputs: Vec<String> = inputs.map(|&input| self[input].name.to_string()).collect();
-        ensure!(!inputs.is_empty(), Unsupported, "{name:?} must be known at generation, and only a kernel computes it");
-        let error = error!(Unsupported, "{name:?} must be known at generation, and it depends on the model's input");
-        Err(error.with_hint(crate::Hint::FixInputs(inputs)))
+        let error = match inputs.is_empty() {
+            true => error!(Unsupported, "{name:?} must be known at generation, and only a kernel computes it"),
+            false => error!(Unsupported, "{name:?} must be known at generation, and it depends on the model's input")
+                .with_hint(crate::Hint::FixInputs(inputs)),
+        };
+        Err(error.with_source(Unknown(id)))
     }
 
     /// The one constant element that `access` sees everywhere, if so.

@@ -75,7 +75,7 @@ mod print;
 mod scope;
 mod verify;
 
-pub(crate) use graph::{Access, Def, Graph, MAX_ELEMENTS, ValueId};
+pub(crate) use graph::{Access, Def, Graph, MAX_ELEMENTS, Unknown, ValueId};
 pub(crate) use memo::Memo;
 pub(crate) use operation::{Operation, Selection};
 

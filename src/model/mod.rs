@@ -1,6 +1,7 @@
 //! A model as its file states it: names and attributes, with no types inferred and no op looked up.
 
 mod attr;
+mod inline;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -38,13 +39,20 @@ impl Subgraph {
     pub(crate) fn definitions(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
         let given = self.inputs.iter().map(|input| &input.name).chain(self.constants.iter().map(|(name, _)| name));
         let nodes = self.nodes.iter().enumerate();
-        let made = nodes.flat_map(|(at, node)| node.outputs.iter().map(move |name| (name, Some(at))));
-        let all = given.map(|name| (name, None)).chain(made);
-        all.map(|(name, maker)| (name.as_str(), maker)).filter(|(name, _)| !name.is_empty())
+        let made = nodes.flat_map(|(at, node)| node.results().map(move |name| (name, Some(at))));
+        let all = given.map(|name| (name.as_str(), None)).chain(made);
+        all.filter(|(name, _)| !name.is_empty())
     }
 
     pub(crate) fn inputs_by_name(&self) -> HashMap<&str, &Declared> {
         self.inputs.iter().map(|input| (input.name.as_str(), input)).collect()
+    }
+
+    /// The names that it takes from around it, repeats included.
+    pub(crate) fn captured(&self) -> Vec<&str> {
+        let local: HashSet<&str> = self.definitions().map(|(name, _)| name).collect();
+        let outputs = self.outputs.iter().map(|output| output.name.as_str());
+        self.nodes.iter().flat_map(ModelNode::reads).chain(outputs).filter(|name| !local.contains(name)).collect()
     }
 
     /// The nodes that `outputs` depend on, in order, and every name that is read. Nothing has to make a given name.
@@ -55,7 +63,7 @@ impl Subgraph {
     ) -> (Vec<&'a ModelNode>, HashSet<&'a str>) {
         let (mut calls, mut read) = (Vec::new(), HashSet::from_iter(outputs));
         for call in self.nodes.iter().rev() {
-            if call.outputs.iter().any(|name| !name.is_empty() && read.contains(name.as_str()) && !is_given(name)) {
+            if call.results().any(|name| read.contains(name) && !is_given(name)) {
                 read.extend(call.reads());
                 calls.push(call);
             }
@@ -73,6 +81,12 @@ pub(crate) struct Declared {
     pub shape: Option<Vec<Dim>>,
     /// Why no module can take or give it.
     pub obstacle: Option<String>,
+}
+
+impl Declared {
+    pub fn named(name: &str) -> Declared {
+        Declared { name: name.to_owned(), ..Declared::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,13 +110,35 @@ pub(crate) struct ModelNode {
     pub forwarded: BTreeMap<String, String>,
     /// Why its attributes could not be read. That matters only if the node is needed.
     pub obstacle: Option<String>,
+    /// For each output, a name for its count, or none. An output whose count is named is left at its capacity.
+    pub counts: Vec<Option<String>>,
+    /// Where it stood before the graph around it was inlined.
+    pub inlined_from: Option<Callee>,
+}
+
+/// A function, or an op's graph, as far as that decides what its nodes mean.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Callee {
+    pub opsets: BTreeMap<String, i64>,
+    pub is_op_graph: bool,
 }
 
 impl ModelNode {
+    /// A node of one output, and with no attributes as yet.
+    pub fn new(op: &str, inputs: Vec<String>, output: &str) -> ModelNode {
+        ModelNode { op: op.to_owned(), inputs, outputs: vec![output.to_owned()], ..ModelNode::default() }
+    }
+
     /// A node without a name goes by that of its first output.
     pub fn label(&self) -> Label {
         let name = [&self.name].into_iter().chain(&self.outputs).find(|name| !name.is_empty()).unwrap_or(&self.op);
         Label { name: name.as_str().into(), op: self.op.as_str().into() }
+    }
+
+    /// The names that it defines.
+    pub fn results(&self) -> impl Iterator<Item = &str> {
+        let all = self.outputs.iter().chain(self.counts.iter().flatten());
+        all.map(String::as_str).filter(|name| !name.is_empty())
     }
 
     /// Its inputs, and the names that its subgraphs take from around it.
@@ -110,10 +146,7 @@ impl ModelNode {
         let mut names: Vec<&str> = self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
         for attr in self.attrs.values() {
             if let Attr::Graph(graph) = attr {
-                let local: HashSet<&str> = graph.definitions().map(|(name, _)| name).collect();
-                let outputs = graph.outputs.iter().map(|output| output.name.as_str());
-                let all = graph.nodes.iter().flat_map(ModelNode::reads).chain(outputs);
-                names.extend(all.filter(|name| !local.contains(name)));
+                names.extend(graph.captured());
             }
         }
         names

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cases::{Case, CaseInput};
 use crate::{
     Result, Tensor, TensorType,
-    build::{Args, Builder},
+    build::{Args, Builder, Count},
     ir::{Def, Graph, Label, ValueId, attrs},
     ops::{Op, Ops},
 };
@@ -15,15 +15,43 @@ pub(super) fn apply(b: &mut Builder, args: Args) -> Result<Vec<ValueId>> {
     b.call(args)
 }
 
+pub(super) struct CaseGraph {
+    /// Its outputs are the results, and then a count for each of them that is counted.
+    pub graph: Graph,
+    /// The inputs that are not constants.
+    pub inputs: Vec<(String, Tensor)>,
+    /// Each counted result's position and axis.
+    counted: Vec<(usize, usize)>,
+}
+
+impl CaseGraph {
+    pub fn result_count(&self) -> usize {
+        self.graph.outputs.len() - self.counted.len()
+    }
+
+    /// The results among the graph's outputs, each cut to its count.
+    pub fn results(&self, mut outputs: Vec<Tensor>, ops: &Ops) -> Result<Vec<Tensor>> {
+        let counts = outputs.split_off(self.result_count());
+        let mut b = Builder::new(Graph::default(), ops);
+        for (&(position, axis), count) in self.counted.iter().zip(counts) {
+            let (value, count) = (b.add_constant(outputs[position].clone()), b.add_constant(count));
+            // A wrong count is the kernel's mistake, where an error of kind `Data` would be the case's.
+            let filled = b.cut(Count { value, axis, count }).map_err(|error| error!(Invalid, "{}", error.message()))?;
+            outputs[position] = b.known(filled)?;
+        }
+        Ok(outputs)
+    }
+}
+
 impl Case {
-    /// The graph of what `body` makes of the inputs, which are all constants if `are_known`, and those that are not.
+    /// The graph of what `body` makes of the inputs, which are all constants if `are_known`.
     pub fn graph(
         &self,
         op: &Arc<Op>,
         ops: &Ops,
         are_known: bool,
         body: impl FnOnce(&mut Builder, Args) -> Result<Vec<ValueId>>,
-    ) -> Result<(Graph, Vec<(String, Tensor)>)> {
+    ) -> Result<CaseGraph> {
         let (mut b, mut fed) = (Builder::new(Graph::default(), ops), Vec::new());
         b.label = Label { name: op.name.clone(), op: op.name.clone() };
         let mut declare = |CaseInput { name, tensor, is_constant }: &CaseInput| {
@@ -46,7 +74,12 @@ impl Case {
         let inputs = self.inputs.iter().map(|input| input.as_ref().map(&mut declare).transpose());
         let inputs = inputs.collect::<Result<_>>()?;
         let args = Args::new(op, inputs, self.attrs.clone(), self.outputs);
+        let (mut counted, mut counts) = (Vec::new(), Vec::new());
         for (k, mut id) in body(&mut b, args)?.into_iter().enumerate().take(self.outputs) {
+            if let Some(Count { axis, count, .. }) = b.count_of(id) {
+                counted.push((k, axis));
+                counts.push((format!("the count of {}", op.output_name(k)), count));
+            }
             if self.is_fused && b.dtype(id).is_float() {
                 let one = b.scalar(b.dtype(id), 1.0)?;
                 id = b.op("Sub", &[one, id], attrs! {})?;
@@ -57,7 +90,8 @@ impl Case {
             }
             b.graph.outputs.push((op.output_name(k), id));
         }
+        b.graph.outputs.extend(counts);
         b.graph.prune();
-        Ok((b.graph, fed))
+        Ok(CaseGraph { graph: b.graph, inputs: fed, counted })
     }
 }

@@ -6,7 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{OpChecker, Timing, VariantReport, cases::Case, compare, graph::apply, variants::Variant};
+use super::{
+    OpChecker, Timing, VariantReport,
+    cases::Case,
+    compare,
+    graph::{CaseGraph, apply},
+    variants::Variant,
+};
 use crate::{
     Result, Tensor,
     compiler::Dump,
@@ -34,13 +40,15 @@ pub(super) struct CaseRun {
 
 impl OpChecker<'_> {
     pub(super) fn run_case(&self, op: &Arc<Op>, case: &Case, choice: Option<&Choice>) -> Result<CaseRun> {
-        let (graph, inputs) = case.graph(op, &self.compiler.ops, false, apply)?;
+        let built = case.graph(op, &self.compiler.ops, false, apply)?;
+        let CaseGraph { graph, inputs, .. } = &built;
         let mut trial = self.trial(graph.clone(), case, choice.map(|choice| (&**op, choice)), None)?;
         let mut run = |poison: u32| -> Result<(Vec<Tensor>, Option<String>)> {
             trial.runner.poison_scratch(poison)?;
-            let mut call = trial.runner.stage(&inputs)?;
+            let mut call = trial.runner.stage(inputs)?;
             call.submit()?;
-            Ok((call.outputs()?.into_values().collect(), broken_guard(&call, &graph, &trial.places, poison)?))
+            let results = built.results(call.outputs()?.into_values().collect(), &self.compiler.ops)?;
+            Ok((results, broken_guard(&call, graph, &trial.places, poison)?))
         };
         let ((outputs, first), (again, second)) = (run(POISONS[0])?, run(POISONS[1])?);
         let unsteady = compare::outputs(op, &outputs, &again, "a second run").map(|problem| {
@@ -83,7 +91,7 @@ impl OpChecker<'_> {
 
     pub(super) fn dump(&self, op: &Arc<Op>, case: &Case, variant: &Variant, dump: &mut Dump) -> Result<()> {
         if self.settings.dump {
-            let (graph, _) = case.graph(op, &self.compiler.ops, false, apply)?;
+            let graph = case.graph(op, &self.compiler.ops, false, apply)?.graph;
             self.trial(graph, case, variant.choice.as_ref().map(|choice| (&**op, choice)), Some(dump))?;
         }
         Ok(())

@@ -2,9 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{OpChecker, cases::Case, graph::apply, is_refusal};
+use super::{
+    OpChecker,
+    cases::{Case, CaseInput},
+    graph::{CaseGraph, apply},
+    is_refusal,
+};
 use crate::{
-    DType, ErrorKind, Result, Tensor,
+    DType, ErrorKind, Model, Result, Session, Tensor, TensorType,
+    build::{inlined_op_graph, is_wait},
+    model::{Declared, ModelNode},
     ops::{Op, OpGraph},
 };
 
@@ -23,7 +30,7 @@ impl OpChecker<'_> {
             truths.extend(outputs.map(|outputs| Expectation { source: "its reference graph", outputs }));
         }
         if truths.is_empty() && op.properties.fold.is_some() {
-            let (graph, _) = case.graph(op, &self.compiler.ops, true, apply)?;
+            let graph = case.graph(op, &self.compiler.ops, true, apply)?.graph;
             let outputs: Option<_> = graph.outputs.iter().map(|&(_, id)| graph.constant(id)).collect::<Result<_>>()?;
             truths.extend(outputs.map(|outputs| Expectation { source: "the host's evaluator", outputs }));
         }
@@ -32,19 +39,24 @@ impl OpChecker<'_> {
 
     /// `None` if the device cannot run it, or if it comes down to the op itself. It computes in at least f32.
     fn run_reference(&self, op: &Arc<Op>, case: &Case, reference: &OpGraph) -> Result<Option<Vec<Tensor>>> {
-        let (graph, inputs) = case.graph(op, &self.compiler.ops, false, |b, mut args| {
+        let built = case.graph(op, &self.compiler.ops, false, |b, mut args| {
             for input in args.inputs.iter_mut().flatten() {
                 if matches!(b.dtype(*input), DType::F16 | DType::BF16) {
                     *input = b.cast(*input, DType::F32)?;
                 }
             }
             b.op_graph(reference, &args)
-        })?;
+        });
+        let built = match built {
+            Err(error) if is_wait(&error) => return self.run_reference_in_stages(op, case, reference),
+            built => built?,
+        };
+        let CaseGraph { graph, inputs, .. } = &built;
         ensure!(
-            graph.outputs.len() == case.outputs,
+            built.result_count() == case.outputs,
             Template,
             "it has {} outputs, not {}",
-            graph.outputs.len(),
+            built.result_count(),
             case.outputs
         );
         if graph.operations.iter().any(|operation| *operation.op == **op) {
@@ -53,10 +65,40 @@ impl OpChecker<'_> {
         // Pushed sizes let the cases share the reference's shaders.
         let case = Case { pushes_sizes: true, ..case.clone() };
         let inputs = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor));
-        match self.trial(graph, &case, None, None).and_then(|mut trial| trial.runner.run(inputs)) {
-            Ok(outputs) => Ok(Some(outputs.into_values().collect())),
+        match self.trial(graph.clone(), &case, None, None).and_then(|mut trial| trial.runner.run(inputs)) {
+            Ok(outputs) => built.results(outputs.into_values().collect(), &self.compiler.ops).map(Some),
             Err(error) if is_refusal(&error) || error.kind() == ErrorKind::NoDevice => Ok(None),
             Err(error) => Err(error),
+        }
+    }
+
+    /// Runs a reference whose shapes depend on its data, as a session would.
+    fn run_reference_in_stages(&self, op: &Op, case: &Case, reference: &OpGraph) -> Result<Option<Vec<Tensor>>> {
+        let call = ModelNode {
+            inputs: case
+                .inputs
+                .iter()
+                .map(|input| input.as_ref().map_or(String::new(), |it| it.name.clone()))
+                .collect(),
+            outputs: (0..case.outputs).map(|k| op.output_name(k)).collect(),
+            attrs: case.attrs.clone(),
+            ..ModelNode::default()
+        };
+        let Some(mut graph) = inlined_op_graph(&call, op, reference).filter(|_| !case.is_fused) else {
+            return Ok(None);
+        };
+        let mut inputs = Vec::new();
+        for CaseInput { name, tensor, .. } in case.inputs.iter().flatten() {
+            let dtype = if matches!(tensor.dtype(), DType::F16 | DType::BF16) { DType::F32 } else { tensor.dtype() };
+            inputs.push((name, Tensor::from_scalars(TensorType::new(dtype, tensor.shape())?, tensor.scalars())?));
+            graph.inputs.push(Declared { dtype: Some(dtype), ..Declared::named(name) });
+        }
+        graph.outputs = call.outputs.iter().map(|name| Declared::named(name)).collect();
+        let model = Model { graph, ..reference.model.clone() };
+        let session = Session::options().with_compiler(self.device.clone(), self.compiler.with_empty_cache(), model);
+        match session.and_then(|session| session.run(inputs)) {
+            Err(error) if is_refusal(&error) => Ok(None),
+            outputs => Ok(Some(outputs?.into_values().collect())),
         }
     }
 }

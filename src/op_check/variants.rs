@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::{OpChecker, cases::Case, graph::apply};
 use crate::{
     Result,
+    build::is_wait,
     ir::Attr,
     ops::{Choice, Op},
     select::Selector,
@@ -36,7 +37,11 @@ impl OpChecker<'_> {
     /// Every choice that the entry and the settings allow for `case`, with each kernel's default first.
     pub(super) fn choices(&self, op: &Arc<Op>, case: &Case) -> Result<Vec<Option<Choice>>> {
         let ops = &self.compiler.ops;
-        let (graph, _) = case.graph(op, ops, false, apply)?;
+        let graph = match case.graph(op, ops, false, apply) {
+            // Running it will say that it cannot be checked as one graph.
+            Err(error) if is_wait(&error) && op.outputs().is_empty() => return Ok(vec![None]),
+            built => built?.graph,
+        };
         if op.outputs().is_empty() {
             return Ok(vec![None]);
         }

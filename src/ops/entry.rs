@@ -74,6 +74,14 @@ pub(super) struct TensorEntry {
     pub zeroed: bool,
     #[serde(default)]
     pub wide: bool,
+    pub counted: Option<CountedEntry>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CountedEntry {
+    pub axis: Spelt,
+    pub by: Mention,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -80,7 +80,7 @@ impl Op {
             }
         }
         let count =
-            example.remove("outputs").and_then(|count| count.as_u64()).unwrap_or(self.outputs().len().max(1) as u64);
+            example.remove("outputs").and_then(|count| count.as_u64()).unwrap_or(self.results().len().max(1) as u64);
         let outputs: Vec<String> = (0..count.min(64) as usize).map(|k| self.output_name(k)).collect();
         let node = json!({ "op": self.name, "name": self.name, "inputs": names, "outputs": outputs, "attrs": example });
         let graph = json!({ "inputs": inputs, "constants": constants, "nodes": [node], "outputs": outputs });

@@ -20,8 +20,8 @@ pub(crate) use example::Example;
 pub(crate) use example::ExampleInput;
 pub(crate) use kernel::{Choice, Extent, Kernel, KernelPass};
 pub(crate) use op::{
-    Body, CheckSettings, Code, Definition, Elementwise, Hook, KernelOp, Op, OpGraph, Origin, Properties, Requirement,
-    TensorDecl,
+    Body, CheckSettings, Code, Counted, Definition, Elementwise, Hook, KernelOp, Op, OpGraph, Origin, Properties,
+    Requirement, TensorDecl,
 };
 pub(crate) use primitive::{Fold, Primitive};
 pub(crate) use reference::{Reference, Truth};

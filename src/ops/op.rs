@@ -153,6 +153,15 @@ pub(crate) struct TensorDecl {
     pub is_zeroed: bool,
     /// Half precision leaves it in f32.
     pub is_wide: bool,
+    pub counted: Option<Counted>,
+}
+
+/// Of an output whose shape is only a capacity: the kernel counts how far it is filled along one axis.
+#[derive(Debug)]
+pub(crate) struct Counted {
+    pub axis: Expression,
+    /// The position of the output that holds the count.
+    pub by: usize,
 }
 
 /// How `op check` treats an op.
@@ -191,6 +200,12 @@ impl Op {
     /// Only an op with kernels declares any.
     pub fn outputs(&self) -> &[TensorDecl] {
         self.kernel_op().map_or(&[], |body| &body.outputs)
+    }
+
+    /// The outputs that a node gets. Any others follow them, and hold their counts.
+    pub fn results(&self) -> &[TensorDecl] {
+        let first_count = self.outputs().iter().filter_map(|output| Some(output.counted.as_ref()?.by)).min();
+        &self.outputs()[..first_count.unwrap_or(self.outputs().len())]
     }
 
     /// Whether half precision leaves the result at `position` in f32.

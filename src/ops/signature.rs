@@ -142,6 +142,12 @@ impl Op {
         self.inputs.get(position).or(self.inputs.last().filter(|last| last.variadic))
     }
 
+    /// The position of the input that an op's graph calls `name`, in a node that has `count` inputs.
+    pub fn position_of(&self, name: &str, count: usize) -> Option<usize> {
+        let declared = self.inputs.iter().position(|input| input.name == name);
+        declared.or_else(|| (0..count).find(|&at| self.operand_name(at) == name))
+    }
+
     /// The types that an input may have, or the name of the input whose type it must have.
     pub fn types_of<'a>(&'a self, input: &str) -> &'a str {
         let first = self.inputs.first().map_or("", |first| first.name.as_str());

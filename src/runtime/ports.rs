@@ -27,7 +27,7 @@ pub struct PortInfo {
 pub enum Dim {
     /// The same in every run.
     Fixed(usize),
-    /// Free, but equal for all the inputs' axes of this name.
+    /// Free. Axes of one name may differ, wherever the graph allows it.
     Named(String),
     /// Free, or in a module one of several.
     Unknown,
@@ -89,7 +89,7 @@ impl PortInfo {
     }
 }
 
-/// Checks each input by itself; whether named axes agree is the compiler's to find. `resize` is the way out of a wrong
+/// Checks each input by itself; whether they suit one another is the compiler's to find. `resize` is the way out of a wrong
 /// size, where there is one.
 pub(crate) fn check_inputs(ports: &[PortInfo], given: &InputTypes, resize: Option<&Hint>) -> Result<()> {
     let expected = || list(ports.iter().map(PortInfo::to_string));

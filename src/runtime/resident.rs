@@ -57,11 +57,31 @@ impl DeviceTensor {
         fill.run().map(|()| this)
     }
 
-    fn unwritten(device: &Device, ty: TensorType) -> Result<Self> {
+    pub(crate) fn unwritten(device: &Device, ty: TensorType) -> Result<Self> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let context = device.full_context()?;
         let buffer = context.device_buffers([ty.byte_len() as u64])?.remove(0);
         Ok(Self { ty, buffer, context, identity: MADE.fetch_add(1, Ordering::Relaxed) })
+    }
+
+    /// Fills this tensor with the bytes of `parts`, one after another. The caller has it to itself.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn copy_from(&self, parts: &[&DeviceTensor]) -> Result<()> {
+        if parts.iter().any(|part| !Arc::ptr_eq(&part.context, &self.context)) {
+            return Err(error!(Invalid, "a tensor is on another device").with_hint(Hint::UseSessionDevice));
+        }
+        let len: usize = parts.iter().map(|part| part.ty.byte_len()).sum();
+        ensure!(len == self.ty.byte_len(), Internal, "{len} bytes cannot fill {}", self.ty);
+        let mut copies = Batch::record(&self.context, |encoder| {
+            encoder.follow_earlier_work();
+            let mut offset = 0;
+            for part in parts {
+                encoder.copy((&part.buffer, 0), (&self.buffer, offset), part.buffer.len);
+                offset += part.buffer.len;
+            }
+            Ok(())
+        })?;
+        copies.run()
     }
 
     /// The element type and shape.
@@ -109,7 +129,7 @@ pub(super) fn download(context: &Arc<DeviceContext>, buffer: &Buffer, len: u64) 
 pub struct OnDevice<'a> {
     pub(crate) inputs: Vec<(&'a str, &'a DeviceTensor)>,
     /// Each was lent exclusively.
-    outputs: Vec<(&'a str, &'a DeviceTensor)>,
+    pub(crate) outputs: Vec<(&'a str, &'a DeviceTensor)>,
 }
 
 impl<'a> OnDevice<'a> {

@@ -79,6 +79,13 @@ impl Runner {
         call.outputs_where(|output| residents[call.function.inputs.len() + output].is_none())
     }
 
+    /// The name and type of each output, for inputs of these types.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn output_types(&self, inputs: &super::InputTypes) -> Result<Vec<(String, crate::TensorType)>> {
+        let function = &self.program.functions[inputs::choose(&self.program.functions, inputs)?];
+        Ok(function.outputs.iter().map(|port| (port.name.clone(), port.ty.clone())).collect())
+    }
+
     /// Borrows the function of this name, building its pipelines and recording its commands if this is its first use.
     pub fn prepare(&mut self, function: &str) -> Result<Call<'_>> {
         self.prepare_on_host(inputs::function_named(&self.program.functions, function)?)

@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     Compiler, Device, Error, Hint, Model, Options, Result, Runner, Tensor, TensorType,
+    build::Blocked,
     runtime::{InputTypes, Lru, OnDevice, Outputs, lock},
 };
 
@@ -17,7 +18,7 @@ const MAX_DECIDING_LEN: usize = 64;
 
 pub(super) struct LiveModel {
     device: Device,
-    compiler: Compiler,
+    compiler: Arc<Compiler>,
     model: Model,
     options: Options,
     cached_shapes: usize,
@@ -40,30 +41,33 @@ struct Lowered {
 }
 
 impl LiveModel {
-    pub fn new(device: Device, compiler: Compiler, model: Model, options: Options, cached_shapes: usize) -> Self {
+    pub fn new(device: Device, compiler: Arc<Compiler>, model: Model, options: Options, cached_shapes: usize) -> Self {
         let (deciding, cache) = Default::default();
         Self { device, compiler, model, options: options.remembering_weights(), cached_shapes, deciding, cache }
     }
 
-    /// Lowers for these types ahead of a run, unless that takes the inputs' values too.
+    /// Lowers for these types ahead of a run, unless that takes values that only a run has.
     pub fn warm(&self, types: &InputTypes) -> Result<()> {
         match self.lowered(self.key(types, &[])) {
-            Err(error) if inputs_to_fix(&error).is_empty() => Err(error),
+            Err(error) if inputs_to_fix(&error).is_empty() && error.source_as::<Blocked>().is_none() => Err(error),
             _ => Ok(()),
         }
     }
 
     pub fn run(&self, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Outputs> {
         let types = on_device.types_with(inputs)?;
-        let may_decide =
-            |name: &String| inputs.iter().any(|(given, tensor)| given == name && tensor.ty().len() <= MAX_DECIDING_LEN);
         // Each failure names inputs that were not fixed, and that are fixed in the next attempt.
         let lowered = loop {
             let error = match self.lowered(self.key(&types, inputs)) {
                 Ok(lowered) => break lowered,
                 Err(error) => error,
             };
-            let names = inputs_to_fix(&error);
+            let (names, blocked) = (inputs_to_fix(&error), error.source_as::<Blocked>());
+            let may_decide = |name: &String| {
+                let small =
+                    inputs.iter().find(|(given, tensor)| given == name && tensor.ty().len() <= MAX_DECIDING_LEN);
+                small.is_some_and(|(_, tensor)| blocked.is_none_or(|blocked| blocked.suits_fixing(name, tensor)))
+            };
             if names.is_empty() || !names.iter().all(may_decide) {
                 return Err(error);
             }
@@ -72,6 +76,11 @@ impl LiveModel {
         let taken: Vec<_> =
             inputs.iter().copied().filter(|(name, _)| !lowered.key.values.contains_key(*name)).collect();
         lock(&lowered.runner).run_with(&taken, on_device)
+    }
+
+    /// Lends the runner for inputs of these types, none of which is fixed by its value.
+    pub fn with_runner<T>(&self, types: &InputTypes, run: impl FnOnce(&mut Runner) -> Result<T>) -> Result<T> {
+        run(&mut lock(&self.lowered(self.key(types, &[]))?.runner))
     }
 
     fn key(&self, types: &InputTypes, inputs: &[(&str, &Tensor)]) -> ShapeKey {

@@ -4,6 +4,8 @@
 mod lowering;
 mod options;
 mod ports;
+#[cfg(feature = "compiler")]
+mod stages;
 
 use std::{fmt, path::Path, sync::Mutex};
 
@@ -17,7 +19,8 @@ use crate::{
 /// A model or a module that is ready to run on named tensors.
 ///
 /// A model is lowered again for each new shape of its inputs. Its shapes share pipelines and one copy of the weights,
-/// and only the most recent are kept. A session can be shared between threads, and stays usable after bad input.
+/// and only the most recent are kept. A model whose shapes or control flow depend on its data runs in stages.
+/// A session can be shared between threads, and stays usable after bad input.
 ///
 /// ```
 /// # #[cfg(feature = "compiler")] {
@@ -40,7 +43,7 @@ pub struct Session {
 enum SessionSource {
     Module(Box<Mutex<Runner>>),
     #[cfg(feature = "compiler")]
-    Model(Box<lowering::LiveModel>),
+    Model(Box<stages::StagedModel>),
 }
 
 impl Session {
@@ -115,9 +118,9 @@ impl Session {
         match &self.source {
             SessionSource::Module(runner) => lock(runner).run_with(&inputs, &on_device),
             #[cfg(feature = "compiler")]
-            SessionSource::Model(lowering) => {
+            SessionSource::Model(model) => {
                 crate::runtime::check_inputs(&self.inputs, &on_device.types_with(&inputs)?, None)?;
-                lowering.run(&inputs, &on_device)
+                model.run(&inputs, &on_device)
             }
         }
     }

@@ -108,16 +108,23 @@ impl SessionOptions {
 
     #[cfg(feature = "compiler")]
     fn with_model(&self, model: Model) -> Result<Session> {
-        let (device, options) = (self.opened_device()?, self.compile.clone().unwrap_or_default());
+        let device = self.opened_device()?;
         let compiler = self.ops.iter().try_fold(Compiler::new(device.target().clone())?, Compiler::with_ops)?;
+        self.with_compiler(device, compiler, model)
+    }
+
+    /// With this device and this compiler's ops, in place of any that were chosen.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn with_compiler(&self, device: Device, compiler: Compiler, model: Model) -> Result<Session> {
+        let options = self.compile.clone().unwrap_or_default();
         let (inputs, outputs) = ports::of_model(&model, &options)?;
         let fixed: Option<Vec<_>> = inputs.iter().map(crate::PortInfo::fixed_type).collect();
         let options = if fixed.is_some() { options } else { options.pushed_sizes() };
-        let lowering = super::lowering::LiveModel::new(device.clone(), compiler, model, options, self.cached_shapes);
+        let model = super::stages::StagedModel::new(device.clone(), compiler, model, options, self.cached_shapes);
         if let Some(types) = &fixed {
-            lowering.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
+            model.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
         }
-        Ok(Session { device, inputs, outputs, source: SessionSource::Model(Box::new(lowering)) })
+        Ok(Session { device, inputs, outputs, source: SessionSource::Model(Box::new(model)) })
     }
 
     fn opened_device(&self) -> Result<Device> {

@@ -62,6 +62,7 @@ fn a_refused_model_gets_a_call_in_rust_and_a_flag_on_the_command_line() {
             r#".constant("n", tensor)"#,
             r#"--const "n"=FILE"#,
         ),
+        (graph("f32[4]", &[node("NonZero", &["x"], "y")]), Hint::RunInSession, "a `Session` runs it", "kernsmith run"),
         (
             graph("f32[4]", &[node("Bernoulli", &["x"], "y")]),
             Hint::CutAtInputs(names(&["y"])),

@@ -17,7 +17,7 @@ mod window;
 
 use std::sync::Arc;
 
-use super::Builder;
+use super::{Builder, Wait};
 use crate::{
     Error, Result,
     import::NEWEST_OPSET,
@@ -53,6 +53,11 @@ pub(super) fn names() -> Vec<&'static str> {
 /// The rule at this place among the [`names`].
 pub(super) fn at(place: usize) -> Result<Rule> {
     all().nth(place).map(|(_, rule)| *rule).ok_or_else(|| error!(Internal, "there is no rule {place}"))
+}
+
+/// The control flow that the rule at this place unrolls, if a session can run that as it is.
+pub(super) fn control_at(place: usize, opset: i64) -> Option<Wait> {
+    graph::control(all().nth(place)?.0, opset)
 }
 
 /// One use of an op.
@@ -130,7 +135,7 @@ fn missing(name: &str) -> Error {
 }
 
 /// An axis counted from either end, as one counted from the start.
-fn axis(given: i64, rank: usize) -> Result<usize> {
+pub(super) fn axis(given: i64, rank: usize) -> Result<usize> {
     let rank = rank as i64;
     ensure!((-rank..rank).contains(&given), Invalid, "there is no axis {given} in a tensor of {rank} axes");
     Ok(given.rem_euclid(rank) as usize)

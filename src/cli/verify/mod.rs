@@ -87,7 +87,7 @@ impl VerifyCommand {
     fn verify(&self, judge: &mut Judge) -> Result<()> {
         let expected = tensors::read(&self.expect)?;
         ensure!(!expected.is_empty(), Invalid, "--expect holds no tensor, so there is nothing to verify");
-        let outputs = self.load.load()?.run()?;
+        let outputs = self.load.load_to_run()?.run()?;
         let mut problems = Vec::new();
         for (name, want) in &expected {
             let problem = judge.judge(&outputs, name, want, &self.tolerance)?;

@@ -181,7 +181,17 @@ impl OnnxReader {
             let attributes = or_obstacle(self.attributes(node.attribute));
             let attributes = attributes.map_err(|why| why.within(node_place(&node.name, &op, &node.output)))?;
             let (obstacle, (attrs, forwarded)) = (attributes.as_ref().err().cloned(), attributes.unwrap_or_default());
-            Ok(ModelNode { name: node.name, op, inputs: node.input, outputs: node.output, attrs, forwarded, obstacle })
+            Ok(ModelNode {
+                counts: Vec::new(),
+                inlined_from: None,
+                name: node.name,
+                op,
+                inputs: node.input,
+                outputs: node.output,
+                attrs,
+                forwarded,
+                obstacle,
+            })
         };
         nodes.into_iter().map(call).collect()
     }

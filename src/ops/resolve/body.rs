@@ -55,10 +55,30 @@ impl Resolver<'_> {
         Ok(Elementwise { code, result, is_chain: entry.chain, is_cheap: entry.cheap, is_wide: entry.wide })
     }
 
+    fn check_counts(&self, entry: &Entry) -> Result<()> {
+        let mut scratch = entry.kernels.iter().flat_map(|kernel| kernel.get_ref().scratch.values());
+        if let Some(counted) = scratch.find_map(|tensor| tensor.counted.as_ref()) {
+            return Err(self.error(counted.by.span(), "only an output can be `counted`"));
+        }
+        let counts = Vec::from_iter(entry.outputs.values().filter_map(|output| Some(&output.counted.as_ref()?.by)));
+        for (name, output) in entry.outputs.iter().skip_while(|(name, _)| !counts.contains(name)) {
+            if !counts.contains(&name) {
+                return Err(self.error(name.span(), "the outputs that hold counts must come last"));
+            } else if output.counted.is_some() {
+                return Err(self.error(name.span(), "an output that holds a count cannot be `counted`"));
+            }
+        }
+        if !counts.is_empty() && !entry.separable.is_empty() {
+            return Err(self.error_near("separable", "an op with a `counted` output cannot be cut into pieces"));
+        }
+        Ok(())
+    }
+
     fn kernel_op(&self, entry: &Entry) -> Result<KernelOp> {
         if entry.outputs.is_empty() {
             return Err(self.error(self.place.clone(), "an op with `kernels` needs `outputs`"));
         }
+        self.check_counts(entry)?;
         let mut with_outputs = self.clone();
         for name in entry.outputs.keys() {
             with_outputs.declare(name, tensor_type(false))?;

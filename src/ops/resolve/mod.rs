@@ -12,9 +12,9 @@ use toml::Spanned;
 pub(super) use kernel::Lender;
 
 use super::{
-    Body, Definition, InputDecl, Op, Origin, Properties, Requirement, TensorDecl, Types, check_name,
+    Body, Counted, Definition, InputDecl, Op, Origin, Properties, Requirement, TensorDecl, Types, check_name,
     context::{attrs_type, tensor_type},
-    entry::{ByName, Entry, Mention, Spelt, TensorEntry},
+    entry::{ByName, CountedEntry, Entry, Mention, Spelt, TensorEntry},
     primitive::{Fold, Outward},
     signature::class_names,
 };
@@ -220,6 +220,10 @@ impl Resolver<'_> {
     }
 
     fn tensors(&self, entries: &ByName<TensorEntry>) -> Result<Vec<TensorDecl>> {
+        let names = Vec::from_iter(entries.keys().map(Mention::get_ref));
+        let counted = |CountedEntry { axis, by }: &CountedEntry| -> Result<Counted> {
+            Ok(Counted { axis: self.expression(axis, Expected::Int)?, by: self.position(by, "output", &names)? })
+        };
         let declared = |(name, tensor): (&Mention, &TensorEntry)| {
             Ok(TensorDecl {
                 name: name.get_ref().as_str().into(),
@@ -227,6 +231,7 @@ impl Resolver<'_> {
                 dtype: self.expression(&tensor.r#type, Expected::ElementType)?,
                 is_zeroed: tensor.zeroed,
                 is_wide: tensor.wide,
+                counted: tensor.counted.as_ref().map(counted).transpose()?,
             })
         };
         entries.iter().map(declared).collect()

@@ -112,7 +112,7 @@ fn unrolling() {
         let innermost = node("Identity", &[&format!("x{count}")], &format!("y{count}"));
         graph("f32[4]", json!({ "turns": turns }), vec![(1..=count).rev().fold(innermost, around)])
     };
-    assert_refused(loops(1, 1 << 40), "past 4096 turns");
+    assert_refused(loops(1, 1 << 40), "past 4096 iterations");
     assert_refused(loops(4, 4000), "expand to over 1000000 nodes");
     let steps = graph("f32[70000,1,1]", json!({ "w": [[[0.5]]] }), vec![node("RNN", &["x", "w", "w"], "y")]);
     assert_refused(steps, "a pass repeats 70000 times; the limit is 65536");

@@ -76,7 +76,7 @@ fn a_loop_ends_at_its_count_or_its_condition() {
             .check(&[tensor(F32, &[1], [2f64.powi(turns)]), tensor(F32, &[turns as usize, 1], powers)]);
     }
     let endless = doubling(i64::MAX, i64::MAX).run(&FULL, Options::new(), 1).unwrap_err();
-    assert!(endless.to_string().contains("past 4096 turns"), "{endless}");
+    assert!(endless.to_string().contains("past 4096 iterations"), "{endless}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::{
     DType, Result, Tensor, TensorType,
     build::fold::MAX_LEN,
     build::rules::{Args, Builder, Rules, sizes},
-    ir::{Attr, ValueId, attrs, row_major},
+    ir::{Attr, ValueId, attrs},
     tensor::Scalar::{Float, Int},
 };
 
@@ -13,7 +13,6 @@ pub(super) const RULES: Rules = &[
     ("constant", constant),
     ("constant_of_shape", constant_of_shape),
     ("has_element", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[args.optional(0).is_some()])?)])),
-    ("non_zero", non_zero),
     ("range", range),
     ("shape", shape),
     ("size", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[b.len(args.input(0)?) as i64])?)])),
@@ -46,17 +45,6 @@ fn shape(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let place = |given: i64| (if given < 0 { given + rank } else { given }).clamp(0, rank) as usize;
     let (start, end) = (place(args.int("start")?), place(args.int("end").unwrap_or(rank)));
     Ok(vec![b.list(shape[start..end.max(start)].iter().map(|&size| size as i64))?])
-}
-
-/// Older exporters count with this, on a tensor of ones.
-fn non_zero(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let x = args.input(0)?;
-    ensure!(!b.is_constant(x) || b.len(x) <= 1 << 24, Limit, "{} has over 2^24 elements to search", b[x].ty);
-    let x = b.known(x)?;
-    let found: Vec<i64> = x.scalars().zip(0..).filter(|(value, _)| value.is_true()).map(|(_, at)| at).collect();
-    let axes = x.shape().iter().zip(row_major(x.shape()));
-    let places = axes.flat_map(|(&size, stride)| found.iter().map(move |at| at / stride % size as i64));
-    Ok(vec![b.add_constant(Tensor::new([x.shape().len(), found.len()], &places.collect::<Vec<_>>())?)])
 }
 
 fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

@@ -1,16 +1,30 @@
-//! If, Loop and Scan. Their conditions and trip counts are known at generation, so they leave only their bodies.
+//! If, Loop and Scan, where conditions and trip counts are known at generation, so that they leave only their bodies.
 
 use crate::{
     DType, Result, Tensor,
-    build::rules::{Args, Builder, Rules, axis},
+    build::{
+        Wait,
+        blocked::Cause,
+        rules::{Args, Builder, Rules, axis},
+    },
     ir::{Attr, ValueId, attrs},
     model::{Declared, Dim, Subgraph},
 };
 
 pub(super) const RULES: Rules = &[("if", branch), ("loop", repeat), ("scan", scan)];
 
-/// The most turns of one Loop or Scan. Each is a copy of its body.
-const MAX_TURNS: usize = 4096;
+/// The most iterations of one Loop or Scan. Each is a copy of its body.
+const MAX_UNROLLED: usize = 4096;
+
+/// What a session makes of a node with this rule that cannot be unrolled. It has no step for a batch of scans.
+pub(in crate::build::rules) fn control(rule: &str, opset: i64) -> Option<Wait> {
+    match rule {
+        "if" => Some(Wait::If),
+        "loop" => Some(Wait::Loop),
+        "scan" if opset >= 9 => Some(Wait::Scan),
+        _ => None,
+    }
+}
 
 impl Args {
     pub(crate) fn graph(&self, name: &str) -> Result<&Subgraph> {
@@ -34,28 +48,28 @@ fn repeat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let mut carried = (2..args.inputs.len()).map(|position| args.input(position)).collect::<Result<Vec<_>>>()?;
     let first_collected = 1 + carried.len();
     check_body(body, 2 + carried.len(), first_collected)?;
-    let turn = |b: &mut Builder, number: usize, condition: ValueId, carried: &[ValueId]| {
+    let iteration = |b: &mut Builder, number: usize, condition: ValueId, carried: &[ValueId]| {
         let number = b.add_constant(Tensor::new([], &[number as i64])?);
         b.inline(body, &[number, condition].iter().chain(carried).copied().map(Some).collect::<Vec<_>>())
     };
 
     // A loop that its condition ends may state any count.
-    let is_counted = args.optional(1).is_none() || trips <= MAX_TURNS as i128;
-    let mut turns = Vec::new();
-    while (turns.len() as i128) < trips && b.single(condition)?.is_true() {
-        ensure!(turns.len() < MAX_TURNS, Unsupported, "loops are unrolled, and this one is past {MAX_TURNS} turns");
-        let left = if is_counted { trips.min(MAX_TURNS as i128) as usize - turns.len() - 1 } else { 0 };
-        let mut results = with_more_to_come(b, left, |b| turn(b, turns.len(), condition, &carried))?;
-        turns.push(results.split_off(first_collected));
+    let is_counted = args.optional(1).is_none() || trips <= MAX_UNROLLED as i128;
+    let mut iterations = Vec::new();
+    while (iterations.len() as i128) < trips && b.single(condition)?.is_true() {
+        check_unrollable(iterations.len() + 1)?;
+        let left = if is_counted { trips.min(MAX_UNROLLED as i128) as usize - iterations.len() - 1 } else { 0 };
+        let mut results = with_more_to_come(b, left, |b| iteration(b, iterations.len(), condition, &carried))?;
+        iterations.push(results.split_off(first_collected));
         (carried, condition) = (results.split_off(1), results[0]);
     }
     let declared = &body.outputs[first_collected..];
-    let collected = match turns.is_empty() && !declared.is_empty() {
+    let collected = match iterations.is_empty() && !declared.is_empty() {
         true => {
-            let sample = turn(b, 0, condition, &carried).map(|mut results| results.split_off(first_collected));
-            no_turns(b, sample, declared)?
+            let sample = iteration(b, 0, condition, &carried).map(|mut results| results.split_off(first_collected));
+            no_iterations(b, sample, declared)?
         }
-        false => stack_each(b, &turns)?,
+        false => stack_each(b, &iterations)?,
     };
     Ok([carried, collected].concat())
 }
@@ -92,26 +106,26 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
     }
     let length = b.shape(ordered[0])[0];
     ensure!(ordered.iter().all(|&other| b.shape(other)[0] == length), Invalid, "its sequences differ in length");
-    ensure!(length <= MAX_TURNS, Unsupported, "scans are unrolled, and {length} turns are past {MAX_TURNS}");
+    check_unrollable(length)?;
 
-    let turn = |b: &mut Builder, state: &[ValueId], items: Vec<ValueId>| -> Result<_> {
+    let iteration = |b: &mut Builder, state: &[ValueId], items: Vec<ValueId>| -> Result<_> {
         let mut results = b.inline(body, &state.iter().copied().chain(items).map(Some).collect::<Vec<_>>())?;
         let collected = results.split_off(state.len());
         Ok((results, collected))
     };
-    let (mut state, mut turns) = (state.to_vec(), vec![Vec::new(); length]);
-    for (number, collected) in turns.iter_mut().enumerate() {
+    let (mut state, mut iterations) = (state.to_vec(), vec![Vec::new(); length]);
+    for (number, collected) in iterations.iter_mut().enumerate() {
         let items = items(b, &ordered, number)?;
-        (state, *collected) = with_more_to_come(b, length - number - 1, |b| turn(b, &state, items))?;
+        (state, *collected) = with_more_to_come(b, length - number - 1, |b| iteration(b, &state, items))?;
     }
     let collected = match length {
         0 => {
             let blank = |&sequence: &ValueId| b.filled(b.dtype(sequence), &b[sequence].ty.clone().shape()[1..], 0.0);
             let blanks = ordered.iter().map(blank).collect::<Result<_>>()?;
-            let sample = turn(b, &state, blanks).map(|(_, collected)| collected);
-            no_turns(b, sample, declared)?
+            let sample = iteration(b, &state, blanks).map(|(_, collected)| collected);
+            no_iterations(b, sample, declared)?
         }
-        _ => stack_each(b, &turns)?,
+        _ => stack_each(b, &iterations)?,
     };
     let (axes, backward) = (list("scan_output_axes", declared.len())?, list("scan_output_directions", declared.len())?);
     for ((sequence, along), backward) in collected.into_iter().zip(axes).zip(backward) {
@@ -123,8 +137,8 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
 
 /// Opset 8 scans each member of a batch for its own length. We fill the rest of its results with zeros.
 fn scan_batch(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueId]) -> Result<Vec<ValueId>> {
-    let &[batch @ 1..=MAX_TURNS, longest, ..] = b.shape(sequences[0]) else {
-        bail!(Unsupported, "{} is not a batch of 1 to {MAX_TURNS} sequences", b[sequences[0]].ty);
+    let &[batch @ 1..=MAX_UNROLLED, longest, ..] = b.shape(sequences[0]) else {
+        bail!(Unsupported, "{} is not a batch of 1 to {MAX_UNROLLED} sequences", b[sequences[0]].ty);
     };
     let lengths =
         args.optional(0).map_or(Ok(vec![longest; batch]), |given| crate::build::rules::sizes(&b.ints(given)?))?;
@@ -144,12 +158,21 @@ fn scan_batch(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[Valu
     stack_each(b, &members)
 }
 
-/// Builds one turn, and refuses now if `left` more like it would be too many nodes.
-fn with_more_to_come<T>(b: &mut Builder, left: usize, turn: impl FnOnce(&mut Builder) -> Result<T>) -> Result<T> {
+/// Builds one iteration, and refuses now if `left` more like it would be too many nodes.
+fn with_more_to_come<T>(b: &mut Builder, left: usize, iteration: impl FnOnce(&mut Builder) -> Result<T>) -> Result<T> {
     let before = b.budget.nodes();
-    let results = turn(b)?;
-    b.budget.foresee_nodes((b.budget.nodes() - before).saturating_mul(left))?;
+    let results = iteration(b)?;
+    let foreseen = b.budget.foresee_nodes((b.budget.nodes() - before).saturating_mul(left));
+    foreseen.map_err(|error| error.with_source(Cause::TooLongToUnroll))?;
     Ok(results)
+}
+
+fn check_unrollable(iterations: usize) -> Result<()> {
+    if iterations <= MAX_UNROLLED {
+        return Ok(());
+    }
+    let error = error!(Unsupported, "it is unrolled, and goes past {MAX_UNROLLED} iterations");
+    Err(error.with_source(Cause::TooLongToUnroll))
 }
 
 fn check_body(body: &Subgraph, inputs: usize, least_outputs: usize) -> Result<()> {
@@ -159,7 +182,7 @@ fn check_body(body: &Subgraph, inputs: usize, least_outputs: usize) -> Result<()
     Ok(())
 }
 
-fn directed(b: &mut Builder, sequence: ValueId, backward: i64) -> Result<ValueId> {
+pub(super) fn directed(b: &mut Builder, sequence: ValueId, backward: i64) -> Result<ValueId> {
     let length = b.shape(sequence)[0];
     match backward {
         0 => Ok(sequence),
@@ -177,22 +200,22 @@ fn items(b: &mut Builder, sequences: &[ValueId], position: usize) -> Result<Vec<
     sequences.iter().map(item).collect()
 }
 
-/// Joins each result of all `turns` along a new first axis.
-fn stack_each(b: &mut Builder, turns: &[Vec<ValueId>]) -> Result<Vec<ValueId>> {
+/// Joins each result of all `iterations` along a new first axis.
+fn stack_each(b: &mut Builder, iterations: &[Vec<ValueId>]) -> Result<Vec<ValueId>> {
     let stack = |result: usize| {
-        let ty = b[turns[0][result]].ty.clone();
+        let ty = b[iterations[0][result]].ty.clone();
         let mut parts = Vec::new();
-        for part in turns.iter().map(|turn| turn[result]) {
-            ensure!(b[part].ty == ty, Invalid, "a result is {ty} in one turn and {} in another", b[part].ty);
+        for part in iterations.iter().map(|iteration| iteration[result]) {
+            ensure!(b[part].ty == ty, Invalid, "a result is {ty} in one iteration and {} in another", b[part].ty);
             parts.push(b.reshape(part, &[&[1], ty.shape()].concat())?);
         }
         b.op("Concat", &parts, attrs! { axis: 0 })
     };
-    (0..turns.first().map_or(0, Vec::len)).map(stack).collect()
+    (0..iterations.first().map_or(0, Vec::len)).map(stack).collect()
 }
 
-/// The empty results of a body that never runs. Their types are those of a sample turn, or else as declared.
-fn no_turns(b: &mut Builder, sample: Result<Vec<ValueId>>, declared: &[Declared]) -> Result<Vec<ValueId>> {
+/// The empty results of a body that never runs. Their types are those of a sample iteration, or else as declared.
+fn no_iterations(b: &mut Builder, sample: Result<Vec<ValueId>>, declared: &[Declared]) -> Result<Vec<ValueId>> {
     let stated = |output: &Declared| {
         let sizes = output.shape.iter().flatten().map(|dim| if let Dim::Fixed(size) = dim { *size } else { 0 });
         Some((output.dtype?, sizes.collect()))

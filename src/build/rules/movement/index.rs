@@ -9,7 +9,6 @@ use crate::{
 };
 
 pub(super) const RULES: Rules = &[
-    ("compress", compress),
     ("concat", concat),
     ("gather", gather),
     ("gather_elements", gather_elements),
@@ -101,21 +100,4 @@ fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let sources = b.op("Where", &[is_negative, outside, sources], attrs! {})?;
     let sources = b.move_axis(sources, 1, time)?;
     Ok(vec![Places::along(b, &shape, sources, time)?.gather(b, x)?])
-}
-
-/// The row-major places of the elements that are not zero, which decide a shape.
-fn true_places(b: &Builder, condition: ValueId) -> Result<Vec<i64>> {
-    ensure!(b.len(condition) <= 1 << 24, Limit, "{} has over 2^24 elements", b[condition].ty);
-    Ok(b.known(condition)?.scalars().zip(0..).filter_map(|(value, place)| value.is_true().then_some(place)).collect())
-}
-
-fn compress(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (x, condition) = (args.input(0)?, args.input(1)?);
-    ensure!(b.shape(condition).len() == 1, Invalid, "the condition {} is not a list", b[condition].ty);
-    let x = if args.has("axis") { x } else { b.reshape(x, &[b.len(x)])? };
-    let axis = axis(args.int("axis").unwrap_or(0), b.shape(x).len())?;
-    let (kept, size) = (true_places(b, condition)?, b.shape(x)[axis] as i64);
-    ensure!(kept.iter().all(|&place| place < size), Invalid, "the condition holds past an axis of size {size}");
-    let kept = b.list(kept)?;
-    Ok(vec![b.op("Gather", &[x, kept], attrs! { axis: axis })?])
 }

@@ -2,6 +2,7 @@
 
 mod diagonals;
 mod index;
+mod mask;
 mod pad;
 mod places;
 mod scatter;
@@ -9,4 +10,5 @@ mod view;
 
 use super::Rules;
 
-pub(super) const FAMILY: &[Rules] = &[diagonals::RULES, index::RULES, pad::RULES, scatter::RULES, view::RULES];
+pub(super) const FAMILY: &[Rules] =
+    &[diagonals::RULES, index::RULES, mask::RULES, pad::RULES, scatter::RULES, view::RULES];

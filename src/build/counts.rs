@@ -1,0 +1,84 @@
+//! Results whose length along one axis is counted on the device.
+//!
+//! While a node is built, such a result has the shape of its capacity. It is cut to its count when the node ends.
+
+use super::{Args, Builder, blocked::Cause};
+use crate::{Result, TensorType, ir::ValueId, model::ModelNode};
+
+/// Only the first `count` places of `value` along `axis` are filled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Count {
+    pub value: ValueId,
+    pub axis: usize,
+    pub count: ValueId,
+}
+
+impl Builder<'_> {
+    /// Says that `value`, if the node returns it, is to be cut to `count` along `axis`.
+    pub fn count(&mut self, value: ValueId, axis: usize, count: ValueId) {
+        self.counts.push(Count { value, axis, count });
+    }
+
+    /// How `value` is counted, if it is.
+    pub fn count_of(&self, value: ValueId) -> Option<Count> {
+        self.counts.iter().rfind(|count| count.value == value).copied()
+    }
+
+    /// The results of an op with kernels that has counted outputs, followed by the counts.
+    pub(super) fn counting_op(&mut self, args: Args) -> Result<Vec<ValueId>> {
+        let op = args.op.clone();
+        let (wanted, given) = (args.outputs, op.results().len());
+        let types = op.output_types(self.bind(&op, &args.attrs, &args.inputs)?)?;
+        for (ty, declared) in types.iter().zip(op.outputs()).skip(given) {
+            let is_count = ty.len() == 1 && !ty.dtype().is_float() && ty.dtype() != crate::DType::Bool;
+            ensure!(is_count, Template, "the count `{}` is {ty}, and not one integer", declared.name);
+        }
+        ensure!(wanted <= given, Unsupported, "it has {wanted} outputs, and the op gives {given}");
+        if types[..given].iter().all(TensorType::is_empty) {
+            return types.iter().map(|ty| self.filled(ty.dtype(), ty.shape(), 0.0)).collect();
+        }
+        let scope = self.scope_of(&args)?;
+        let outputs = self.push(args, types);
+        for (declared, &value) in op.outputs().iter().zip(&outputs) {
+            let Some(counted) = &declared.counted else { continue };
+            let axis = super::rules::axis(counted.axis.integer(&scope)?, self.shape(value).len());
+            self.count(value, axis.map_err(|error| op.error(error.message()))?, outputs[counted.by]);
+        }
+        Ok(outputs)
+    }
+
+    /// Cuts each of a node's outputs that is counted, but for those whose counts it names.
+    pub(super) fn settle_counts(&mut self, call: &ModelNode, outputs: &mut [ValueId]) -> Result<()> {
+        let named = outputs.iter().zip(&call.outputs);
+        let counts = Vec::from_iter(named.map(|(&id, name)| self.count_of(id).filter(|_| !name.is_empty())));
+        self.counts.clear();
+        for (position, (output, counted)) in outputs.iter_mut().zip(&counts).enumerate() {
+            match (call.counts.get(position).and_then(Option::as_ref), counted) {
+                (None, None) => {}
+                (Some(name), Some(counted)) => self.define(name, counted.count),
+                // On these shapes the host has found the length, so nothing is to be cut.
+                (Some(name), None) => {
+                    let whole = self.scalar(crate::DType::F32, f64::INFINITY)?;
+                    self.define(name, whole);
+                }
+                (None, Some(counted)) if self.is_constant(counted.count) => *output = self.cut(*counted)?,
+                (None, Some(_)) => {
+                    let axes = counts.iter().map(|counted| counted.map(|counted| counted.axis)).collect();
+                    let error = error!(Unsupported, "the shape of its result depends on the data");
+                    return Err(error.with_source(Cause::Counts { axes, depth: self.depth }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The part of a value that is filled. A count that is a float stands for all of it.
+    pub fn cut(&mut self, Count { value, axis, count }: Count) -> Result<ValueId> {
+        if self.dtype(count).is_float() {
+            return Ok(value);
+        }
+        let (count, capacity) = (self.single(count)?.int(), self.shape(value)[axis]);
+        ensure!((0..=capacity as i128).contains(&count), Data, "it counted {count}, and has room for 0 to {capacity}");
+        self.slice(value, axis, 0, count as usize, 1)
+    }
+}

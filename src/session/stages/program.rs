@@ -1,0 +1,118 @@
+//! The steps that drive a model's stages, as plain data. `S` is whatever stands for a stage.
+//!
+//! Tensors go by the model's names. A block sees the names of the block around it, as a subgraph does.
+
+use std::collections::BTreeMap;
+
+use crate::{TensorType, model::Label};
+
+/// The inputs whose values decide sizes, each with a node that they do so for.
+pub(super) type Sizes = BTreeMap<String, Label>;
+
+pub(super) struct Block<S> {
+    pub steps: Vec<Step<S>>,
+    pub outputs: Vec<String>,
+}
+
+pub(super) enum Step<S> {
+    Call(Call<S>),
+    If(If<S>),
+    Loop(Loop<S>),
+}
+
+pub(super) struct Call<S> {
+    pub stage: S,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+}
+
+pub(super) struct If<S> {
+    pub node: Label,
+    pub condition: String,
+    pub then: Block<S>,
+    pub otherwise: Block<S>,
+    /// What its branches read from around it.
+    pub captured: Vec<String>,
+    pub outputs: Vec<String>,
+}
+
+/// A Loop, or a Scan, whose body picks its own items by the counter.
+pub(super) struct Loop<S> {
+    pub node: Label,
+    pub trips: Trips,
+    /// The body's name for the number of the iteration.
+    pub counter: String,
+    /// A Scan has none. The body's first output replaces it.
+    pub condition: Option<Condition>,
+    /// The body's next outputs replace these.
+    pub carried: Vec<Carried>,
+    /// For each of its other outputs, which are stacked: the type that the model states for one item.
+    pub stacked: Vec<Option<TensorType>>,
+    pub body: Block<S>,
+    /// What its body reads from around it.
+    pub captured: Vec<String>,
+    /// The last carried values, and then the stacks.
+    pub outputs: Vec<String>,
+}
+
+/// The most iterations that a loop asks for.
+pub(super) enum Trips {
+    Unlimited,
+    /// The value of this tensor.
+    Count(String),
+    /// The length that the first axes of these tensors share.
+    Length(Vec<String>),
+}
+
+pub(super) struct Condition {
+    /// The body's name for it.
+    pub name: String,
+    /// Without one, it is true.
+    pub initial: Option<String>,
+}
+
+pub(super) struct Carried {
+    /// The body's name for it.
+    pub name: String,
+    pub initial: String,
+}
+
+impl<S> Step<S> {
+    pub fn reads(&self) -> Vec<&String> {
+        match self {
+            Step::Call(call) => call.inputs.iter().collect(),
+            Step::If(branch) => branch.captured.iter().chain([&branch.condition]).collect(),
+            Step::Loop(repeat) => {
+                let trips = match &repeat.trips {
+                    Trips::Unlimited => &[],
+                    Trips::Count(count) => std::slice::from_ref(count),
+                    Trips::Length(sequences) => &sequences[..],
+                };
+                let condition = repeat.condition.iter().flat_map(|condition| &condition.initial);
+                let carried = repeat.carried.iter().map(|carried| &carried.initial);
+                trips.iter().chain(condition).chain(carried).chain(&repeat.captured).collect()
+            }
+        }
+    }
+
+    /// An empty name stands for one that is left out.
+    pub fn outputs(&self) -> &[String] {
+        match self {
+            Step::Call(Call { outputs, .. }) | Step::If(If { outputs, .. }) | Step::Loop(Loop { outputs, .. }) => {
+                outputs
+            }
+        }
+    }
+}
+
+impl<S> Block<S> {
+    /// The names that the steps from `first` on, and the outputs, take from before them. Some may repeat.
+    pub fn reads_from(&self, first: usize) -> Vec<&String> {
+        let mut names = Vec::from_iter(&self.outputs);
+        for step in self.steps[first..].iter().rev() {
+            names.retain(|name| !step.outputs().contains(name));
+            names.extend(step.reads());
+        }
+        names
+    }
+}

@@ -1,0 +1,170 @@
+//! Makes steps of a graph in which some nodes wait for a run.
+//!
+//! One stage computes what all those nodes read, the nodes that are control flow become steps, and another stage does
+//! the rest. What the host works out from constants and shapes is worked out again by each stage that needs it, so it
+//! stays known there.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+
+use super::{
+    program::{Block, Sizes, Step},
+    scan,
+    stage::Stage,
+    subgraphs::{branch, repeat},
+};
+use crate::{
+    Result,
+    build::{Blocked, Wait},
+    model::{Declared, ModelNode, Subgraph, attrs},
+};
+
+/// A graph, and the names in it that steps before the present one provide.
+pub(super) struct Splitter<'a> {
+    pub graph: &'a Subgraph,
+    given: HashSet<&'a str>,
+    pub sizes: &'a Sizes,
+}
+
+/// The steps that do what `graph` does. The values of its inputs among `sizes` are known to it.
+pub(super) fn split(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Result<Block<Stage>> {
+    let waiting = Vec::from_iter(graph.nodes.iter().filter_map(|node| Some((node, blocked.wait_of(node)?))));
+    let is_input = |name: &String| graph.inputs.iter().any(|input| input.name == *name);
+
+    // Some waits end with no new stage. Those come first, so that all the other nodes can share the next split.
+    let mut more_sizes = sizes.clone();
+    for (node, wait) in &waiting {
+        if let Wait::Operands(names) = wait {
+            more_sizes.extend(names.iter().filter(|name| is_input(name)).map(|name| (name.clone(), node.label())));
+        }
+    }
+    if more_sizes.len() > sizes.len() || waiting.iter().any(|(_, wait)| matches!(wait, Wait::Callee(_))) {
+        return Ok(block_of(&with_callees_inlined(graph, blocked), &more_sizes));
+    }
+
+    let (mut sizes, mut nodes, mut needed_first, mut control) =
+        (sizes.clone(), Vec::new(), IndexSet::new(), Vec::new());
+    let is_computed = |name: &&str| !blocked.known.contains(*name);
+    for node in &graph.nodes {
+        let mut node = node.clone();
+        let mut after = Vec::new();
+        match blocked.wait_of(&node) {
+            None | Some(Wait::Callee(_)) => {}
+            Some(Wait::Operands(names)) => {
+                ensure!(!names.iter().any(is_input), Internal, "{} waits for values that it has", node.label());
+                sizes.extend(names.iter().map(|name| (name.clone(), node.label())));
+                needed_first.extend(node.reads().into_iter().filter(is_computed).map(str::to_owned));
+            }
+            Some(Wait::Counts(axes)) => {
+                after = cut_after(&mut node, axes);
+                sizes.extend(node.counts.iter().flatten().map(|count| (count.clone(), node.label())));
+                needed_first.extend(node.results().map(str::to_owned));
+            }
+            Some(wait @ (Wait::If | Wait::Loop | Wait::Scan)) => {
+                if matches!(wait, Wait::Scan) {
+                    after =
+                        scan::along_first_axes(&mut node, &mut nodes).map_err(|error| error.within(node.label()))?;
+                }
+                needed_first.extend(node.reads().into_iter().filter(is_computed).map(str::to_owned));
+                control.push((nodes.len(), wait));
+            }
+        }
+        nodes.push(node);
+        nodes.extend(after);
+    }
+    ensure!(!waiting.is_empty(), Internal, "a stage is blocked, and none of its nodes waits");
+    let graph = Subgraph { nodes, ..graph.clone() };
+
+    let at_start = Splitter::new(&graph, &sizes);
+    let mut later = Splitter::new(&graph, &sizes);
+    // A result that is known may come from the shape of one that is not, which must then be computed too.
+    let all_read = control.iter().flat_map(|&(position, _)| graph.nodes[position].reads());
+    let (first_nodes, _) = graph.needed(needed_first.iter().map(String::as_str).chain(all_read), |_| false);
+    later.given.extend(first_nodes.iter().flat_map(|node| node.results()).filter(is_computed));
+
+    let mut steps = Vec::new();
+    for &(position, wait) in &control {
+        let node = &graph.nodes[position];
+        let step = match wait {
+            Wait::If => branch(&later, node),
+            Wait::Loop => repeat(&later, node),
+            _ => scan::step(&later, node),
+        };
+        steps.push(step.map_err(|error| error.within(node.label()))?);
+    }
+    later.given.extend(control.iter().flat_map(|&(position, _)| graph.nodes[position].results()));
+    let outputs = Vec::from_iter(graph.outputs.iter().map(|output| output.name.clone()));
+    steps.extend(later.call(&outputs));
+    let mut block = Block { steps, outputs };
+    let crossing = Vec::from_iter(block.reads_from(0).into_iter().cloned());
+    block.steps.splice(0..0, at_start.call(&crossing));
+    Ok(block)
+}
+
+/// The block that has all of `graph` as its one stage.
+pub(super) fn block_of(graph: &Subgraph, sizes: &Sizes) -> Block<Stage> {
+    let outputs = Vec::from_iter(graph.outputs.iter().map(|output| output.name.clone()));
+    Block { steps: Vec::from_iter(Splitter::new(graph, sizes).call(&outputs)), outputs }
+}
+
+impl<'a> Splitter<'a> {
+    fn new(graph: &'a Subgraph, sizes: &'a Sizes) -> Self {
+        Splitter { graph, given: graph.inputs.iter().map(|input| input.name.as_str()).collect(), sizes }
+    }
+
+    /// The part of the graph that computes `names` from those that are given, which are its inputs. It has no outputs.
+    pub fn part(&self, names: &[&str]) -> Subgraph {
+        let (nodes, read) = self.graph.needed(names.iter().copied(), |name| self.given.contains(name));
+        let mut inputs = Vec::from_iter(read.iter().copied().filter(|name| self.given.contains(name)));
+        inputs.sort_unstable();
+        Subgraph {
+            inputs: inputs.into_iter().map(Declared::named).collect(),
+            constants: self.graph.constants.iter().filter(|(name, _)| read.contains(name.as_str())).cloned().collect(),
+            nodes: nodes.into_iter().cloned().collect(),
+            outputs: Vec::new(),
+        }
+    }
+
+    /// The call that computes those of `names` that are not given, if there are any.
+    fn call(&self, names: &[String]) -> Option<Step<Stage>> {
+        let names: IndexSet<&str> =
+            names.iter().map(String::as_str).filter(|name| !self.given.contains(name)).collect();
+        let declared = |name: &&str| {
+            let stated = self.graph.outputs.iter().find(|output| output.name == *name);
+            stated.cloned().unwrap_or_else(|| Declared::named(name))
+        };
+        let outputs = Vec::from_iter(names.iter().map(declared));
+        let graph = Subgraph { outputs, ..self.part(&Vec::from_iter(names)) };
+        (!graph.outputs.is_empty()).then(|| Step::Call(Stage::call(graph, self.sizes)))
+    }
+}
+
+fn with_callees_inlined(graph: &Subgraph, blocked: &Blocked) -> Subgraph {
+    let mut inlined = graph.clone();
+    for node in std::mem::take(&mut inlined.nodes) {
+        match blocked.wait_of(&node) {
+            Some(Wait::Callee(body)) => {
+                inlined.constants.extend(body.constants.iter().cloned());
+                inlined.nodes.extend(body.nodes.iter().cloned());
+            }
+            _ => inlined.nodes.push(node),
+        }
+    }
+    inlined
+}
+
+/// Makes `node` give its counted outputs whole and with their counts, and returns the nodes that cut them.
+fn cut_after(node: &mut ModelNode, axes: &[Option<usize>]) -> Vec<ModelNode> {
+    node.name = node.label().name.to_string();
+    node.counts.resize(node.outputs.len(), None);
+    let mut cuts = Vec::new();
+    for ((output, count), axis) in node.outputs.iter_mut().zip(&mut node.counts).zip(axes) {
+        let Some(axis) = axis.filter(|_| count.is_none()) else { continue };
+        let (whole, counted) = (format!("{output}#whole"), format!("{output}#count"));
+        let cut = ModelNode::new("ks.Cut", vec![whole.clone(), counted.clone()], output);
+        cuts.push(ModelNode { name: node.name.clone(), attrs: attrs! { axis: axis }, ..cut });
+        (*output, *count) = (whole, Some(counted));
+    }
+    cuts
+}

@@ -1,0 +1,128 @@
+//! A tensor on its way between stages.
+
+use std::rc::Rc;
+
+use crate::{Device, DeviceTensor, Result, Tensor, TensorType, memory, tensor::Scalar};
+
+/// A tensor up to this size passes through the host. Counts and conditions thus arrive with the stage that makes them.
+pub(super) const MAX_HOST_BYTES: usize = 512;
+/// The most allocations that a stack holds for single items, since drivers allow as few as 4096 in all.
+const MAX_LOOSE_ITEMS: usize = 64;
+
+#[derive(Clone)]
+pub(super) enum Value<'a> {
+    Host(Tensor),
+    Device(Rc<DeviceTensor>),
+    /// One of the caller's.
+    Lent(&'a DeviceTensor),
+}
+
+impl Value<'_> {
+    pub fn ty(&self) -> &TensorType {
+        match self {
+            Value::Host(tensor) => tensor.ty(),
+            Value::Device(tensor) => tensor.ty(),
+            Value::Lent(tensor) => tensor.ty(),
+        }
+    }
+
+    pub fn to_host(&self) -> Result<Tensor> {
+        match self {
+            Value::Host(tensor) => Ok(tensor.clone()),
+            Value::Device(tensor) => tensor.to_host(),
+            Value::Lent(tensor) => tensor.to_host(),
+        }
+    }
+
+    /// Its one element. `role` says what it is for.
+    pub fn single(&self, role: &str) -> Result<Scalar> {
+        ensure!(self.ty().len() == 1, Invalid, "{role} is {}, not one element", self.ty());
+        Ok(Scalar::read(self.ty().dtype(), self.to_host()?.bytes()))
+    }
+
+    /// On the device if it is large, for a value that will be read many times.
+    pub fn settled_on(self, device: &Device) -> Result<Self> {
+        match &self {
+            Value::Host(tensor) if tensor.bytes().len() > MAX_HOST_BYTES => {
+                self.into_owned_on(device).map(Value::Device)
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// On the device, in memory that the caller cannot change.
+    pub fn into_owned_on(self, device: &Device) -> Result<Rc<DeviceTensor>> {
+        match self {
+            Value::Host(tensor) => DeviceTensor::new(device, &tensor).map(Rc::new),
+            Value::Device(tensor) => Ok(tensor),
+            Value::Lent(tensor) => joined(device, tensor.ty().clone(), &[tensor]),
+        }
+    }
+}
+
+fn joined(device: &Device, ty: TensorType, parts: &[&DeviceTensor]) -> Result<Rc<DeviceTensor>> {
+    let whole = DeviceTensor::unwritten(device, ty)?;
+    whole.copy_from(parts)?;
+    Ok(Rc::new(whole))
+}
+
+/// Items of one type, which a loop gathers along a new first axis.
+pub(super) struct Stack {
+    item: TensorType,
+    len: usize,
+    /// All the items, if they are small.
+    on_host: Vec<Tensor>,
+    /// Otherwise runs of items, each with its length. No run is longer than one before it.
+    runs: Vec<(usize, Rc<DeviceTensor>)>,
+}
+
+impl Stack {
+    pub fn new(item: TensorType) -> Stack {
+        Stack { item, len: 0, on_host: Vec::new(), runs: Vec::new() }
+    }
+
+    pub fn push(&mut self, item: Value, device: &Device) -> Result<()> {
+        ensure!(
+            *item.ty() == self.item,
+            Invalid,
+            "a result is {} in one iteration and {} in another",
+            self.item,
+            item.ty()
+        );
+        self.len += 1;
+        if self.item.byte_len() <= MAX_HOST_BYTES {
+            self.on_host.push(item.to_host()?);
+            return Ok(());
+        }
+        self.runs.push((1, item.into_owned_on(device)?));
+        while let Some(first) = self.runs.len().checked_sub(MAX_LOOSE_ITEMS)
+            && self.runs[first].0 == self.runs[self.runs.len() - 1].0
+        {
+            let run = self.join_from(first, device)?;
+            self.runs.push(run);
+        }
+        Ok(())
+    }
+
+    pub fn finish<'a>(mut self, device: &Device) -> Result<Value<'a>> {
+        if !self.runs.is_empty() {
+            return Ok(Value::Device(self.join_from(0, device)?.1));
+        }
+        let ty = self.type_of(self.len)?;
+        let mut bytes = memory::with_capacity(ty.byte_len())?;
+        self.on_host.iter().for_each(|item| bytes.extend_from_slice(item.bytes()));
+        Tensor::from_bytes(ty, bytes).map(Value::Host)
+    }
+
+    /// Takes the runs from `first` on, as one.
+    fn join_from(&mut self, first: usize, device: &Device) -> Result<(usize, Rc<DeviceTensor>)> {
+        let runs = self.runs.split_off(first);
+        let len = runs.iter().map(|(len, _)| len).sum();
+        let parts = Vec::from_iter(runs.iter().map(|(_, run)| &**run));
+        Ok((len, joined(device, self.type_of(len)?, &parts)?))
+    }
+
+    fn type_of(&self, len: usize) -> Result<TensorType> {
+        TensorType::new(self.item.dtype(), [&[len], self.item.shape()].concat())
+    }
+}
