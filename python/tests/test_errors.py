@@ -37,8 +37,8 @@ class Hints(unittest.TestCase):
         self.assertIn("open the model itself", self.refusal(ValueError, ROOT / "examples/embed/model.ksm", {"x": [1]}))
 
     def test_an_overflow_of_f16(self) -> None:
-        model = graph({"x": "f32[1,1]"}, "MatMul", ["x", "w"], w=[[2.0]])
-        self.assertIn('keep_f32=["y"]', self.refusal(ValueError, model, {"x": [[1e6]]}, precision="f16"))
+        model = graph({"x": "f32[1,2]"}, "MatMul", ["x", "w"], w=[[2.0, 0.0], [0.0, 1.0]])
+        self.assertIn('keep_f32=["y"]', self.refusal(ValueError, model, {"x": [[1e6, 1]]}, precision="f16"))
 
     def test_a_missing_file(self) -> None:
         self.assertIn("absent.onnx", self.refusal(FileNotFoundError, ROOT / "absent.onnx", {}))
