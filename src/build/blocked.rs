@@ -29,8 +29,8 @@ pub(crate) struct Blocked {
 pub(crate) enum Wait {
     /// The values of these operands.
     Operands(Vec<String>),
-    /// Its own counts: for each output, the axis that is counted, if one is.
-    Counts(Vec<Option<usize>>),
+    /// Its own counts: whether each output has one.
+    Counts(Vec<bool>),
     /// It is a call, and one of these nodes, which do the same, waits.
     Callee(Subgraph),
     If,
@@ -41,7 +41,7 @@ pub(crate) enum Wait {
 /// Beside [`Unknown`], the sources of errors that running would overcome.
 #[derive(Debug)]
 pub(super) enum Cause {
-    Counts { axes: Vec<Option<usize>>, depth: usize },
+    Counts { are_counted: Vec<bool>, depth: usize },
     TooLongToUnroll,
 }
 
@@ -83,7 +83,7 @@ impl Builder<'_> {
         };
         whole.or_else(|| match (unknown, cause) {
             (Some(&Unknown(id)), _) => self.operands_behind(call, id).map(Wait::Operands),
-            (_, Some(Cause::Counts { axes, depth: 0 })) => Some(Wait::Counts(axes.clone())),
+            (_, Some(Cause::Counts { are_counted, depth: 0 })) => Some(Wait::Counts(are_counted.clone())),
             _ => None,
         })
     }

@@ -3,7 +3,7 @@
 //! While a node is built, such a result has the shape of its capacity. It is cut to its count when the node ends.
 
 use super::{Args, Builder, blocked::Cause};
-use crate::{Result, TensorType, ir::ValueId, model::ModelNode};
+use crate::{DType, Result, TensorType, ir::ValueId, model::ModelNode};
 
 /// Only the first `count` places of `value` along `axis` are filled.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ impl Builder<'_> {
         let (wanted, given) = (args.outputs, op.results().len());
         let types = op.output_types(self.bind(&op, &args.attrs, &args.inputs)?)?;
         for (ty, declared) in types.iter().zip(op.outputs()).skip(given) {
-            let is_count = ty.len() == 1 && !ty.dtype().is_float() && ty.dtype() != crate::DType::Bool;
+            let is_count = ty.len() == 1 && !ty.dtype().is_float() && ty.dtype() != DType::Bool;
             ensure!(is_count, Template, "the count `{}` is {ty}, and not one integer", declared.name);
         }
         ensure!(wanted <= given, Unsupported, "it has {wanted} outputs, and the op gives {given}");
@@ -47,7 +47,8 @@ impl Builder<'_> {
         Ok(outputs)
     }
 
-    /// Cuts each of a node's outputs that is counted, but for those whose counts it names.
+    /// Cuts each of a node's outputs that is counted, but for those whose counts it names. Such a count is as `ks.Cut`
+    /// takes it.
     pub(super) fn settle_counts(&mut self, call: &ModelNode, outputs: &mut [ValueId]) -> Result<()> {
         let named = outputs.iter().zip(&call.outputs);
         let counts = Vec::from_iter(named.map(|(&id, name)| self.count_of(id).filter(|_| !name.is_empty())));
@@ -55,28 +56,28 @@ impl Builder<'_> {
         for (position, (output, counted)) in outputs.iter_mut().zip(&counts).enumerate() {
             match (call.counts.get(position).and_then(Option::as_ref), counted) {
                 (None, None) => {}
-                (Some(name), Some(counted)) => self.define(name, counted.count),
+                (Some(name), Some(counted)) => {
+                    let count = self.reshape(counted.count, &vec![1; counted.axis + 1])?;
+                    self.define(name, count);
+                }
                 // On these shapes the host has found the length, so nothing is to be cut.
                 (Some(name), None) => {
-                    let whole = self.scalar(crate::DType::F32, f64::INFINITY)?;
+                    let whole = self.filled(DType::I64, &[0], 0.0)?;
                     self.define(name, whole);
                 }
                 (None, Some(counted)) if self.is_constant(counted.count) => *output = self.cut(*counted)?,
                 (None, Some(_)) => {
-                    let axes = counts.iter().map(|counted| counted.map(|counted| counted.axis)).collect();
+                    let are_counted = counts.iter().map(Option::is_some).collect();
                     let error = error!(Unsupported, "the shape of its result depends on the data");
-                    return Err(error.with_source(Cause::Counts { axes, depth: self.depth }));
+                    return Err(error.with_source(Cause::Counts { are_counted, depth: self.depth }));
                 }
             }
         }
         Ok(())
     }
 
-    /// The part of a value that is filled. A count that is a float stands for all of it.
+    /// The part of a value that is filled.
     pub fn cut(&mut self, Count { value, axis, count }: Count) -> Result<ValueId> {
-        if self.dtype(count).is_float() {
-            return Ok(value);
-        }
         let (count, capacity) = (self.single(count)?.int(), self.shape(value)[axis]);
         ensure!((0..=capacity as i128).contains(&count), Data, "it counted {count}, and has room for 0 to {capacity}");
         self.slice(value, axis, 0, count as usize, 1)

@@ -134,7 +134,7 @@ impl Options {
     /// These options for another model, without what they say of this one's inputs and outputs.
     #[cfg(feature = "runtime")]
     pub(crate) fn unbound(&self) -> Options {
-        let bindings = Bindings { memo: self.bindings.memo.clone(), ..Bindings::default() };
+        let bindings = Bindings { memo: self.bindings.memo.shared(), ..Bindings::default() };
         Options { dims: BTreeMap::new(), bindings, ..self.clone() }
     }
 

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 /// Work on less than this is done again.
 const LEAST_BYTES: usize = 1 << 10;
-/// An entry goes once this many lowerings have begun without using it.
+/// An entry goes once this many lowerings have begun without using it, for each model that shares the memo.
 const LIFETIME: u64 = 16;
 
 /// Clones share their entries. The default remembers nothing.
@@ -22,6 +22,8 @@ pub(crate) struct Memo(Option<Arc<Mutex<Recollections>>>);
 #[derive(Default)]
 struct Recollections {
     now: u64,
+    /// How many models share it, besides the first.
+    sharers: u64,
     /// By the recipe, and the address and length of each source.
     known: HashMap<(String, Vec<(usize, usize)>), Recollection>,
 }
@@ -73,12 +75,18 @@ impl Memo {
         Ok(value)
     }
 
+    /// A clone for one more model, such as a stage of the first, whose lowerings come between those of the others.
+    pub fn shared(&self) -> Memo {
+        self.0.iter().for_each(|entries| lock(entries).sharers += 1);
+        self.clone()
+    }
+
     /// Marks the start of a lowering, and forgets what belonged to shapes of the past.
     pub fn age(&self) {
         if let Some(mut entries) = self.0.as_deref().map(lock) {
             entries.now += 1;
-            let now = entries.now;
-            entries.known.retain(|_, entry| now - entry.used <= LIFETIME);
+            let (now, lifetime) = (entries.now, LIFETIME * (1 + entries.sharers));
+            entries.known.retain(|_, entry| now - entry.used <= lifetime);
         }
     }
 }

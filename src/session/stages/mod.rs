@@ -48,7 +48,7 @@ impl StagedModel {
         let surroundings =
             Model { graph: Subgraph::default(), opsets: model.opsets.clone(), functions: model.functions.clone() };
         let whole = LiveModel::new(device.clone(), compiler.clone(), model, options.clone(), cached_shapes);
-        let options = options.unbound().pushed_sizes();
+        let options = options.pushed_sizes();
         let compiler = StageCompiler { device, compiler, surroundings, options, cached_shapes };
         Self { whole, graph, program: OnceLock::new(), compiler }
     }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Result,
     build::{Blocked, Wait},
-    model::{Declared, ModelNode, Subgraph, attrs},
+    model::{Declared, ModelNode, Subgraph},
 };
 
 /// A graph, and the names in it that steps before the present one provide.
@@ -56,8 +56,8 @@ pub(super) fn split(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Resul
                 sizes.extend(names.iter().map(|name| (name.clone(), node.label())));
                 needed_first.extend(node.reads().into_iter().filter(is_computed).map(str::to_owned));
             }
-            Some(Wait::Counts(axes)) => {
-                after = cut_after(&mut node, axes);
+            Some(Wait::Counts(are_counted)) => {
+                after = cut_after(&mut node, are_counted);
                 sizes.extend(node.counts.iter().flatten().map(|count| (count.clone(), node.label())));
                 needed_first.extend(node.results().map(str::to_owned));
             }
@@ -155,15 +155,17 @@ fn with_callees_inlined(graph: &Subgraph, blocked: &Blocked) -> Subgraph {
 }
 
 /// Makes `node` give its counted outputs whole and with their counts, and returns the nodes that cut them.
-fn cut_after(node: &mut ModelNode, axes: &[Option<usize>]) -> Vec<ModelNode> {
+fn cut_after(node: &mut ModelNode, are_counted: &[bool]) -> Vec<ModelNode> {
     node.name = node.label().name.to_string();
     node.counts.resize(node.outputs.len(), None);
     let mut cuts = Vec::new();
-    for ((output, count), axis) in node.outputs.iter_mut().zip(&mut node.counts).zip(axes) {
-        let Some(axis) = axis.filter(|_| count.is_none()) else { continue };
+    for ((output, count), is_counted) in node.outputs.iter_mut().zip(&mut node.counts).zip(are_counted) {
+        if !is_counted || count.is_some() {
+            continue;
+        }
         let (whole, counted) = (format!("{output}#whole"), format!("{output}#count"));
         let cut = ModelNode::new("ks.Cut", vec![whole.clone(), counted.clone()], output);
-        cuts.push(ModelNode { name: node.name.clone(), attrs: attrs! { axis: axis }, ..cut });
+        cuts.push(ModelNode { name: node.name.clone(), ..cut });
         (*output, *count) = (whole, Some(counted));
     }
     cuts

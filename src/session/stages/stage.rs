@@ -31,6 +31,8 @@ pub(super) struct Stage {
     /// Its inputs have only names.
     graph: Subgraph,
     sizes: Sizes,
+    /// Those that all its variants are compiled with.
+    options: OnceLock<Options>,
     variants: Mutex<Lru<Arc<Variant>>>,
     /// The steps that take its place, once it has proved to need a split.
     parts: OnceLock<Block<Stage>>,
@@ -72,7 +74,11 @@ impl Stage {
         let names = |ports: &[Declared]| Vec::from_iter(ports.iter().map(|port| port.name.clone()));
         let (inputs, outputs) = (names(&graph.inputs), names(&graph.outputs));
         let sizes = inputs.iter().filter_map(|name| Some((name.clone(), sizes.get(name)?.clone()))).collect();
-        Call { stage: Stage { graph, sizes, variants: Mutex::default(), parts: OnceLock::new() }, inputs, outputs }
+        Call {
+            stage: Stage { graph, sizes, options: OnceLock::new(), variants: Mutex::default(), parts: OnceLock::new() },
+            inputs,
+            outputs,
+        }
     }
 
     /// Names the nodes whose sizes came from data, in an error that a size too large would give.
@@ -159,7 +165,8 @@ impl StageCompiler {
             return found.clone();
         }
         let model = Model { graph: declared(&stage.graph, &forms), ..self.surroundings.clone() };
-        let (device, compiler, options) = (self.device.clone(), self.compiler.clone(), self.options.clone());
+        let (device, compiler) = (self.device.clone(), self.compiler.clone());
+        let options = stage.options.get_or_init(|| self.options.unbound()).clone();
         let made =
             Arc::new(Variant { forms, lowering: LiveModel::new(device, compiler, model, options, self.cached_shapes) });
         variants.insert(made.clone(), |others| others.len() >= self.cached_shapes);

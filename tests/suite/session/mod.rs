@@ -3,6 +3,7 @@
 mod embedding;
 mod files;
 mod shapes;
+mod stages;
 mod state;
 
 use std::{env, fmt::Debug, process::Command, thread};
@@ -80,7 +81,7 @@ fn bad_input_says_what_was_expected_and_leaves_the_session_usable() {
         (&[("ids", &zeros(F32, &[1, 3])), ("gain", &gain)], "convert its elements to i64"),
         (&[("ids", &zeros(I64, &[3])), ("gain", &gain)], "its rank must be 2, not 1"),
         (&[("ids", &ids), ("gain", &zeros(F32, &[1, 3, 2]))], "axis 2 must be 1"),
-        (&[("ids", &zeros(I64, &[1, 4])), ("gain", &gain)], r#"is "seq", which is 3, not 4"#),
+        (&[("ids", &zeros(I64, &[1, 4])), ("gain", &gain)], r#"node "y" (Mul)"#),
     ];
     validated(|options| {
         let session = options.open_bytes(lookup().to_string()).unwrap();

@@ -1,6 +1,7 @@
 //! Ops in a user's folder: the commands, the examples, the manual and the errors.
 
 mod check;
+mod counted;
 mod errors;
 mod examples;
 mod features;

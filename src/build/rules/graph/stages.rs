@@ -15,7 +15,10 @@ pub(super) const RULES: Rules = &[("cut", cut), ("from_sizes", from_sizes), ("mo
 
 fn cut(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (value, count) = (args.input(0)?, args.input(1)?);
-    let axis = axis(args.int("axis")?, b.shape(value).len())?;
+    if b.len(count) == 0 {
+        return Ok(vec![value]);
+    }
+    let axis = axis(b.shape(count).len() as i64 - 1, b.shape(value).len())?;
     Ok(vec![b.cut(Count { value, axis, count })?])
 }
 

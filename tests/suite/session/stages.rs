@@ -1,0 +1,201 @@
+//! Models whose shapes or control flow depend on their data.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use kernsmith::{
+    DType::{Bool, F32, I64},
+    Device, DeviceTensor, Error, ErrorKind, OnDevice, Session, SessionOptions, Tensor,
+};
+use serde_json::{Value, json};
+
+use super::{assert_error, validated};
+use crate::harness::{assert_close, indices, random, tensor};
+
+fn node(op: &str, inputs: &[&str], outputs: &[&str]) -> Value {
+    json!({ "op": op, "inputs": inputs, "outputs": outputs })
+}
+
+fn with(mut node: Value, attrs: Value) -> Value {
+    node["attrs"] = attrs;
+    node
+}
+
+fn open(options: &SessionOptions, graph: &Value) -> Session {
+    options.open_bytes(graph.to_string()).unwrap()
+}
+
+fn list(values: &[f64]) -> Tensor {
+    tensor(F32, &[values.len()], values.iter().copied())
+}
+
+#[test]
+fn non_zero_keeps_the_order_across_blocks() {
+    let nodes = [node("Relu", &["x"], &["positive"]), node("NonZero", &["positive"], &["y"])];
+    validated(|options| {
+        let session = open(&options, &json!({ "inputs": { "x": "f32[m,n]" }, "nodes": nodes, "outputs": ["y"] }));
+        for shape in [[3, 5], [0, 4], [131, 1031]] {
+            let x = random(F32, &shape, 1);
+            let found = Vec::from_iter(indices(&shape).zip(x.to_f64()).filter(|(_, value)| *value > 0.0));
+            let coordinates = (0..2).flat_map(|axis| found.iter().map(move |(at, _)| at[axis] as f64));
+            assert_eq!(session.run([("x", x)]).unwrap()["y"], tensor(I64, &[2, found.len()], coordinates));
+        }
+    });
+}
+
+#[test]
+fn assignment_through_a_mask_updates_state_on_the_device() {
+    let nodes = [
+        node("Less", &["x", "zero"], &["mask"]),
+        node("NonZero", &["mask"], &["columns"]),
+        node("Transpose", &["columns"], &["places"]),
+        node("Compress", &["x", "mask"], &["picked"]),
+        node("Neg", &["picked"], &["updates"]),
+        node("ScatterND", &["x", "places", "updates"], &["y"]),
+    ];
+    let graph = json!({ "inputs": { "x": "f32[300]" }, "constants": { "zero": 0.0 }, "nodes": nodes, "outputs": ["y", "picked"] });
+    validated(|options| {
+        let (session, x) = (open(&options, &graph), random(F32, &[300], 2));
+        let mut state = DeviceTensor::new(session.device(), &x).unwrap();
+        let negative = Vec::from_iter(x.to_f64().into_iter().filter(|value| *value < 0.0));
+        for picked in [&negative[..], &[]] {
+            let outputs = session.run_with([("", &x); 0], OnDevice::new().state("x", "y", &mut state)).unwrap();
+            assert_eq!(outputs["picked"], list(picked));
+            assert_eq!(state.to_host().unwrap(), tensor(F32, &[300], x.to_f64().into_iter().map(f64::abs)));
+        }
+    });
+}
+
+#[test]
+fn computed_operands_decide_sizes_and_bad_ones_name_their_node() {
+    let nodes = [
+        with(node("Cast", &["n"], &["count"]), json!({ "to": 7 })),
+        node("CumSum", &["steps", "zero"], &["sums"]),
+        node("Split", &["sums", "halves"], &["start", "end"]),
+        node("Slice", &["x", "start", "end"], &["middle"]),
+        node("Tile", &["middle", "count"], &["y"]),
+    ];
+    let constants = json!({ "steps": [1, 2], "zero": 0, "halves": [1, 1] });
+    let graph =
+        json!({ "inputs": { "x": "f32[4]", "n": "f32[1]" }, "constants": constants, "nodes": nodes, "outputs": ["y"] });
+    validated(|options| {
+        let session = open(&options, &graph);
+        let run = |n: f64| session.run([("x", list(&[5.0, 6.0, 7.0, 8.0])), ("n", list(&[n]))]);
+        assert_error(run(-1.0), ErrorKind::Invalid, r#"node "y" (Tile)"#);
+        assert_error(run(1e12), ErrorKind::Limit, r#"node "y" (Tile)"#);
+        assert_error(run(1e9), ErrorKind::Limit, r#"node "y" (Tile)"#);
+        for n in [2, 0, 3] {
+            assert_eq!(run(n as f64).unwrap()["y"], list(&[6.0, 7.0].repeat(n)));
+        }
+    });
+}
+
+#[test]
+fn branches_differ_in_shape_and_only_those_taken_are_built() {
+    let branch = |node: Value| json!({ "graph": { "nodes": [node], "outputs": ["r"] } });
+    let choice = |flag: &str, output: &str, then: Value, otherwise: Value| {
+        with(node("If", &[flag], &[output]), json!({ "then_branch": branch(then), "else_branch": branch(otherwise) }))
+    };
+    let inner = choice("is_huge", "r", node("Absent", &["x"], &["r"]), node("Tile", &["x", "twice"], &["r"]));
+    let nodes = [
+        node("ReduceSum", &["x"], &["sum"]),
+        node("Shape", &["x"], &["twice"]),
+        node("Greater", &["sum", "zero"], &["is_positive"]),
+        node("Greater", &["sum", "huge"], &["is_huge"]),
+        choice("is_positive", "y", inner, node("Identity", &["sum"], &["r"])),
+    ];
+    let constants = json!({ "zero": 0.0, "huge": 100.0 });
+    let graph = json!({ "inputs": { "x": "f32[2]" }, "constants": constants, "nodes": nodes, "outputs": ["y"] });
+    validated(|options| {
+        let session = open(&options, &graph);
+        let run = |x: [f64; 2]| session.run([("x", list(&x))]);
+        assert_eq!(run([1.0, -3.0]).unwrap()["y"], list(&[-2.0]));
+        assert_error(run([500.0, 0.0]), ErrorKind::Unsupported, "Absent");
+        assert_eq!(run([1.0, 2.0]).unwrap()["y"], list(&[1.0, 2.0, 1.0, 2.0]));
+    });
+}
+
+/// Appends the counter to `x` while that is below `last`, and stacks `wide` times the counter.
+fn growing() -> Value {
+    let nodes = [
+        with(node("Cast", &["i"], &["real"]), json!({ "to": 1 })),
+        node("Less", &["real", "last"], &["more"]),
+        node("Unsqueeze", &["real", "axes"], &["item"]),
+        with(node("Concat", &["x", "item"], &["longer"]), json!({ "axis": 0 })),
+        node("Mul", &["wide", "real"], &["scaled"]),
+    ];
+    let body = json!({ "inputs": ["i", "on", "x"], "nodes": nodes, "outputs": ["more", "longer", "scaled"] });
+    json!({
+        "inputs": { "x": "f32[1]", "last": "f32[]", "go": "bool[]", "wide": "f32[n]" },
+        "constants": { "axes": [0] },
+        "nodes": [with(node("Loop", &["", "go", "x"], &["y", "stack"]), json!({ "body": { "graph": body } }))],
+        "outputs": ["y", "stack"],
+    })
+}
+
+#[test]
+fn a_loop_ends_on_its_condition_with_shapes_that_change() {
+    validated(|options| {
+        let session = open(&options, &growing());
+        for (iterations, width) in [(3, 2), (0, 2), (2, 200)] {
+            let (last, go) = (tensor(F32, &[], [iterations as f64 - 1.0]), tensor(Bool, &[], [iterations as f64]));
+            let inputs = [("x", list(&[9.0])), ("last", last), ("go", go), ("wide", list(&vec![2.0; width]))];
+            let outputs = session.run(inputs).unwrap();
+            assert_eq!(outputs["y"], list(&[9.0, 0.0, 1.0, 2.0][..=iterations]));
+            let stack = indices(&[iterations, width]).map(|at| 2.0 * at[0] as f64);
+            assert_eq!(outputs["stack"], tensor(F32, &[iterations, width], stack));
+        }
+    });
+}
+
+#[test]
+fn a_scan_too_long_to_unroll_runs_backward_along_any_axis() {
+    const LENGTH: usize = 4097;
+    let nodes = [node("Add", &["sum", "item"], &["next"]), node("Identity", &["next"], &["kept"])];
+    let attrs = json!({
+        "body": { "graph": { "inputs": ["sum", "item"], "nodes": nodes, "outputs": ["next", "kept"] } },
+        "num_scan_inputs": 1,
+        "scan_input_axes": [1], "scan_input_directions": [1],
+        "scan_output_axes": [-1], "scan_output_directions": [1],
+    });
+    let scan = with(node("Scan", &["zeros", "x"], &["total", "sums"]), attrs);
+    let graph = json!({ "inputs": { "x": "i64[2,n]" }, "constants": { "zeros": [0, 0] }, "nodes": [scan], "outputs": ["sums"] });
+    let x = tensor(I64, &[2, LENGTH], indices(&[2, LENGTH]).map(|at| (at[0] + at[1]) as f64));
+    let sum_from = |row: usize, first: usize| (LENGTH - first) * (2 * row + first + LENGTH - 1) / 2;
+    let want = tensor(I64, &[2, LENGTH], indices(&[2, LENGTH]).map(|at| sum_from(at[0], at[1]) as f64));
+    assert_eq!(open(&Session::options(), &graph).run([("x", x)]).unwrap()["sums"], want);
+}
+
+/// Gives its input back, as often as `trips` says, and stacks it. No iteration has anything to compute.
+fn idle() -> Value {
+    let body = json!({ "inputs": ["i", "on"], "outputs": ["on", "x"] });
+    let repeat = with(node("Loop", &["trips", ""], &["y"]), json!({ "body": { "graph": body } }));
+    json!({ "inputs": { "trips": "i64[]", "x": "f32[n]" }, "nodes": [repeat], "outputs": ["y"] })
+}
+
+#[test]
+fn a_loop_stops_at_the_limit_or_when_interrupted() {
+    let checks_left = Arc::new(AtomicUsize::new(usize::MAX));
+    let left = checks_left.clone();
+    let check = move || match left.fetch_sub(1, Ordering::Relaxed) {
+        0 => Err(Error::new(ErrorKind::Interrupted, "asked to stop")),
+        _ => Ok(()),
+    };
+    let session = open(&Session::options().device(Device::options().interrupt(check).open().unwrap()), &idle());
+    let run = |trips: f64, x: &Tensor| session.run([("trips", &tensor(I64, &[], [trips])), ("x", x)]);
+    assert_error(run(1e9, &list(&[1.0])), ErrorKind::Limit, r#"node "y" (Loop): it goes past the limit of 131072"#);
+    checks_left.store(100, Ordering::Relaxed);
+    assert_error(run(1e9, &list(&[1.0])), ErrorKind::Interrupted, "asked to stop");
+    let x = random(F32, &[200], 1);
+    assert_close(&run(130.0, &x).unwrap()["y"], &tensor(F32, &[130, 200], x.to_f64().repeat(130)));
+}
+
+#[test]
+fn axes_named_alike_may_differ() {
+    let concat = with(node("Concat", &["a", "b"], &["y"]), json!({ "axis": 0 }));
+    let graph = json!({ "inputs": { "a": "f32[None]", "b": "f32[None]" }, "nodes": [concat], "outputs": ["y"] });
+    let outputs = open(&Session::options(), &graph).run([("a", list(&[1.0])), ("b", list(&[2.0, 3.0]))]).unwrap();
+    assert_eq!(outputs["y"], list(&[1.0, 2.0, 3.0]));
+}
