@@ -39,6 +39,7 @@ class InferenceSession:
         ops: Folders of ops and templates that add to, or replace, the built-in ones.
         tuning: A file from `kernsmith tune`.
         cached_shapes: How many shapes of input are kept ready.
+        seed: As for `set_seed`.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class InferenceSession:
         ops: Path | Sequence[Path] = (),
         tuning: Path | None = None,
         cached_shapes: int = 64,
+        seed: int | None = None,
     ) -> None:
         if precision not in ("f32", "f16"):
             raise ValueError(f'precision is "f32" or "f16", not {precision!r}')
@@ -72,6 +74,14 @@ class InferenceSession:
         self._session = _native.Session(source, self._device, settings)
         self._input_types = {name: dtype for name, dtype, _ in self._session.inputs()}
         self._output_names = [name for name, _, _ in self._session.outputs()]
+        if seed is not None:
+            self.set_seed(seed)
+
+    def set_seed(self, seed: int) -> None:
+        """Starts the random numbers of later runs from `seed`. Until then, they differ from one session to the next."""
+        if not isinstance(seed, int | np.integer) or not 0 <= int(seed) < 2**64:
+            raise ValueError(f"a seed is an integer from 0 to 2**64 - 1, not {seed!r}")
+        self._session.set_seed(int(seed))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that a run takes."""

@@ -45,7 +45,6 @@ fn word(hint: &Hint) -> String {
         Hint::FixInputs(inputs) => {
             format!("an input decides shapes only as a NumPy array of up to 64 elements; pass {inputs:?} so")
         }
-        Hint::CutAtInputs(tensors) => format!("make {tensors:?} inputs, as `onnx.utils.extract_model` does"),
         Hint::CutAtOutputs(tensors) => {
             format!("the part before them ends at {tensors:?}, and `onnx.utils.extract_model` cuts it out")
         }

@@ -133,6 +133,10 @@ impl Session {
         self.0.outputs().iter().map(describe).collect()
     }
 
+    fn set_seed(&self, py: Python<'_>, seed: u64) -> PyResult<()> {
+        released(py, || self.0.set_seed(seed))
+    }
+
     /// Each of `written` is an output's name, the name of any input that it replaces, and its tensor.
     fn run<'py>(
         &self,

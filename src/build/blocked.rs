@@ -118,10 +118,13 @@ impl Builder<'_> {
         let is_known = |name: &str| value(name).is_some_and(|id| self.known_at_generation(id));
         let is_empty = |name: &str| value(name).is_some_and(|id| self.len(id) == 0);
         // An empty result counts as a constant whatever it comes from, but it may not be empty in the next run.
-        let is_worked_out = |call: &&&ModelNode| {
+        let is_worked_out = |call: &ModelNode| {
             call.results().all(is_known) && (!call.results().any(is_empty) || call.reads().into_iter().all(is_known))
         };
-        calls.iter().filter(is_worked_out).flat_map(|call| call.results()).map(str::to_owned).collect()
+        // A sequence or an optional cannot pass between stages, so each makes it again from its tensors.
+        let is_container = |name: &str| value(name).is_some_and(|id| self.containers.contains_key(&id));
+        let stays = |call: &&&ModelNode| is_worked_out(call) || call.results().all(is_container);
+        calls.iter().filter(stays).flat_map(|call| call.results()).map(str::to_owned).collect()
     }
 }
 

@@ -4,11 +4,13 @@
 
 mod blocked;
 mod budget;
+mod containers;
 mod counts;
 mod elementwise;
 mod fold;
 mod inputs;
 mod part;
+mod random;
 mod refusal;
 mod rules;
 mod views;
@@ -57,6 +59,8 @@ pub(crate) struct Builder<'a> {
     /// Whether ops are named by a pass, and not by a model or by the ops that it uses.
     is_for_pass: bool,
     environment: walk::Environment<'a>,
+    containers: containers::Containers,
+    draws: random::Draws,
     depth: usize,
     budget: Budget,
     interned: Interned,
@@ -106,6 +110,8 @@ impl<'a> Builder<'a> {
             label: Label::default(),
             is_for_pass: false,
             environment: walk::Environment::default(),
+            containers: containers::Containers::default(),
+            draws: random::Draws::default(),
             depth: 0,
             interned: Interned::default(),
             counts: Vec::new(),
@@ -154,6 +160,7 @@ impl<'a> Builder<'a> {
         while args.inputs.last() == Some(&None) {
             args.inputs.pop();
         }
+        self.check_containers(&args)?;
         args.attrs = op.complete_attrs(args.attrs)?;
         let outputs = self.nested(|builder| match &op.body {
             Body::Elementwise(body) if body.is_chain => Ok(vec![builder.chain(&args)?]),

@@ -8,6 +8,7 @@ use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Ref
 use crate::{
     ErrorKind, Hint, Model, Result, Tensor, TensorType,
     ir::{Def, Graph, Memo},
+    module::Generator,
     ops::Ops,
     spelling::suggestion,
 };
@@ -93,6 +94,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
 
 fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {
     let names: HashSet<&str> = model.graph.definitions().map(|(name, _)| name).collect();
+    ensure!(!names.contains(Generator::NAME), Unsupported, "the name {:?} is reserved", Generator::NAME);
     let chosen = bindings.inputs.iter().map(|(name, _)| name).chain(&bindings.outputs);
     if let Some(name) = chosen.into_iter().find(|name| !names.contains(name.as_str())) {
         let names = model.graph.definitions().map(|(name, _)| name);
@@ -142,8 +144,10 @@ fn finish(mut builder: Builder, model: &Model, outputs: &[String]) -> Result<Gra
                 "the output {name:?} is declared {stated}, and computed as {computed}"
             );
         }
+        builder.check_tensor(id)?;
         builder.graph.outputs.push((name.clone(), id));
     }
+    builder.advance_generator()?;
     builder.graph.prune();
     Ok(builder.graph)
 }

@@ -13,11 +13,8 @@ use crate::{Attr, Error, ErrorKind, Hint, Model, Result, model::ModelNode};
 /// The most names in one list. The rest are counted.
 const MOST_NAMED: usize = 100;
 
-const RANDOM: &str = "its result is random, and a module's results depend on its inputs alone";
-
 /// ONNX's ops that no entry can provide, by cause.
-pub(crate) const NEVER_RUN: [(&str, &[&str]); 6] = [
-    (RANDOM, &["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]),
+pub(crate) const NEVER_RUN: [(&str, &[&str]); 4] = [
     (
         "it works on strings, and a device holds only numbers",
         &[
@@ -29,28 +26,8 @@ pub(crate) const NEVER_RUN: [(&str, &[&str]); 6] = [
             "ai.onnx.ml.DictVectorizer",
         ],
     ),
-    (
-        "it works on sequences, and only dense tensors are supported",
-        &[
-            "ConcatFromSequence",
-            "SequenceAt",
-            "SequenceConstruct",
-            "SequenceEmpty",
-            "SequenceErase",
-            "SequenceInsert",
-            "SequenceLength",
-            "SequenceMap",
-            "SplitToSequence",
-        ],
-    ),
-    (
-        "it works on maps or optionals, and only dense tensors are supported",
-        &["Optional", "ai.onnx.ml.CastMap", "ai.onnx.ml.ZipMap"],
-    ),
-    (
-        "the shape of its result depends on the data, and shapes are fixed at generation",
-        &["ImageDecoder", "NonMaxSuppression", "Unique"],
-    ),
+    ("it works on maps, and only dense tensors are supported", &["ai.onnx.ml.CastMap", "ai.onnx.ml.ZipMap"]),
+    ("it reads an image file, which is work for the host", &["ImageDecoder"]),
     ("it trains a model, and a module only runs one", &["ai.onnx.preview.training.Gradient"]),
 ];
 
@@ -69,8 +46,6 @@ pub(super) struct Refusals<'a> {
     waits: HashMap<String, Wait>,
     /// The model's inputs that must be fixed, as they decide shapes.
     inputs_to_fix: IndexSet<String>,
-    /// The results of random ops, which could be inputs.
-    random_tensors: Vec<String>,
 }
 
 impl<'a> Refusals<'a> {
@@ -85,9 +60,6 @@ impl<'a> Refusals<'a> {
             if let Hint::FixInputs(inputs) = hint {
                 self.inputs_to_fix.extend(inputs.iter().cloned());
             }
-        }
-        if cause(&call.op) == Some(RANDOM) {
-            self.random_tensors.extend(call.outputs.iter().cloned());
         }
     }
 
@@ -136,9 +108,6 @@ impl<'a> Refusals<'a> {
         }
         if !self.inputs_to_fix.is_empty() {
             error = error.with_hint(Hint::FixInputs(Vec::from_iter(self.inputs_to_fix)));
-        }
-        if !self.random_tensors.is_empty() {
-            error = error.with_hint(Hint::CutAtInputs(self.random_tensors.into_iter().take(MOST_NAMED).collect()));
         }
         if !self.frontier.is_empty() {
             let outputs = self.frontier.into_iter().take(MOST_NAMED).map(String::from);

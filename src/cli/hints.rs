@@ -18,7 +18,6 @@ pub(super) fn word(hint: &Hint) -> String {
         Hint::RunInSession => {
             "no module can hold this model, but a session runs it, as `kernsmith run MODEL` does".into()
         }
-        Hint::CutAtInputs(tensors) => format!("pass the numbers in with {}", flags("--input", tensors, "=TYPE")),
         Hint::CutAtOutputs(tensors) => format!("the part before them compiles with {}", flags("--output", tensors, "")),
         Hint::StateType(tensor) => format!("state the type of {tensor:?}, as in --input {tensor:?}=f32[1,8]"),
         Hint::AddOps => "`kernsmith op list` shows the ops, and --ops DIR adds more".into(),

@@ -130,6 +130,14 @@ impl From<Loaded> for Runnable {
 }
 
 impl Runnable {
+    pub fn set_seed(&mut self, seed: u64) -> Result<()> {
+        match self {
+            Runnable::Module(loaded) => loaded.runner.set_seed(seed),
+            #[cfg(feature = "compiler")]
+            Runnable::Session(session, _) => session.set_seed(seed),
+        }
+    }
+
     pub fn run(&mut self) -> Result<Outputs> {
         match self {
             Runnable::Module(loaded) => loaded.run(),

@@ -21,6 +21,9 @@ pub(super) struct RunCommand {
     /// Saves the outputs, under the model's names
     #[arg(short, long, value_name = "FILE.npz")]
     output: Option<PathBuf>,
+    /// Starts the random numbers from this seed [default: another each time]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Prints each output's name, type, shape and first values as JSON
     #[arg(long)]
     json: bool,
@@ -31,6 +34,9 @@ impl RunCommand {
         print::begin(self.output.as_deref(), self.json);
         let mut loaded = self.load.load_to_run()?;
         self.output.as_deref().map_or(Ok(()), guard::ensure_writable)?;
+        if let Some(seed) = self.seed {
+            loaded.set_seed(seed)?;
+        }
         let outputs = loaded.run()?;
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;

@@ -19,8 +19,6 @@ pub enum Hint {
     FixInputs(Vec<String>),
     /// Run the model in a session, which can wait for sizes and conditions that a module cannot.
     RunInSession,
-    /// Take these tensors as inputs, in place of computing them.
-    CutAtInputs(Vec<String>),
     /// Compile only the part of the model that ends at these tensors.
     CutAtOutputs(Vec<String>),
     /// State the type of this tensor, which is made an input.
@@ -68,10 +66,6 @@ impl fmt::Display for Hint {
                 write!(f, "fix that with `Options::new(){constants}`, or cut the graph")
             }
             Hint::RunInSession => f.write_str("no module can hold this model, but a `Session` runs it"),
-            Hint::CutAtInputs(tensors) => {
-                let inputs = calls(tensors, |tensor| format!(".input({tensor:?}, ty)"));
-                write!(f, "pass the numbers in with `Options::new(){inputs}`")
-            }
             Hint::CutAtOutputs(tensors) => {
                 let outputs = calls(tensors, |tensor| format!(".output({tensor:?})"));
                 write!(f, "the part before them compiles with `Options::new(){outputs}`")

@@ -13,6 +13,7 @@ impl fmt::Display for Region {
             Space::Input(index) => write!(f, "input{index}"),
             Space::Output(index) => write!(f, "output{index}"),
             Space::Status => f.write_str("status"),
+            Space::Generator => f.write_str("generator"),
         }?;
         write!(f, "[{}..{}]", self.offset, self.offset.saturating_add(self.len))
     }

@@ -8,6 +8,7 @@ mod check;
 mod display;
 mod fault;
 mod file;
+mod generator;
 mod signature;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) mod testing;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use fault::Fault;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 pub(crate) use file::tests::with_index;
+pub(crate) use generator::Generator;
 pub use signature::Signature;
 
 use crate::{
@@ -158,6 +160,8 @@ pub(crate) enum Space {
     Output(u32),
     /// Where the caller finds the kernels' fault words. Only copies write it.
     Status,
+    /// The [`Generator`] of random numbers, which all functions share. Only copies read and write it.
+    Generator,
 }
 
 /// A range of bytes.

@@ -24,7 +24,7 @@ use crate::{
     Result, Target,
     ir::{Graph, ValueId},
     lower::Task,
-    module::{ALIGNMENT, Command, Descriptor, Dispatch, Function, ModuleKernel, Port, Region, Space},
+    module::{ALIGNMENT, Command, Descriptor, Dispatch, Function, Generator, ModuleKernel, Port, Region, Space},
     shader::Interface,
 };
 
@@ -72,10 +72,12 @@ struct Planner<'a> {
 }
 
 pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layout, store: &mut Store) -> Result<Plan> {
-    let port = |name: &str, id: ValueId| Port { name: name.to_owned(), ty: graph[id].ty.clone() };
+    let port = |name: &str, id: ValueId| {
+        (name != Generator::NAME).then(|| Port { name: name.to_owned(), ty: graph[id].ty.clone() })
+    };
     let function = Function {
-        inputs: graph.inputs.iter().map(|&id| port(&graph[id].name, id)).collect(),
-        outputs: graph.outputs.iter().map(|(name, id)| port(name, *id)).collect(),
+        inputs: graph.inputs.iter().filter_map(|&id| port(&graph[id].name, id)).collect(),
+        outputs: graph.outputs.iter().filter_map(|(name, id)| port(name, *id)).collect(),
         ..Function::default()
     };
     let (order, places, sets) = Default::default();
@@ -106,6 +108,11 @@ pub(crate) fn plan(graph: &Graph, tasks: &[Task], target: &Target, layout: Layou
     Ok(Plan { function, order, places, most_live })
 }
 
+/// Where a graph's input or output lies: in `space`, unless it is the generator's state.
+fn port_space(name: &str, space: Space) -> Space {
+    if name == Generator::NAME { Space::Generator } else { space }
+}
+
 impl Planner<'_> {
     /// The commands of the setup, or of a run. The values in `kept` must outlive them.
     fn phase(&mut self, all: &[Task], is_setup: bool, kept: &HashSet<ValueId>) -> Result<Vec<Command>> {
@@ -119,7 +126,8 @@ impl Planner<'_> {
         let mut recorder = Recorder::default();
         for (position, &id) in self.graph.inputs.iter().enumerate().filter(|_| !is_setup) {
             if let Some(&place) = self.places.get(&id) {
-                let from = Region { space: Space::Input(position as u32), offset: 0, ..place };
+                let space = port_space(&self.graph[id].name, Space::Input(position as u32));
+                let from = Region { space, offset: 0, ..place };
                 recorder.copy(from, place, &self.graph[id].name);
             }
         }
@@ -159,7 +167,7 @@ impl Planner<'_> {
             let whole = self.place_of(access.base).ok_or_else(|| error!(Template, "nothing writes {name:?}"))?;
             let (offset, len) =
                 (whole.offset + (access.view.offset() * ty.dtype().size()) as u64, ty.byte_len() as u64);
-            let to = Region { space: Space::Output(position as u32), offset: 0, len };
+            let to = Region { space: port_space(name, Space::Output(position as u32)), offset: 0, len };
             for_host.push(recorder.copy(Region { offset, len, ..whole }, to, &self.graph[access.base].name));
         }
         recorder.order_before(Stage::Host, &for_host);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Module, Result, Signature, Target,
-    module::{Port, Program},
+    module::{Generator, Port, Program},
     process,
     target::Feature,
 };
@@ -165,6 +165,14 @@ impl Embedded {
         let mut encoder = Encoder::borrowed(&self.shared.context, commands);
         encoder.follow_earlier_work();
         executable.encode_all(&mut encoder, &self.shared, function, &places, &function.commands)
+    }
+
+    /// Starts the random numbers of later runs from `seed`, also for runs that are recorded already.
+    ///
+    /// # Safety
+    /// The caller has waited for every submitted run to end.
+    pub unsafe fn set_seed(&mut self, seed: u64) -> Result<()> {
+        self.shared.set_generator(Generator::new(seed))
     }
 
     /// Fails if a kernel reported a fault, such as an index out of range, in the last run of `function`.

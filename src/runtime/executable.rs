@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Hint, Module, Result,
-    module::{ALIGNMENT, Command, Dispatch, Function, ModuleKernel, Program, Region, Space, Stages},
+    module::{ALIGNMENT, Command, Dispatch, Function, Generator, ModuleKernel, Program, Region, Space, Stages},
 };
 
 /// What the functions of one program share.
@@ -28,6 +28,8 @@ pub(super) struct ProgramResources {
     pub scratch: Vec<Buffer>,
     /// Fills scratch with a word, before each run.
     pub poison: Option<Batch>,
+    /// [`Space::Generator`], if a function draws random numbers.
+    generator: Option<HostBuffers>,
 }
 
 impl ProgramResources {
@@ -42,7 +44,19 @@ impl ProgramResources {
             sizes.iter_mut().zip(&function.scratch).for_each(|(size, &needed)| *size = needed.max(*size));
         }
         let scratch = context.device_buffers(sizes)?;
-        Ok(Self { context, kernels: module.kernels.clone(), weights, scratch, poison: None })
+        let draws = program.functions.iter().any(Function::uses_generator);
+        let generator = draws.then(|| HostBuffers::new(&context, [Generator::BYTES])).transpose()?;
+        let mut resources =
+            Self { context, kernels: module.kernels.clone(), weights, scratch, poison: None, generator };
+        resources.set_generator(Generator::unseeded())?;
+        Ok(resources)
+    }
+
+    /// No run may be pending.
+    pub fn set_generator(&mut self, state: Generator) -> Result<()> {
+        let Some(memory) = &mut self.generator else { return Ok(()) };
+        memory.bytes_mut(0).copy_from_slice(&state.to_bytes());
+        memory.flush()
     }
 }
 
@@ -129,6 +143,7 @@ impl Executable {
                 Space::Input(index) => places.inputs[index as usize],
                 Space::Output(index) => places.outputs[index as usize],
                 Space::Status => (self.status.buffer(0).raw(), 0),
+                Space::Generator => (shared.generator.as_ref().expect("a function uses it").buffer(0).raw(), 0),
                 space => (bound(shared, &self.state, space).raw(), 0),
             };
             (buffer, start + region.offset)
@@ -201,7 +216,9 @@ fn bound<'a>(shared: &'a ProgramResources, state: &'a [Buffer], space: Space) ->
         Space::Weight(index) => &shared.weights[&index],
         Space::Scratch(index) => &shared.scratch[index as usize],
         Space::State(index) => &state[index as usize],
-        Space::Input(_) | Space::Output(_) | Space::Status => unreachable!("the checker lets only copies use these"),
+        Space::Input(_) | Space::Output(_) | Space::Status | Space::Generator => {
+            unreachable!("the checker lets only copies use these")
+        }
     }
 }
 
@@ -220,6 +237,14 @@ fn first_output(commands: &[Command]) -> Result<Option<usize>> {
 }
 
 impl Function {
+    fn uses_generator(&self) -> bool {
+        self.commands.iter().any(|command| match command {
+            Command::Copy { from, to } => from.space == Space::Generator || to.space == Space::Generator,
+            Command::Zero(region) => region.space == Space::Generator,
+            _ => false,
+        })
+    }
+
     /// Whether a uniform buffer lies in memory that commands can write.
     pub(super) fn writes_uniforms(&self) -> bool {
         self.sets.iter().flatten().any(|binding| binding.uniform && !matches!(binding.region.space, Space::Weight(_)))

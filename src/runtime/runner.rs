@@ -13,7 +13,10 @@ use super::{
     lru::Lru,
     prepared::{Prepared, Residents},
 };
-use crate::{Module, Result, Signature, Tensor, module::Program};
+use crate::{
+    Module, Result, Signature, Tensor,
+    module::{Generator, Program},
+};
 
 /// A function's outputs by name, in the function's order.
 pub type Outputs = IndexMap<String, Tensor>;
@@ -45,6 +48,15 @@ impl Runner {
     /// The functions that can be called.
     pub fn functions(&self) -> impl ExactSizeIterator<Item = Signature<'_>> {
         self.program.functions.iter().map(Signature)
+    }
+
+    /// Starts the random numbers of later runs from `seed`. Until then, they differ from one runner to the next.
+    pub fn set_seed(&mut self, seed: u64) -> Result<()> {
+        self.set_generator(Generator::new(seed))
+    }
+
+    pub(crate) fn set_generator(&mut self, state: Generator) -> Result<()> {
+        self.shared.set_generator(state)
     }
 
     /// Runs the function that takes inputs of these names, types and shapes.

@@ -8,6 +8,7 @@ use std::{
 use crate::{
     Compiler, Device, Error, Hint, Model, Options, Result, Runner, Tensor, TensorType,
     build::Blocked,
+    module::Generator,
     runtime::{InputTypes, Lru, OnDevice, Outputs, lock},
 };
 
@@ -25,6 +26,8 @@ pub(super) struct LiveModel {
     /// The inputs whose values have turned out to decide shapes, as the second input of Reshape does.
     deciding: Mutex<BTreeSet<String>>,
     cache: Mutex<Lru<Arc<Lowered>>>,
+    /// Every runner of a session takes its state from here, so that none repeats the numbers of another.
+    generator: Arc<Mutex<Generator>>,
 }
 
 /// All that one lowering depends on.
@@ -41,9 +44,25 @@ struct Lowered {
 }
 
 impl LiveModel {
-    pub fn new(device: Device, compiler: Arc<Compiler>, model: Model, options: Options, cached_shapes: usize) -> Self {
+    pub fn new(
+        device: Device,
+        compiler: Arc<Compiler>,
+        model: Model,
+        options: Options,
+        cached_shapes: usize,
+        generator: Arc<Mutex<Generator>>,
+    ) -> Self {
         let (deciding, cache) = Default::default();
-        Self { device, compiler, model, options: options.remembering_weights(), cached_shapes, deciding, cache }
+        Self {
+            device,
+            compiler,
+            model,
+            options: options.remembering_weights(),
+            cached_shapes,
+            deciding,
+            cache,
+            generator,
+        }
     }
 
     /// Lowers for these types ahead of a run, unless that takes values that only a run has.
@@ -75,12 +94,18 @@ impl LiveModel {
         };
         let taken: Vec<_> =
             inputs.iter().copied().filter(|(name, _)| !lowered.key.values.contains_key(*name)).collect();
-        lock(&lowered.runner).run_with(&taken, on_device)
+        self.lend(&lowered, |runner| runner.run_with(&taken, on_device))
     }
 
     /// Lends the runner for inputs of these types, none of which is fixed by its value.
     pub fn with_runner<T>(&self, types: &InputTypes, run: impl FnOnce(&mut Runner) -> Result<T>) -> Result<T> {
-        run(&mut lock(&self.lowered(self.key(types, &[]))?.runner))
+        self.lend(&*self.lowered(self.key(types, &[]))?, run)
+    }
+
+    fn lend<T>(&self, lowered: &Lowered, run: impl FnOnce(&mut Runner) -> Result<T>) -> Result<T> {
+        let mut runner = lock(&lowered.runner);
+        runner.set_generator(lock(&self.generator).advance())?;
+        run(&mut runner)
     }
 
     fn key(&self, types: &InputTypes, inputs: &[(&str, &Tensor)]) -> ShapeKey {

@@ -79,6 +79,17 @@ impl Session {
         &self.outputs
     }
 
+    /// Starts the random numbers of later runs from `seed`. Until then, they differ from one session to the next.
+    pub fn set_seed(&self, seed: u64) -> Result<()> {
+        process::DRIVER.claim()?;
+        match &self.source {
+            SessionSource::Module(runner) => lock(runner).set_seed(seed)?,
+            #[cfg(feature = "compiler")]
+            SessionSource::Model(model) => model.set_seed(seed),
+        }
+        Ok(())
+    }
+
     /// Runs on these inputs, and returns every output.
     pub fn run(&self, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Outputs> {
         self.run_with(inputs, OnDevice::new())

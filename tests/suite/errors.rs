@@ -63,12 +63,6 @@ fn a_refused_model_gets_a_call_in_rust_and_a_flag_on_the_command_line() {
             r#"--const "n"=FILE"#,
         ),
         (graph("f32[4]", &[node("NonZero", &["x"], "y")]), Hint::RunInSession, "a `Session` runs it", "kernsmith run"),
-        (
-            graph("f32[4]", &[node("Bernoulli", &["x"], "y")]),
-            Hint::CutAtInputs(names(&["y"])),
-            r#".input("y", ty)"#,
-            r#"--input "y"=TYPE"#,
-        ),
         (unknown.clone(), Hint::CutAtOutputs(names(&["t"])), r#".output("t")"#, r#"--output "t""#),
         (unknown, Hint::AddOps, "Compiler::with_ops", "--ops DIR"),
     ];

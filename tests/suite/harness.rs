@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use half::{bf16, f16};
 use kernsmith::{
-    Compiler, DType, Device, Model, Module, Options, Target, Tensor,
+    Compiler, DType, Device, Model, Module, Options, Session, Target, Tensor,
     runtime::{Outputs, ValidationLog},
 };
 use serde_json::{Map, Value, json};
 
-static LOG: LazyLock<ValidationLog> = LazyLock::new(ValidationLog::default);
+pub static LOG: LazyLock<ValidationLog> = LazyLock::new(ValidationLog::default);
 pub static DEVICE: LazyLock<Device> = LazyLock::new(|| Device::options().validate(&LOG).open().unwrap());
 /// For all that the device offers.
 pub static FULL: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(DEVICE.target().clone()).unwrap());
@@ -127,7 +127,7 @@ impl Case {
         self
     }
 
-    pub fn run(&self, compiler: &Compiler, options: Options, outputs: usize) -> kernsmith::Result<Vec<Tensor>> {
+    fn graph(&self, outputs: usize) -> Value {
         let operands = self.inputs.iter().chain(&self.constants);
         let types: Map<_, _> = operands.map(|(name, tensor)| (name.clone(), tensor.ty().to_string().into())).collect();
         let outputs: Vec<String> = (0..outputs).map(|k| format!("y{k}")).collect();
@@ -136,9 +136,26 @@ impl Case {
         if let Some(opset) = self.opset {
             graph["opset"] = opset.into();
         }
-        let options =
-            self.constants.iter().fold(options, |options, (name, value)| options.constant(name, value.clone()));
-        Ok(run(compiler.compile(&model(&graph), &options)?.module(), &self.inputs)?.into_values().collect())
+        graph
+    }
+
+    fn with_constants(&self, options: Options) -> Options {
+        self.constants.iter().fold(options, |options, (name, value)| options.constant(name, value.clone()))
+    }
+
+    pub fn run(&self, compiler: &Compiler, options: Options, outputs: usize) -> kernsmith::Result<Vec<Tensor>> {
+        let compiled = compiler.compile(&model(&self.graph(outputs)), &self.with_constants(options))?;
+        Ok(run(compiled.module(), &self.inputs)?.into_values().collect())
+    }
+
+    /// Compares with `want` in a session, which can wait for shapes that depend on data.
+    #[track_caller]
+    pub fn check_in_session(&self, want: &[Tensor]) {
+        let options = Session::options().device(DEVICE.clone()).compile(self.with_constants(Options::new()));
+        let got = options.open_bytes(self.graph(want.len()).to_string()).and_then(|session| session.run(&self.inputs));
+        assert_eq!(LOG.take(), Vec::<String>::new());
+        let got = got.unwrap_or_else(|error| panic!("{}: {error}", self.op));
+        got.values().zip(want).for_each(|(got, want)| assert_close(got, want));
     }
 
     /// Compares with `want` twice: with all that the device has, and as the least device with pushed sizes.

@@ -35,9 +35,9 @@ fn detector() -> Value {
         "inputs": { "x": "f32[2]", "size": "i64[1]" },
         "nodes": [
             { "op": "Neg", "inputs": ["x"], "outputs": ["boxes"] },
-            { "op": "NonMaxSuppression", "inputs": ["boxes", "x"], "outputs": ["best"] },
-            { "op": "RandomUniformLike", "inputs": ["best"], "outputs": ["noise"] },
-            { "op": "SplitToSequence", "inputs": ["noise"], "outputs": ["pieces"] },
+            { "op": "StringConcat", "inputs": ["boxes", "x"], "outputs": ["best"] },
+            { "op": "ImageDecoder", "inputs": ["best"], "outputs": ["noise"] },
+            { "op": "ai.onnx.ml.ZipMap", "inputs": ["noise"], "outputs": ["pieces"] },
             { "op": "Gelu", "inputs": ["pieces"], "outputs": ["bent"], "attrs": { "approximate": "fast" } },
             { "op": "Abs", "inputs": ["bent"], "outputs": ["y"] },
             { "op": "Cast", "inputs": ["x"], "outputs": ["words"], "attrs": { "to": 8 } },
@@ -86,14 +86,13 @@ fn one_message_has_every_node_that_cannot_run() {
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     let message = error.to_string();
     for (place, cause) in [
-        ("\"best\" (NonMaxSuppression)", "depends on the data"),
-        ("\"noise\" (RandomUniformLike)", "random"),
-        ("\"pieces\" (SplitToSequence)", "sequences"),
+        ("\"best\" (StringConcat)", "strings"),
+        ("\"noise\" (ImageDecoder)", "image"),
+        ("\"pieces\" (ai.onnx.ml.ZipMap)", "maps"),
         ("\"bent\" (Gelu)", "\"fast\""),
         ("\"words\" (Cast)", "string"),
         ("\"shaped\" (Reshape)", "\"size\" must be known"),
         ("fix that", ".constant(\"size\", tensor)"),
-        ("pass the numbers in", ".input(\"noise\", ty)"),
         ("the part before them", ".output(\"boxes\")"),
     ] {
         assert!(message.lines().any(|line| line.contains(place) && line.contains(cause)), "{place}: {message}");

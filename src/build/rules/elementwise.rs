@@ -6,24 +6,13 @@ use crate::{
     ir::{ValueId, attrs},
 };
 
-pub(super) const RULES: Rules = &[("bit_cast", bit_cast), ("dropout", dropout), ("mean", mean)];
+pub(super) const RULES: Rules = &[("bit_cast", bit_cast), ("mean", mean)];
 
 fn bit_cast(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
     let (from, to) = (b.dtype(x), DType::from_onnx(args.int("to")?)?);
     ensure!(from.size() == to.size(), Invalid, "{from} and {to} differ in width");
     Ok(vec![if from == to { x } else { b.op("ks.BitCast", &[x], attrs! { from: from, to: to })? }])
-}
-
-/// Only a dropout that drops nothing is not random.
-fn dropout(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let x = args.input(0)?;
-    if args.optional(2).map(|training| b.single(training)).transpose()?.is_some_and(|training| training.is_true()) {
-        let ratio = args.optional(1).map(|ratio| b.single(ratio)).transpose()?;
-        ensure!(ratio.is_some_and(|ratio| !ratio.is_true()), Unsupported, "in training mode, the result is random");
-    }
-    let (mask, shape) = (if args.opset < 10 { b.dtype(x) } else { DType::Bool }, b.shape(x).to_vec());
-    Ok(vec![x, b.filled(mask, &shape, 1.0)?])
 }
 
 fn mean(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

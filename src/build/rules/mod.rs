@@ -5,14 +5,17 @@
 
 mod elementwise;
 mod graph;
+mod learn;
 mod matmul;
 mod movement;
 mod norm;
 mod quantize;
+mod random;
 mod reduce;
 mod sample;
 mod sequence;
 mod signal;
+mod subset;
 mod window;
 
 use std::sync::Arc;
@@ -31,14 +34,17 @@ type Rules = &'static [(&'static str, Rule)];
 const FAMILIES: &[&[Rules]] = &[
     &[elementwise::RULES],
     graph::FAMILY,
+    learn::FAMILY,
     matmul::FAMILY,
     movement::FAMILY,
     norm::FAMILY,
     quantize::FAMILY,
+    &[random::RULES],
     reduce::FAMILY,
     sample::FAMILY,
     sequence::FAMILY,
     signal::FAMILY,
+    subset::FAMILY,
     window::FAMILY,
 ];
 
@@ -58,6 +64,12 @@ pub(super) fn at(place: usize) -> Result<Rule> {
 /// The control flow that the rule at this place unrolls, if a session can run that as it is.
 pub(super) fn control_at(place: usize, opset: i64) -> Option<Wait> {
     graph::control(all().nth(place)?.0, opset)
+}
+
+/// Whether the rule at this place works on sequences and optionals, or passes them on.
+pub(super) fn takes_containers(place: usize) -> bool {
+    let mut takers = graph::containers::RULES.iter().map(|(name, _)| *name).chain(["identity", "if", "loop"]);
+    all().nth(place).is_some_and(|(name, _)| takers.any(|taker| taker == *name))
 }
 
 /// One use of an op.

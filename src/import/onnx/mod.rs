@@ -105,7 +105,7 @@ fn declared(info: ValueInfoProto) -> Declared {
     let other = others.iter().find(|(field, _)| field.is_some());
     let tensor = ty.tensor_type.unwrap_or_default();
     let dtype = (tensor.elem_type != 0).then(|| DType::from_onnx(tensor.elem_type.into())).transpose();
-    let obstacle = other.map(|(_, what)| format!("it is {what}, and only dense tensors are supported"));
+    let obstacle = other.map(|(_, what)| format!("it is {what}, and a module takes and gives only dense tensors"));
     let obstacle = obstacle.or(dtype.as_ref().err().map(ToString::to_string));
     // Some exporters write -1 or "?" for a size that they do not know.
     let dim = |dim: Dimension| match dim.dim_value.map(usize::try_from) {
@@ -228,7 +228,9 @@ impl OnnxReader {
             kind::GRAPH => Attr::Graph(Arc::new(self.graph(*attr.g.unwrap_or_default(), Nesting::Nested)?)),
             kind::TENSORS | kind::SPARSE_TENSORS => bail!(Unsupported, "a list of tensors is not supported"),
             kind::GRAPHS => bail!(Unsupported, "a list of graphs is not supported"),
-            kind::TYPE_PROTO | kind::TYPE_PROTOS => bail!(Unsupported, "a type as a value is not supported"),
+            // Only Optional has one, and what an empty optional might have held changes nothing.
+            kind::TYPE_PROTO => Attr::Text("a type".to_owned()),
+            kind::TYPE_PROTOS => bail!(Unsupported, "a list of types is not supported"),
             kind::UNDEFINED => bail!(Invalid, "it has no value"),
             unknown => bail!(Unsupported, "its kind, {unknown}, is unknown"),
         })

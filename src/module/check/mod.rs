@@ -148,6 +148,7 @@ impl FunctionCheck<'_> {
             Space::Input(index) => function.inputs.get(index as usize).map(|port| port.ty.byte_len() as u64),
             Space::Output(index) => function.outputs.get(index as usize).map(|port| port.ty.byte_len() as u64),
             Space::Status => Some(function.status_len()),
+            Space::Generator => Some(super::Generator::BYTES),
         };
         let size = size.ok_or_else(|| error!(Invalid, "there is no {}", space_name(region.space)))?;
         let inside = region.offset.checked_add(region.len).is_some_and(|end| end <= size);
@@ -214,6 +215,7 @@ fn space_name(space: Space) -> String {
         Space::Input(index) => format!("input {index}"),
         Space::Output(index) => format!("output {index}"),
         Space::Status => "status".into(),
+        Space::Generator => "the generator".into(),
     }
 }
 

@@ -114,7 +114,7 @@ fn check_permitted(access: MemoryAccess, is_setup: bool, written: &ByteSet) -> R
     let reason = match (access.region.space, access.writes) {
         (Space::Weight(_) | Space::Input(_), true) => "which is read-only",
         (Space::Output(_) | Space::Status, false) => "which only the host may read",
-        (Space::Input(_) | Space::Output(_), _) if is_setup => "which only a run may use",
+        (Space::Input(_) | Space::Output(_) | Space::Generator, _) if is_setup => "which only a run may use",
         // A descriptor may be wider than what its kernel touches, so an overlap is all that can be asked.
         (Space::Scratch(_), false) if access.region.len > 0 && !written.overlaps(access.region) => {
             "which nothing has written"

@@ -16,7 +16,7 @@ mod stage;
 mod subgraphs;
 mod value;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use self::{
     driver::{Driver, Frame},
@@ -29,7 +29,8 @@ use crate::{
     Compiler, Device, Model, Options, Result, Tensor,
     build::Blocked,
     model::{Declared, Subgraph},
-    runtime::{InputTypes, OnDevice, Outputs},
+    module::Generator,
+    runtime::{InputTypes, OnDevice, Outputs, lock},
 };
 
 pub(super) struct StagedModel {
@@ -47,10 +48,16 @@ impl StagedModel {
         let graph = as_chosen(&model.graph, &options);
         let surroundings =
             Model { graph: Subgraph::default(), opsets: model.opsets.clone(), functions: model.functions.clone() };
-        let whole = LiveModel::new(device.clone(), compiler.clone(), model, options.clone(), cached_shapes);
+        let generator = Arc::new(Mutex::new(Generator::unseeded()));
+        let whole =
+            LiveModel::new(device.clone(), compiler.clone(), model, options.clone(), cached_shapes, generator.clone());
         let options = options.pushed_sizes();
-        let compiler = StageCompiler { device, compiler, surroundings, options, cached_shapes };
+        let compiler = StageCompiler { device, compiler, surroundings, options, cached_shapes, generator };
         Self { whole, graph, program: OnceLock::new(), compiler }
+    }
+
+    pub fn set_seed(&self, seed: u64) {
+        *lock(&self.compiler.generator) = Generator::new(seed);
     }
 
     pub fn warm(&self, types: &InputTypes) -> Result<()> {

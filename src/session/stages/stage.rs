@@ -19,6 +19,7 @@ use crate::{
     TensorType,
     build::Blocked,
     model::{Declared, Dim, ModelNode, Subgraph},
+    module::Generator,
     runtime::{Lru, lock},
     session::lowering::LiveModel,
     tensor::Scalar,
@@ -66,6 +67,7 @@ pub(super) struct StageCompiler {
     pub surroundings: Model,
     pub options: Options,
     pub cached_shapes: usize,
+    pub generator: Arc<Mutex<Generator>>,
 }
 
 impl Stage {
@@ -167,8 +169,8 @@ impl StageCompiler {
         let model = Model { graph: declared(&stage.graph, &forms), ..self.surroundings.clone() };
         let (device, compiler) = (self.device.clone(), self.compiler.clone());
         let options = stage.options.get_or_init(|| self.options.unbound()).clone();
-        let made =
-            Arc::new(Variant { forms, lowering: LiveModel::new(device, compiler, model, options, self.cached_shapes) });
+        let lowering = LiveModel::new(device, compiler, model, options, self.cached_shapes, self.generator.clone());
+        let made = Arc::new(Variant { forms, lowering });
         variants.insert(made.clone(), |others| others.len() >= self.cached_shapes);
         made
     }

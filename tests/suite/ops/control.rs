@@ -83,12 +83,12 @@ fn a_loop_ends_at_its_count_or_its_condition() {
 fn only_the_branch_taken_is_built() {
     let branch = |op: &str| json!({ "graph": { "nodes": [node(op, &["x"], "r")], "outputs": ["r"] } });
     let mut choice = node("If", &["flag"], "y");
-    choice["attrs"] = json!({ "then_branch": branch("Neg"), "else_branch": branch("Bernoulli") });
+    choice["attrs"] = json!({ "then_branch": branch("Neg"), "else_branch": branch("StringSplit") });
     let model = model(&json!({ "inputs": { "flag": "bool[]", "x": "f32[1]" }, "nodes": [choice], "outputs": ["y"] }));
     let with = |flag: f64| FULL.compile(&model, &Options::new().constant("flag", tensor(Bool, &[], [flag])));
     let outputs = run(with(1.0).unwrap().module(), &[("x", tensor(F32, &[1], [2.0]))]).unwrap();
     assert_close(&outputs["y"], &tensor(F32, &[1], [-2.0]));
-    assert!(with(0.0).unwrap_err().to_string().contains("random"));
+    assert!(with(0.0).unwrap_err().to_string().contains("strings"));
     assert!(FULL.compile(&model, &Options::new()).unwrap_err().to_string().contains(".constant(\"flag\", tensor)"));
 }
 

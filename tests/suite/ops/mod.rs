@@ -1,19 +1,23 @@
 //! Each family of ops against naive references.
 
 mod attention;
+mod containers;
 mod contractions;
 mod control;
 mod integers;
 mod layouts;
+mod learning;
 mod math;
 mod movement;
 mod norms;
 mod products;
 mod quantized;
+mod random;
 mod recurrent;
 mod reductions;
 mod refusals;
 mod sampling;
 mod signal;
 mod specials;
+mod subsets;
 mod windows;

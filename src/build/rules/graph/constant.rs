@@ -12,7 +12,6 @@ pub(super) const RULES: Rules = &[
     ("cast_like", |b, args| Ok(vec![b.cast(args.input(0)?, b.dtype(args.input(1)?))?])),
     ("constant", constant),
     ("constant_of_shape", constant_of_shape),
-    ("has_element", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[args.optional(0).is_some()])?)])),
     ("range", range),
     ("shape", shape),
     ("size", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[b.len(args.input(0)?) as i64])?)])),

@@ -206,6 +206,7 @@ fn stack_each(b: &mut Builder, iterations: &[Vec<ValueId>]) -> Result<Vec<ValueI
         let ty = b[iterations[0][result]].ty.clone();
         let mut parts = Vec::new();
         for part in iterations.iter().map(|iteration| iteration[result]) {
+            b.check_tensor(part)?;
             ensure!(b[part].ty == ty, Invalid, "a result is {ty} in one iteration and {} in another", b[part].ty);
             parts.push(b.reshape(part, &[&[1], ty.shape()].concat())?);
         }

@@ -1,6 +1,7 @@
-//! Constants and control flow.
+//! Constants, sequences and control flow.
 
 mod constant;
+pub(super) mod containers;
 mod control;
 mod stages;
 
@@ -8,4 +9,4 @@ pub(super) use control::control;
 
 use super::Rules;
 
-pub(super) const FAMILY: &[Rules] = &[constant::RULES, control::RULES, stages::RULES];
+pub(super) const FAMILY: &[Rules] = &[constant::RULES, containers::RULES, control::RULES, stages::RULES];

@@ -1,0 +1,160 @@
+//! The ops on sequences and optionals.
+
+use std::sync::Arc;
+
+use crate::{
+    DType, Result, Tensor,
+    build::{
+        containers::check_length,
+        rules::{Args, Builder, Rules, axis, sizes},
+    },
+    ir::{ValueId, attrs},
+};
+
+pub(in crate::build::rules) const RULES: Rules = &[
+    ("concat_from_sequence", concat_from_sequence),
+    ("get_element", get_element),
+    ("has_element", has_element),
+    ("optional", |b, args| Ok(vec![args.optional(0).map_or_else(|| b.empty_optional(), Ok)?])),
+    ("sequence_at", sequence_at),
+    ("sequence_construct", |b, args| Ok(vec![b.sequence(b.dtype(args.input(0)?), args.given())?])),
+    ("sequence_empty", |b, args| Ok(vec![b.sequence(DType::from_onnx(args.int("dtype")?)?, Vec::new())?])),
+    ("sequence_erase", sequence_erase),
+    ("sequence_insert", sequence_insert),
+    ("sequence_length", sequence_length),
+    ("sequence_map", sequence_map),
+    ("split_to_sequence", split_to_sequence),
+];
+
+fn has_element(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let has_element = args.optional(0).is_some_and(|optional| !b.is_empty_optional(optional));
+    Ok(vec![b.add_constant(Tensor::new([], &[has_element])?)])
+}
+
+fn get_element(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let optional = args.input(0)?;
+    ensure!(!b.is_empty_optional(optional), Invalid, "{:?} is empty", b[optional].name);
+    Ok(vec![optional])
+}
+
+/// The tensors of the node's first input.
+fn given_items(b: &Builder, args: &Args) -> Result<Arc<[ValueId]>> {
+    let sequence = args.input(0)?;
+    b.items(sequence).ok_or_else(|| error!(Invalid, "{:?} is not a sequence", b[sequence].name))
+}
+
+/// A position that counts from the end of `length` items if it is negative, as one of the first `places`.
+fn place(b: &Builder, position: ValueId, length: usize, places: usize) -> Result<usize> {
+    let given = b.single(position)?.int();
+    let place = if given < 0 { given + length as i128 } else { given };
+    ensure!((0..places as i128).contains(&place), Invalid, "a sequence of {length} has no position {given}");
+    Ok(place as usize)
+}
+
+fn sequence_length(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let length = given_items(b, args)?.len();
+    Ok(vec![b.add_constant(Tensor::new([], &[length as i64])?)])
+}
+
+fn sequence_at(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (items, position) = (given_items(b, args)?, args.input(1)?);
+    let are_alike = !items.is_empty() && items.iter().all(|&item| b[item].ty == b[items[0]].ty);
+    if are_alike && !b.is_constant(position) {
+        let operands = [stack(b, &items, 0)?, b.reshape(position, &[])?];
+        return Ok(vec![b.op("Gather", &operands, attrs! {})?]);
+    }
+    Ok(vec![items[place(b, position, items.len(), items.len())?]])
+}
+
+fn sequence_insert(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let mut items = given_items(b, args)?.to_vec();
+    let at = match args.optional(2) {
+        Some(position) => place(b, position, items.len(), items.len() + 1)?,
+        None => items.len(),
+    };
+    items.insert(at, args.input(1)?);
+    Ok(vec![b.sequence(b.dtype(args.input(0)?), items)?])
+}
+
+fn sequence_erase(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let mut items = given_items(b, args)?.to_vec();
+    ensure!(!items.is_empty(), Invalid, "its sequence is empty");
+    let at = match args.optional(1) {
+        Some(position) => place(b, position, items.len(), items.len())?,
+        None => items.len() - 1,
+    };
+    items.remove(at);
+    Ok(vec![b.sequence(b.dtype(args.input(0)?), items)?])
+}
+
+/// Concatenates along a new axis.
+fn stack(b: &mut Builder, items: &[ValueId], new_axis: i64) -> Result<ValueId> {
+    let axes = b.list([new_axis])?;
+    let parts = items.iter().map(|&item| b.op("Unsqueeze", &[item, axes], attrs! {})).collect::<Result<Vec<_>>>()?;
+    b.op("Concat", &parts, attrs! { axis: new_axis })
+}
+
+fn concat_from_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (items, along) = (given_items(b, args)?, args.int("axis")?);
+    ensure!(!items.is_empty(), Invalid, "its sequence is empty");
+    let y =
+        if args.flag("new_axis")? { stack(b, &items, along) } else { b.op("Concat", &items, attrs! { axis: along }) };
+    Ok(vec![y?])
+}
+
+fn split_to_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (x, split) = (args.input(0)?, args.optional(1));
+    args.given().into_iter().try_for_each(|input| b.check_tensor(input))?;
+    let along = axis(args.int("axis")?, b.shape(x).len())?;
+    let drops_axis = split.is_none() && !args.flag("keepdims")?;
+
+    let (mut items, mut start) = (Vec::new(), 0);
+    for length in part_lengths(b, split, b.shape(x)[along])? {
+        let mut part = b.slice(x, along, start, length, 1)?;
+        if drops_axis {
+            let mut shape = b.shape(part).to_vec();
+            shape.remove(along);
+            part = b.reshape(part, &shape)?;
+        }
+        items.push(part);
+        start += length;
+    }
+    Ok(vec![b.sequence(b.dtype(x), items)?])
+}
+
+/// `split` lists the parts' lengths, or is the length of all but the last. That is 1 by default.
+fn part_lengths(b: &Builder, split: Option<ValueId>, total: usize) -> Result<Vec<usize>> {
+    let given = split.map_or(Ok(vec![1]), |split| sizes(&b.ints(split)?))?;
+    if split.is_some_and(|split| !b.shape(split).is_empty()) {
+        ensure!(given.iter().sum::<usize>() == total, Invalid, "the lengths {given:?} do not add up to {total}");
+        return Ok(given);
+    }
+    let each = given[0];
+    ensure!(each > 0, Invalid, "its parts have a length of 0");
+    check_length(total.div_ceil(each))?;
+    Ok((0..total).step_by(each).map(|start| each.min(total - start)).collect())
+}
+
+/// The body gets an item of each sequence, and the whole of each tensor.
+fn sequence_map(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (body, length, inputs) = (args.graph("body")?, given_items(b, args)?.len(), args.given());
+    let fits = body.inputs.len() == inputs.len();
+    ensure!(fits, Invalid, "its body has {} inputs, not {}", body.inputs.len(), inputs.len());
+    let agree = inputs.iter().filter_map(|&input| b.items(input)).all(|items| items.len() == length);
+    ensure!(agree, Invalid, "its sequences differ in length");
+
+    let mut results = vec![Vec::new(); body.outputs.len()];
+    for position in 0..length {
+        let operand = |&input: &ValueId| Some(b.items(input).map_or(input, |items| items[position]));
+        let operands = Vec::from_iter(inputs.iter().map(operand));
+        for (items, item) in results.iter_mut().zip(b.inline(body, &operands)?) {
+            items.push(item);
+        }
+    }
+    let mut sequences = Vec::new();
+    for (items, declared) in results.into_iter().zip(&body.outputs) {
+        let dtype = items.first().map(|&item| b.dtype(item)).or(declared.dtype);
+        sequences.push(b.sequence(dtype.unwrap_or(b.dtype(inputs[0])), items)?);
+    }
+    Ok(sequences)
+}
