@@ -1,6 +1,6 @@
 //! `--precision f16`: what must stay f32 does, what may be f16 is, and an overflow fails the run.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use kernsmith::{
     Compiler,
@@ -31,7 +31,7 @@ fn integers(values: &[f64]) -> Tensor {
     tensor(I64, &[values.len()], values.iter().copied())
 }
 
-/// A graph that starts with `h`, a product of 4 by 16 in f16.
+/// A graph that starts with `h`, a matmul of 4 by 16 in f16.
 fn after_a_layer(nodes: &str) -> Sketch {
     let sketch = Sketch::new(&format!("h = MatMul x w; {nodes}"));
     sketch.input("x", random(F32, &[4, 16], 1)).constant("w", random(F32, &[16, 16], 2))
@@ -128,6 +128,75 @@ fn weights_beyond_f16_survive() {
     assert_survives(&table.input("rows", integers(&[5.0, 4000.0])));
 }
 
+/// A weight of 16 by 16 whose elements are scaled by `factor(row, column)`.
+fn uneven(factor: impl Fn(usize, usize) -> f64) -> Tensor {
+    let values = random(F32, &[16, 16], 7).to_f64().into_iter().enumerate();
+    tensor(F32, &[16, 16], values.map(|(at, value)| value * factor(at / 16, at % 16)))
+}
+
+/// The type that each kernel stores, on a target with matrix units.
+fn stored_types(sketch: &Sketch) -> Vec<String> {
+    let compiled = sketch.compile(&Compiler::new(Target::preset("nvidia").unwrap()).unwrap(), halved());
+    let stored = compiled.kernels().map(|(_, shader)| {
+        let terms = shader.context()["generated"]["outputs"][0]["terms"].as_array().unwrap();
+        terms.last().unwrap()["type"].as_str().unwrap().to_owned()
+    });
+    stored.collect()
+}
+
+#[test]
+fn faint_rows_and_columns_survive_where_they_count() {
+    let faint = |at: usize| if at < 8 { 1e-8 } else { 1.0 };
+    let by_column = |scale: &dyn Fn(usize) -> f64| tensor(F32, &[16], (0..16).map(scale));
+    let with = |nodes: &str| {
+        after_a_layer(nodes)
+            .constant("v", uneven(|_, column| faint(column)))
+            .constant("u", uneven(|row, _| 1.0 / faint(row)))
+            .constant("down", by_column(&faint))
+            .constant("up", by_column(&|column| 1.0 / faint(column)))
+            .constant("first", integers(&[0.0, 7.0]))
+    };
+    assert_survives(&with("a = MatMul h v; b = acme.Stored a; y = Gather b first axis=1"));
+    assert_survives(&with("a = MatMul h v; b = acme.Stored a; c = Mul b up; d = Tanh c; y = MatMul d w"));
+    assert_survives(&with("a = MatMul h v; b = Div a down; y = MatMul b w"));
+    assert_survives(&with("a = MatMul h v; b = Relu a; y = MatMul b u"));
+    assert_survives(&with("a = Mul h down; b = acme.Stored a; c = Div b down; y = MatMul c w"));
+
+    let one_hot = tensor(F32, &[2, 16], (0..32).map(|at| f64::from(at % 17 == 0)));
+    assert_survives(&Sketch::new("y = MatMul x v").input("x", one_hot).constant("v", uneven(|row, _| faint(row))));
+    let table = tensor(F32, &[4096, 16], (0..1 << 16).map(|at| faint(at / 16) * (1 + at % 5) as f64));
+    let gathered = Sketch::new("g = Gather table rows; y = acme.Stored g").constant("table", table);
+    assert_survives(&gathered.input("rows", integers(&[5.0, 2.0])));
+}
+
+#[test]
+fn dead_channels_cost_no_f16() {
+    let dead = |at: usize| if at == 3 { 1e-20 } else { 1.0 };
+    let layers = after_a_layer("a = MatMul h v; b = Relu a; c = MatMul b u; n = Softmax c; y = MatMul n u")
+        .constant("v", uneven(|_, column| dead(column)))
+        .constant("u", uneven(|row, _| dead(row)));
+    assert!(stored_types(&layers).iter().rev().skip(1).all(|stored| stored == "f16"));
+    let compiled = layers.compile(&FULL, halved());
+    let weights = compiled.kernels().filter_map(|(_, shader)| shader.context().get("b")?["type"].as_str());
+    assert_eq!(BTreeSet::from_iter(weights), BTreeSet::from(["f16"]));
+}
+
+#[test]
+fn a_matmul_of_exponentials_is_f32_unless_they_are_bounded() {
+    let grown = |nodes: &str| after_a_layer(&format!("a = Add h shift; e = Exp a; {nodes}")).number("shift", 20.0);
+    assert_survives(&grown("y = MatMul e w"));
+    assert_survives(&grown("m = Mul e h; c = Concat m e axis=0; p = MatMul c w; y = MatMul p w"));
+    assert_survives(&grown("p = MatMul e w; y = LayerNormalization p gain").constant("gain", filled(&[16], 1.0)));
+
+    for bounded in [
+        "t = ReduceSum e axes=[1]; p = Div e t; y = MatMul p w",
+        "m = ReduceMax a axes=[1]; d = Sub a m; p = Exp d; y = MatMul p w",
+    ] {
+        let stored = stored_types(&grown(bounded));
+        assert_eq!(stored[stored.len() - 2], "f16", "{bounded}: {stored:?}");
+    }
+}
+
 #[test]
 fn a_residual_stream_is_f16_though_it_starts_from_an_input() {
     let block = |from: &str, to: &str| {
@@ -140,12 +209,7 @@ fn a_residual_stream_is_f16_though_it_starts_from_an_input() {
         .input("x", random(F32, &[32, 64], 1))
         .constant("w", scaled(&[64, 64], 0.2))
         .constant("gain", random(F32, &[64], 3));
-    let compiled = sketch.compile(&Compiler::new(Target::preset("nvidia").unwrap()).unwrap(), halved());
-    let stored = compiled.kernels().map(|(_, shader)| {
-        let terms = shader.context()["generated"]["outputs"][0]["terms"].as_array().unwrap();
-        terms.last().unwrap()["type"].as_str().unwrap()
-    });
-    assert_eq!(Vec::from_iter(stored), ["f16", "f16", "f16", "f16", "f16", "f16", "f32"]);
+    assert_eq!(stored_types(&sketch), ["f16", "f16", "f16", "f16", "f16", "f16", "f32"]);
 }
 
 /// The run must fail and name `node`, and its advice must lead to the right result.
@@ -160,7 +224,7 @@ fn assert_overflows(compiler: &Compiler, sketch: &Sketch, node: &str) {
 }
 
 #[test]
-fn an_overflow_in_a_product_fails_the_run() {
+fn an_overflow_in_a_matmul_fails_the_run() {
     // One row, a ragged tile, whole tiles, and a sum long enough to be split.
     for [rows, depth, columns] in [[1, 16, 16], [19, 16, 13], [32, 16, 32], [16, 4096, 16]] {
         let sketch = Sketch::new("a = MatMul x w; y = MatMul a v")

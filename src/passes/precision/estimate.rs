@@ -1,6 +1,6 @@
 //! What each value is made of, found from the inputs on.
 
-use super::{TypedInput, floats};
+use super::{TypedInput, floats, growth::Growth};
 use crate::{
     DType, Tensor,
     ir::{Attr, Attrs, Graph, ValueId},
@@ -8,7 +8,7 @@ use crate::{
 };
 
 const F16_MAX: f32 = 65504.0;
-const F16_LEAST_NORMAL: f32 = 1.0 / 16384.0;
+pub(super) const F16_LEAST_NORMAL: f32 = 1.0 / 16384.0;
 /// From here on, f16 keeps less than a sixteenth of a unit: such a constant is a mask or a position, or may overflow.
 const LARGE_CONSTANT: f32 = 64.0;
 /// The magnitude that integers and inputs are taken to have, so that a scale which brings them to 1 is not tiny.
@@ -28,15 +28,25 @@ pub(super) struct Estimate {
     pub follows_half: bool,
     /// It depends on weights alone.
     pub is_fixed: bool,
+    /// Some of it is too small for f16, and that part counts.
+    pub is_faint: bool,
+    pub growth: Growth,
 }
 
 impl Estimate {
     /// For an input or a constant.
     pub fn of_source(graph: &Graph, id: ValueId) -> Estimate {
         let (is_f32, is_fixed) = (graph.dtype(id) == DType::F32, graph.is_constant(id));
-        let mut estimate = Estimate { magnitude: 1.0, is_wide: is_f32, is_half: false, follows_half: false, is_fixed };
-        if let Some(tensor) = graph.constant_base(id).filter(|_| is_f32) {
-            let peak = graph.memo.get(format_args!("peak"), tensor.shared_bytes(), || peak(tensor));
+        let mut estimate = Estimate {
+            magnitude: 1.0,
+            is_wide: is_f32,
+            is_half: false,
+            follows_half: false,
+            is_fixed,
+            is_faint: false,
+            growth: Growth::Usual,
+        };
+        if let Some(peak) = peak_of_constant(graph, id) {
             (estimate.magnitude, estimate.is_wide) = (unless_usual(peak), peak >= LARGE_CONSTANT);
         }
         estimate
@@ -66,6 +76,8 @@ impl Estimate {
             is_half: false,
             follows_half: operands.iter().any(|operand| operand.estimate.follows_half),
             is_fixed,
+            is_faint: operands.iter().any(|operand| operand.estimate.is_faint),
+            growth: Growth::of(op, attrs, operands),
         }
     }
 
@@ -78,7 +90,8 @@ impl Estimate {
     /// Whether it is not known to be beyond f16. What only may be too large is checked as it is stored.
     pub fn fits_f16(self) -> bool {
         let limit = if self.is_fixed { F16_MAX } else { F16_MAX / HEADROOM };
-        self.magnitude == 0.0 || (F16_LEAST_NORMAL..=limit).contains(&self.magnitude)
+        let is_in_range = self.magnitude == 0.0 || (F16_LEAST_NORMAL..=limit).contains(&self.magnitude);
+        is_in_range && !self.is_faint && self.growth != Growth::Exponential
     }
 }
 
@@ -116,7 +129,12 @@ fn largest_magnitude(operands: &[&TypedInput], is_fixed: bool) -> f32 {
     magnitudes.reduce(f32::max).unwrap_or(1.0)
 }
 
-/// The largest finite magnitude in an f32 tensor.
+/// The largest finite magnitude in the f32 constant that `id` is a view of.
+pub(super) fn peak_of_constant(graph: &Graph, id: ValueId) -> Option<f32> {
+    let tensor = graph.constant_base(id).filter(|tensor| tensor.dtype() == DType::F32)?;
+    Some(graph.memo.get(format_args!("peak"), tensor.shared_bytes(), || peak(tensor)))
+}
+
 fn peak(tensor: &Tensor) -> f32 {
     // Magnitudes are in the order of their bits, and a maximum of integers is vectorised.
     let bits = floats(tensor.bytes()).map(|value| if value.is_finite() { value.abs().to_bits() } else { 0 });

@@ -1,11 +1,13 @@
 //! Half precision: stores a model's f32 tensors as f16 wherever that is safe and saves time.
 //!
 //! Kernels compute in f32 whatever the storage, so this changes only types and converts weights. f16 starts at large
-//! weights and at the factors of matrix products, and flows on until it meets a wide operand: an input, an index, an
+//! weights and at the factors of matmuls, and flows on until it meets a wide operand: an input, an index, an
 //! exponential or a large constant. What is computed from that stays f32 up to the next activation. [`Uses`] says what
 //! each value is for, and an [`Estimate`] what it is made of.
 
 mod estimate;
+mod faint;
+mod growth;
 mod uses;
 
 use foldhash::HashMap;
@@ -22,7 +24,7 @@ use crate::{
     ops::{Op, Ops},
 };
 
-/// Constants with fewer elements stay f32, unless a matrix product takes them.
+/// Constants with fewer elements stay f32, unless a matmul takes them.
 const LARGE_WEIGHT: usize = 1 << 16;
 /// A factor of at most this many elements may be a transform of coordinates rather than a layer's weight.
 const SMALL_FACTOR: usize = 1 << 10;
@@ -38,6 +40,10 @@ pub(super) fn halve(graph: Graph, context: &PassContext) -> Result<Graph> {
         let is_f16_in_model = operation.outputs.iter().any(|&output| b.dtype(output) == F16);
 
         let mut operands = halver.operands(b, op, operation);
+        let is_magnified = halver.uses.magnifies_results(operation);
+        if is_magnified {
+            mark_faint_constants(b, op, &mut operands);
+        }
         let narrows = !is_kept && halver.can_narrow_factors(b, operation, &operands);
         for operand in &mut operands {
             if narrows && halver.should_narrow(b, operand, is_opaque) {
@@ -53,6 +59,7 @@ pub(super) fn halve(graph: Graph, context: &PassContext) -> Result<Graph> {
 
         let mut result = Estimate::of_result(op, &operation.attrs, &operands);
         result.is_wide |= is_kept;
+        result.is_faint &= is_magnified;
         let mut types = Vec::new();
         for (position, &output) in operation.outputs.iter().enumerate() {
             let must_stay = is_kept || is_opaque || op.has_wide_result(position) || b.dtype(output) != F32;
@@ -70,6 +77,22 @@ pub(super) fn halve(graph: Graph, context: &PassContext) -> Result<Graph> {
         }
         Ok(Some(outputs))
     })
+}
+
+/// Marks the constants that may make a part of the result faint.
+fn mark_faint_constants(graph: &Graph, op: &Op, operands: &mut [TypedInput]) {
+    let follows_layer = operands.iter().any(|operand| operand.estimate.follows_half);
+    for TypedInput { value, estimate, is_factor, is_for_matrix_units, .. } in operands {
+        let has_faint_column = || faint::has_faint_column(graph, *value);
+        estimate.is_faint |= if *is_for_matrix_units {
+            // The last axis is summed. A layer's results have ordinary terms beside a faint one; a raw input may not.
+            faint::has_faint_row(graph, *value) || !follows_layer && has_faint_column()
+        } else if op.is_elementwise() {
+            *is_factor && faint::has_faint_element(graph, *value)
+        } else {
+            faint::has_faint_row(graph, *value) || has_faint_column()
+        };
+    }
 }
 
 /// Whether a kernel of `op` writes a buffer past the generated code, which then cannot see an overflow.
@@ -134,7 +157,7 @@ impl Halver {
         operands
     }
 
-    /// A product stays f32 if f16 cannot hold a factor, or if it transforms positions that have lost nothing so far.
+    /// A matmul stays f32 if f16 cannot hold a factor, or if it transforms positions that have lost nothing so far.
     fn can_narrow_factors(&self, graph: &Graph, operation: &Operation, operands: &[TypedInput]) -> bool {
         let factors = || operands.iter().filter(|operand| operand.is_for_matrix_units);
         let transforms_positions = operation.outputs.iter().any(|output| self.uses.exact.contains(output))
