@@ -114,3 +114,10 @@ fn nodes_that_are_kept_in_f32_are_spared() {
     let count = |options: &Options| matches_in(FULL.compile(&graph, options).unwrap().plan()).len();
     assert_eq!([count(&half), count(&half.keep_f32("Erf"))], [1, 0]);
 }
+
+#[test]
+fn an_f64_graph_matches_only_with_f64_constants() {
+    let gelu = |root_two: f64| on(DType::F64, &[3, 5], &GELU.replace("1.4142135", &root_two.to_string()));
+    assert_eq!(gelu(std::f64::consts::SQRT_2).len(), 1);
+    assert_eq!(gelu(std::f32::consts::SQRT_2.into()), [""; 0]);
+}

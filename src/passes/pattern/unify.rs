@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 6;
 
 #[derive(Clone, Copy)]
 pub(super) enum Mode<'a> {
-    /// Only ops and their wiring count. The pattern's inputs stand for anything, and each of these numbers for the
+    /// Only ops and their edges count. The pattern's inputs stand for anything, and each of these numbers for the
     /// attribute beside it.
     Outline(&'a [(String, f64)]),
     /// Views, types, attributes and constants count too. The pattern's own values start at this index, and read the
@@ -36,6 +36,8 @@ pub(super) struct Overlay {
     pub attrs: BTreeMap<String, f64>,
     /// Operands still to compare, the pattern's first.
     pending: Vec<(Term, Term)>,
+    /// The result is f64, so a number's every digit shows in it.
+    is_double: bool,
 }
 
 pub(super) struct Search<'a> {
@@ -47,7 +49,8 @@ pub(super) struct Search<'a> {
 impl Search<'_> {
     /// The overlays in which the pattern's result `ours` is the model's `theirs`.
     pub fn overlays(&self, ours: ValueId, theirs: ValueId) -> impl Iterator<Item = Overlay> {
-        let start = Overlay { pending: vec![(self.pattern.term(ours), self.model.term(theirs))], ..Overlay::default() };
+        let pending = vec![(self.pattern.term(ours), self.model.term(theirs))];
+        let start = Overlay { pending, is_double: self.model.graph.dtype(theirs) == DType::F64, ..Overlay::default() };
         let (mut stack, mut steps) = (vec![start], 0..MAX_STEPS);
         std::iter::from_fn(move || {
             loop {
@@ -115,7 +118,7 @@ impl Search<'_> {
         require(ours.attrs.keys().eq(theirs.attrs.keys()))?;
         for pair in ours.attrs.values().zip(theirs.attrs.values()) {
             match pair {
-                (&Attr::Float(ours), &Attr::Float(theirs)) => self.numbers(&mut overlay, ours, theirs, DType::F32)?,
+                (&Attr::Float(ours), &Attr::Float(theirs)) => self.numbers(&mut overlay, ours, theirs, DType::F64)?,
                 (ours, theirs) => require(!self.is_exact() || ours == theirs)?,
             }
         }
@@ -150,7 +153,7 @@ impl Search<'_> {
     fn products(&self, mut overlay: Overlay, ours: &Product, theirs: &Product, dtype: DType) -> Option<Vec<Overlay>> {
         require(ours.factors.len() == theirs.factors.len())?;
         let count = ours.constants.len() + theirs.constants.len();
-        require(!self.is_exact() || agree(ours.coefficient(), theirs.coefficient(), dtype, count))?;
+        require(!self.is_exact() || overlay.agree(ours.coefficient(), theirs.coefficient(), dtype, count))?;
         for &(value, exponent) in &ours.constants {
             if let Some(name) = self.attribute(value) {
                 let rest = ours.coefficient() / value.powf(exponent);
@@ -180,19 +183,22 @@ impl Search<'_> {
 
     fn numbers(&self, overlay: &mut Overlay, ours: f64, theirs: f64, dtype: DType) -> Option<()> {
         overlay.attrs.extend(self.attribute(ours).map(|name| (name.to_owned(), theirs)));
-        require(!self.is_exact() || agree(ours, theirs, dtype, 2))
+        require(!self.is_exact() || overlay.agree(ours, theirs, dtype, 2))
     }
 }
 
-/// Whether two numbers differ by no more than `roundings` to `dtype` explain.
-fn agree(ours: f64, theirs: f64, dtype: DType, roundings: usize) -> bool {
-    let digits = match dtype {
-        DType::BF16 => 8,
-        DType::F16 => 11,
-        // A reference's own numbers are f32.
-        _ => 24,
-    };
-    ours == theirs || ours.is_finite() && (ours - theirs).abs() <= ours.abs() * roundings as f64 * 0.5f64.powi(digits)
+impl Overlay {
+    /// Whether two numbers differ by no more than `roundings` to `dtype` explain.
+    fn agree(&self, ours: f64, theirs: f64, dtype: DType, roundings: usize) -> bool {
+        let digits = match dtype {
+            DType::BF16 => 8,
+            DType::F16 => 11,
+            DType::F64 if self.is_double => 53,
+            _ => 24,
+        };
+        ours == theirs
+            || ours.is_finite() && (ours - theirs).abs() <= ours.abs() * roundings as f64 * 0.5f64.powi(digits)
+    }
 }
 
 fn require(holds: bool) -> Option<()> {
