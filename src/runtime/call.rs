@@ -1,6 +1,6 @@
 //! Running one function in place, through its mapped inputs and outputs.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
 
 use super::{
     NamedTensor, OnDevice, Outputs, executable::ProgramResources, inputs, prepared::Prepared, resident::download,
@@ -37,7 +37,8 @@ impl<'a> Call<'a> {
         let inputs: Vec<_> = inputs.into_iter().collect();
         let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
         inputs::check(self.function, &OnDevice::new().types_with(&inputs)?)?;
-        self.copy_in(&inputs)
+        self.copy_in(&inputs);
+        Ok(())
     }
 
     /// Runs the function, and waits for it to end.
@@ -72,11 +73,13 @@ impl<'a> Call<'a> {
     }
 
     /// Takes inputs that are known to fit.
-    pub(super) fn copy_in(&mut self, inputs: &[(&str, &Tensor)]) -> Result<()> {
-        for (name, tensor) in inputs {
-            self.input_mut(name)?.copy_from_slice(tensor.bytes());
+    pub(super) fn copy_in(&mut self, inputs: &[(&str, &Tensor)]) {
+        let given: HashMap<&str, &Tensor> = inputs.iter().copied().collect();
+        for (index, port) in self.function.inputs.iter().enumerate() {
+            if let Some(tensor) = given.get(port.name.as_str()) {
+                self.prepared.resources.inputs.bytes_mut(index).copy_from_slice(tensor.bytes());
+            }
         }
-        Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<Outputs> {

@@ -1,7 +1,7 @@
 //! All that a function's commands refer to, but for its inputs and outputs: pipelines, descriptor sets and state.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -69,7 +69,8 @@ pub(super) struct PortBuffers {
 
 impl PortBuffers {
     fn may_alias(&self) -> bool {
-        self.outputs.iter().any(|output| self.inputs.iter().any(|input| input.0 == output.0))
+        let read: HashSet<vk::Buffer> = self.inputs.iter().map(|&(buffer, _)| buffer).collect();
+        self.outputs.iter().any(|(buffer, _)| read.contains(buffer))
     }
 }
 

@@ -77,7 +77,7 @@ impl Runner {
         let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
         let mut call =
             self.prepare_on_host(inputs::choose(&self.program.functions, &OnDevice::new().types_with(&inputs)?)?)?;
-        call.copy_in(&inputs)?;
+        call.copy_in(&inputs);
         Ok(call)
     }
 
@@ -86,7 +86,7 @@ impl Runner {
         let index = inputs::choose(&self.program.functions, &on_device.types_with(inputs)?)?;
         let residents = on_device.arrange(&self.program.functions[index], &self.shared.context)?;
         let mut call = self.prepare_at(index, &residents)?;
-        call.copy_in(inputs)?;
+        call.copy_in(inputs);
         call.submit()?;
         call.outputs_where(|output| residents[call.function.inputs.len() + output].is_none())
     }
