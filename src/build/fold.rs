@@ -12,7 +12,7 @@ use crate::{
 
 /// The most elements that the host computes for one operation.
 pub(super) const MAX_LEN: usize = 1 << 16;
-/// The most that copying or joining constants may add to them, by spelling out what they repeat.
+/// The most that copying or concatenating constants may add to them, by spelling out what they repeat.
 const MAX_GROWTH_BYTES: usize = 1 << 26;
 
 fn evaluate(function: Fold, args: &Args, operands: &[Scalar]) -> Option<Scalar> {

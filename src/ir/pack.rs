@@ -44,7 +44,7 @@ fn gather<const SIZE: usize>(from: &[u8], view: &View, to: &mut [u8]) {
     });
 }
 
-/// Joins `parts` along `axis` into a tensor of type `ty`.
+/// Concatenates `parts` along `axis` into a tensor of type `ty`.
 pub(crate) fn concatenate(parts: &[Tensor], axis: usize, ty: &TensorType) -> Result<Tensor> {
     let rows: usize = ty.shape()[..axis].iter().product();
     let mut bytes = memory::with_capacity(ty.byte_len())?;

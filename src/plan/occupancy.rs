@@ -29,7 +29,7 @@ impl Runs {
 }
 
 #[derive(Clone, Default)]
-struct Node {
+struct TreeNode {
     /// Taken in all of its intervals.
     throughout: Runs,
     /// Taken in any of its intervals, but for what an ancestor has throughout.
@@ -38,12 +38,12 @@ struct Node {
 
 pub(super) struct Occupancy {
     /// The root is at 1, and the children of `n` at `2 n` and `2 n + 1`. Each leaf is an interval.
-    nodes: Vec<Node>,
+    nodes: Vec<TreeNode>,
 }
 
 impl Occupancy {
     pub fn new(intervals: usize) -> Occupancy {
-        Occupancy { nodes: vec![Node::default(); 2 * intervals.next_power_of_two()] }
+        Occupancy { nodes: vec![TreeNode::default(); 2 * intervals.next_power_of_two()] }
     }
 
     /// Takes the lowest `bytes` that are free for all of `live`. `admit` moves an address up to one that may be used.

@@ -18,7 +18,7 @@ fn compile(inputs: Value, nodes: &[Value], outputs: &[&str]) -> Module {
     Compiler::new(Target::minimum()).unwrap().compile(&model, &Options::new()).unwrap().into_module()
 }
 
-/// Two products and a softmax of one input, which a third product and its tail then join.
+/// Two matmuls and a softmax of one input, which all meet in a third matmul and its epilogue.
 fn branches() -> Module {
     let nodes = [
         node("MatMul", &["x", "w"], "a"),

@@ -6,7 +6,7 @@ use tera::{Error, Kwargs, State, Tera, TeraResult, Value};
 
 use crate::{DType, expr, spelling::suggestion};
 
-/// Names read plus turns of loops in one rendering. The largest built-in kernel takes a few thousand.
+/// Names read plus iterations of loops in one rendering. The largest built-in kernel takes a few thousand.
 const STEP_BUDGET: usize = 1_000_000;
 /// The longest list or text that a variable may hold.
 const MAX_LEN: usize = 1 << 16;
@@ -83,7 +83,7 @@ fn range(arguments: Kwargs, _: &State) -> TeraResult<Vec<i64>> {
 
 /// Passes a value through if it is defined. [`unknown_root`] finds a top-level name in the error.
 fn known(value: Value, arguments: Kwargs, state: &State) -> TeraResult<Value> {
-    // A comprehension walks a list without turns of its own.
+    // A comprehension walks a list without iterations of its own.
     spend(1 + value.len().unwrap_or(0) / 16)?;
     if !value.is_undefined() && value.len().is_none_or(|len| len <= MAX_LEN) {
         return Ok(value);

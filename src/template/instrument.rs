@@ -2,7 +2,7 @@
 //!
 //! - Each line of text gets a marker, so that a line of GLSL can be traced to the template's own line.
 //! - Each name goes through the `known` filter, since Tera takes a misspelt name in a condition for false.
-//! - Each turn of a loop, each include and each use of a component pays into the budget.
+//! - Each iteration of a loop, each include and each use of a component pays into the budget.
 //! - A line that holds only statements leaves no blank line behind.
 
 use std::fmt::Write;

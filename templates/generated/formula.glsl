@@ -1,4 +1,4 @@
-{# The body of a load or a tail: the terms of `operand`, named `x`, for one element or for four `lanes`. #}
+{# The body of a load or an epilogue: the terms of `operand`, named `x`, for one element or for four `lanes`. #}
 {% set four = lanes | length == 4 %}
 {% for term in operand.terms %}
 {% set glsl = term.glsl4 if four else term.glsl %}

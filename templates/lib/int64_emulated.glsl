@@ -31,7 +31,7 @@ ks_u64 ks_div(ks_u64 a, ks_u64 b) {
     if (b.bits == uvec2(0u)) return b;
     if ((a.bits.y | b.bits.y) == 0u) return ks_u64(uvec2(a.bits.x / b.bits.x, 0u));
     ks_u64 rest = ks_u64(uvec2(0u));
-    for (uint turn = 0u; turn < 64u; turn++) {
+    for (uint iteration = 0u; iteration < 64u; iteration++) {
         bool overflows = rest.bits.y >> 31 != 0u;
         rest.bits = rest.bits << 1 | uvec2(a.bits.y, rest.bits.x) >> 31;
         bool fits = overflows || !ks_less(rest, b);

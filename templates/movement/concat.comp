@@ -1,4 +1,4 @@
-// Joins the matrices `xs` side by side. Where every width allows it, elements move four at a time.
+// Concatenates the matrices `xs` side by side. Where every width allows it, elements move four at a time.
 {% set by_four = ([x.shape[1] % 4 for x in xs] | sum) == 0 %}
 {{ y.glsl4 if by_four else y.glsl }} element(uint i) {
     uint row = i / y_DIM1, col = i % y_DIM1;

@@ -11,8 +11,8 @@ uint row, row_start, member;
 {% if HELD > 0 %}
 Run held[HELD];
 #define EACH_RUN [[unroll]] \
-    for (uint turn = 0u, col = member * RUN; turn < HELD; turn++, col += TEAM * RUN) if (col < COLS)
-#define X held[turn]
+    for (uint run = 0u, col = member * RUN; run < HELD; run++, col += TEAM * RUN) if (col < COLS)
+#define X held[run]
 {% else %}
 #define EACH_RUN for (uint col = member * RUN; col < COLS; col += TEAM * RUN)
 #define X load{{ four }}_x(row_start + col)

@@ -43,7 +43,7 @@ const float MAX_SAMPLES = 60000.0;
 
 layout(local_size_x = 128) in;
 
-// A thread pools only once, as that may take all the turns that some drivers allow it.
+// A thread pools only once, as that may take all the iterations that some drivers allow it.
 void main() {
     uint i = THREAD_INDEX * {{ 4 if four else 1 }}u;
     if (i < y_LEN) store{{ four }}_y(i, element(i));

@@ -1,4 +1,4 @@
-//! The rates that a device reaches on a large copy and on a large matrix product, to hold a profile against.
+//! The rates that a device reaches on a large copy and on a large matmul, to hold a profile against.
 
 use serde::Serialize;
 

@@ -126,7 +126,7 @@ impl Profile {
         };
         print::table(&[&["dispatches"][..], &Cost::HEADINGS, &["kernel"]].concat(), self.kernels.iter().map(kernel))?;
         if let Some(Ceilings { tflop_per_s, gb_per_s }) = self.ceilings {
-            say!("\nceilings: {tflop_per_s:.3} TFLOP/s in a large f16 product, {gb_per_s:.1} GB/s in a large copy")?;
+            say!("\nceilings: {tflop_per_s:.3} TFLOP/s in a large f16 matmul, {gb_per_s:.1} GB/s in a large copy")?;
         }
         let us = self.kernels.iter().fold(0.0, |us, row| us + row.cost.us);
         say!("\n{} dispatches take {us:.1} µs, each run alone and without its barriers\n", self.dispatches.len())

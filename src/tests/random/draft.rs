@@ -39,7 +39,7 @@ pub struct Known {
 }
 
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct GraphDraft {
     arithmetic: Arithmetic,
     /// The tensors that a step may take, oldest first.
     pub pool: Vec<Known>,
@@ -51,10 +51,10 @@ pub struct Draft {
     forced: Vec<String>,
 }
 
-impl Draft {
+impl GraphDraft {
     /// Each seed adds one step, so that dropping seeds shrinks the graph.
-    pub fn grow(seeds: &[u64], arithmetic: Arithmetic) -> Draft {
-        let mut draft = Draft { arithmetic, ..Draft::default() };
+    pub fn grow(seeds: &[u64], arithmetic: Arithmetic) -> GraphDraft {
+        let mut draft = GraphDraft { arithmetic, ..GraphDraft::default() };
         let steps = if arithmetic.is_extreme { EXTREME_STEPS } else { STEPS };
         for &seed in seeds {
             let dice = &mut Dice(seed);

@@ -19,7 +19,7 @@ use proptest::{
     test_runner::{Config, RngSeed, TestError, TestRunner},
 };
 
-use self::draft::{Arithmetic, Draft};
+use self::draft::{Arithmetic, GraphDraft};
 use super::Dice;
 use crate::{
     Compiler, Device, ErrorKind, Model, Options, Precision, Result, Target,
@@ -84,7 +84,7 @@ impl Bench {
             Config { cases: 1, rng_seed, failure_persistence: None, max_shrink_iters: 40, ..Config::default() };
         let seeds = prop::collection::vec(any::<u64>().no_shrink(), 1..20);
         let outcome = TestRunner::new(config).run(&seeds, |seeds| {
-            let draft = Draft::grow(&seeds, arithmetic);
+            let draft = GraphDraft::grow(&seeds, arithmetic);
             for (name, options) in [("fused", &fused), ("unfused", &unfused)] {
                 match self.run(compiler, options, &draft) {
                     Err(error) if error.kind() == ErrorKind::Limit && compiler.target().name == "cramped" => {
@@ -99,12 +99,12 @@ impl Bench {
         });
         outcome.map_err(|failure| {
             let TestError::Fail(reason, seeds) = failure else { return failure.to_string() };
-            let (target, graph) = (&compiler.target().name, Draft::grow(&seeds, arithmetic).json());
+            let (target, graph) = (&compiler.target().name, GraphDraft::grow(&seeds, arithmetic).json());
             format!("graph {number}, for {target}: {reason}\nfused: {fused:?}\nunfused: {unfused:?}\n{graph}")
         })
     }
 
-    fn run(&self, compiler: &Compiler, options: &Options, draft: &Draft) -> Result<()> {
+    fn run(&self, compiler: &Compiler, options: &Options, draft: &GraphDraft) -> Result<()> {
         let graph = compiler.graph(&Model::from_json(&draft.json().to_string())?, &Bindings::default(), options)?;
         let mut store = Store::default();
         let plan = compiler.function(graph, "main".into(), options, None, &mut store, &mut Dump::default())?;

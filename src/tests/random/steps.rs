@@ -5,21 +5,22 @@ use serde_json::json;
 
 use super::{
     array::{Array, Near, indices, joint, with},
-    draft::{Draft, Known, MAX_NARROW_VALUE, SIZES},
+    draft::{GraphDraft, Known, MAX_NARROW_VALUE, SIZES},
 };
 use crate::{DType::*, tests::Dice};
 
-type Step = fn(&mut Draft, &mut Dice, Known) -> Option<Known>;
+type AddStep = fn(&mut GraphDraft, &mut Dice, Known) -> Option<Known>;
 
 /// Some are listed twice or more, to come up more often.
-pub const STEPS: &[Step] = &[
+pub const STEPS: &[AddStep] = &[
     unary, unary, binary, binary, binary, binary, choose, cast, transpose, transpose, reshape, reshape, slice, slice,
     mirror, mirror, expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax, extremes, extremes,
     extremes, extremes,
 ];
 
 /// Arithmetic that would change if it were regrouped, and kernels for it to fuse into.
-pub const EXTREME_STEPS: &[Step] = &[extremes, extremes, extremes, extremes, binary, transpose, concat, matmul, reduce];
+pub const EXTREME_STEPS: &[AddStep] =
+    &[extremes, extremes, extremes, extremes, binary, transpose, concat, matmul, reduce];
 
 /// The error that the device's `exp` and `tanh` may have.
 const FUNCTION_ERROR: f64 = 1e-5;
@@ -32,7 +33,7 @@ fn can_be_summed(x: &Array) -> Option<()> {
     (x.dtype.is_float() || x.dtype.size() >= 4).then_some(())
 }
 
-fn unary(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn unary(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let a = &x.array;
     let (op, function, error): (_, fn(f64) -> f64, _) = match dice.below(4) {
         0 if a.dtype != U8 => ("Neg", |x| -x, 0.0),
@@ -45,14 +46,14 @@ fn unary(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
 }
 
 /// A tensor of `x`'s type that broadcasts with it, and the shape of the two.
-fn beside(draft: &mut Draft, dice: &mut Dice, x: &Array) -> Option<(Known, Vec<usize>)> {
+fn beside(draft: &mut GraphDraft, dice: &mut Dice, x: &Array) -> Option<(Known, Vec<usize>)> {
     let last = &x.shape[dice.below(x.shape.len() + 1)..];
     let shape: Vec<usize> = last.iter().map(|&size| if dice.one_in(3) { 1 } else { size }).collect();
     let other = draft.partner(dice, x.dtype, &shape, |other| joint(other, &x.shape).is_some());
     joint(&x.shape, &other.array.shape).map(|shape| (other, shape))
 }
 
-fn binary(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn binary(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (other, shape) = beside(draft, dice, &x.array)?;
     let (a, b) = if dice.one_in(2) { (x, other) } else { (other, x) };
     let (op, function): (_, fn(Near, Near) -> Near) = match dice.below(4) {
@@ -65,7 +66,7 @@ fn binary(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
 }
 
 /// Two ops in a row with constants far from 1, whose result changes if they are regrouped.
-fn extremes(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn extremes(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     (x.array.dtype == F32).then_some(())?;
     let epsilon = dice.pick(&[1e-8, 1e-12, 1e-30]);
     let huge = dice.pick(&[12_582_912.0, -1e9, 1e30, f32::MIN]);
@@ -81,7 +82,7 @@ fn extremes(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     dice.pick(&pairs).into_iter().try_fold(x, |x, (op, number)| with_number(draft, x, op, number.into()))
 }
 
-fn with_number(draft: &mut Draft, x: Known, op: &str, number: f64) -> Option<Known> {
+fn with_number(draft: &mut GraphDraft, x: Known, op: &str, number: f64) -> Option<Known> {
     let constant = draft.given(Array::new(F32, &[], |_| Near::exactly(number)), true);
     draft.node((op, json!({})), &[&x, &constant], (F32, &x.array.shape), |at| {
         let x = x.array.at(at);
@@ -95,7 +96,7 @@ fn with_number(draft: &mut Draft, x: Known, op: &str, number: f64) -> Option<Kno
     })
 }
 
-fn choose(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn choose(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (other, shape) = beside(draft, dice, &x.array)?;
     let gap = |at: &[usize]| other.array.at(at).plus(x.array.at(at).map(|x| -x));
     let is_certain = |gap: Near| gap.error == 0.0 || gap.value.abs() > gap.error;
@@ -107,7 +108,7 @@ fn choose(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     draft.node(("Where", json!({})), &[&mask, &third, &x], (x.array.dtype, &shape), chosen)
 }
 
-fn cast(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn cast(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, to) = (&x.array, dice.pick(&[F32, F32, F16, F16, I32, I64, I8, U8]));
     let truncates_alike = |x: &Near| x.error == 0.0 && x.value.abs() <= MAX_NARROW_VALUE;
     let is_defined = to.is_float() || !a.dtype.is_float() || to.size() >= 4 && a.cells.iter().all(truncates_alike);
@@ -115,7 +116,7 @@ fn cast(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     draft.node(("Cast", json!({ "to": to.onnx_code() })), &[&x], (to, &a.shape), |at| a.at(at))
 }
 
-fn transpose(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn transpose(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let a = Some(&x.array).filter(|a| a.shape.len() > 1)?;
     let mut order: Vec<usize> = (0..a.shape.len()).collect();
     (1..order.len()).for_each(|axis| order.swap(axis, dice.below(axis + 1)));
@@ -127,7 +128,7 @@ fn transpose(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     })
 }
 
-fn reshape(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn reshape(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (mut shape, mut rest) = (Vec::new(), Some(x.array.cells.len()).filter(|&len| len > 0)?);
     for _ in 0..dice.below(4) {
         let size = dice.pick(&Vec::from_iter((1..=rest).filter(|size| rest % size == 0)));
@@ -140,7 +141,7 @@ fn reshape(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     draft.node(("Reshape", json!({})), &[&x, &sizes], (reshaped.dtype, &shape), |at| reshaped.at(at))
 }
 
-fn slice(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn slice(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let a = &x.array;
     let axis = some_axis(dice, a).filter(|&axis| a.shape[axis] > 1)?;
     let (size, step) = (a.shape[axis] as i64, dice.pick(&[1, 1, 1, 2, 3, -1, -2]));
@@ -150,7 +151,7 @@ fn slice(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
 }
 
 /// Elementwise ops on each side of a view that keeps every element and moves most, which fusion must not see through.
-fn mirror(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn mirror(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let x = binary(draft, dice, x)?;
     let axis = some_axis(dice, &x.array).filter(|&axis| x.array.shape[axis] > 1)?;
     let size = x.array.shape[axis] as i64;
@@ -158,7 +159,7 @@ fn mirror(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     binary(draft, dice, mirrored)
 }
 
-fn sliced(draft: &mut Draft, x: Known, axis: usize, [start, end, step]: [i64; 3]) -> Option<Known> {
+fn sliced(draft: &mut GraphDraft, x: Known, axis: usize, [start, end, step]: [i64; 3]) -> Option<Known> {
     let (a, size) = (&x.array, x.array.shape[axis] as i64);
     let places: Vec<i64> =
         (0..size).map(|k| start + k * step).filter(|&at| at >= 0 && (step < 0 || at < end)).collect();
@@ -167,7 +168,7 @@ fn sliced(draft: &mut Draft, x: Known, axis: usize, [start, end, step]: [i64; 3]
     draft.node(("Slice", json!({})), &inputs, (a.dtype, &shape), |at| a.at(&with(at, axis, places[at[axis]] as usize)))
 }
 
-fn expand(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn expand(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, lead) = (&x.array, vec![1; dice.below(2)]);
     let grown = |&size: &usize| if size == 1 { dice.pick(&[1, 2, 3, 4]) } else { size };
     let shape: Vec<usize> = lead.iter().chain(&a.shape).map(grown).collect();
@@ -175,7 +176,7 @@ fn expand(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     draft.node(("Expand", json!({})), &[&x, &sizes], (a.dtype, &shape), |at| a.at(at))
 }
 
-fn concat(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn concat(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, axis) = (&x.array, some_axis(dice, &x.array)?);
     let suits = |other: &[usize]| other.len() == a.shape.len() && with(other, axis, a.shape[axis]) == a.shape;
     let mut parts = vec![x.clone()];
@@ -193,7 +194,7 @@ fn concat(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     })
 }
 
-fn gather(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn gather(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let a = &x.array;
     let axis = some_axis(dice, a).filter(|&axis| a.shape[axis] > 0)?;
     let (size, count, dtype) = (a.shape[axis], dice.pick(&SIZES), dice.pick(&[I32, I64]));
@@ -204,7 +205,7 @@ fn gather(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     })
 }
 
-fn matmul(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn matmul(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, columns) = (can_be_summed(&x.array).map(|()| &x.array)?, dice.pick(&SIZES));
     let (batch, &[rows, depth]) = a.shape.split_last_chunk()?;
     let suits = |other: &[usize]| matches!(other, [own @ .., k, _] if *k == depth && joint(own, batch).is_some());
@@ -218,21 +219,21 @@ fn matmul(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
 }
 
 /// A square window over the last two of four axes.
-struct Window {
+struct PoolWindow {
     size: usize,
     stride: usize,
     pad: usize,
 }
 
-impl Window {
+impl PoolWindow {
     /// A window, and the shape of its result.
-    fn over(dice: &mut Dice, x: &Array) -> Option<(Window, Vec<usize>)> {
+    fn over(dice: &mut Dice, x: &Array) -> Option<(PoolWindow, Vec<usize>)> {
         let size = 1 + dice.below(3);
         let (stride, pad) = (1 + dice.below(2), dice.below(size.min(2)));
         let &[batch, channels, height, width] = &x.shape[..] else { return None };
         let count = |length: usize| Some((length + 2 * pad).checked_sub(size)? / stride + 1);
         let shape = vec![batch, channels, count(height)?, count(width)?];
-        (x.dtype.is_float() && !x.cells.is_empty()).then_some((Window { size, stride, pad }, shape))
+        (x.dtype.is_float() && !x.cells.is_empty()).then_some((PoolWindow { size, stride, pad }, shape))
     }
 
     fn attrs(&self) -> serde_json::Value {
@@ -248,8 +249,8 @@ impl Window {
     }
 }
 
-fn conv(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
-    let (a, (window, shape)) = (&x.array, Window::over(dice, &x.array)?);
+fn conv(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
+    let (a, (window, shape)) = (&x.array, PoolWindow::over(dice, &x.array)?);
     let (groups, each) = if dice.one_in(3) { (shape[1], 1 + dice.below(2)) } else { (1, dice.pick(&SIZES)) };
     let taps = [shape[1] / groups, window.size, window.size];
     let filters = draft.source(dice, a.dtype, &[&[groups * each], &taps[..]].concat());
@@ -263,14 +264,14 @@ fn conv(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     })
 }
 
-fn pool(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
-    let (a, (window, shape)) = (&x.array, Window::over(dice, &x.array)?);
+fn pool(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
+    let (a, (window, shape)) = (&x.array, PoolWindow::over(dice, &x.array)?);
     draft.node(("MaxPool", window.attrs()), &[&x], (a.dtype, &shape), |at| {
         indices(&[window.size; 2]).filter_map(|tap| window.tap(a, at, at[1], &tap)).reduce(Near::max).unwrap()
     })
 }
 
-fn reduce(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn reduce(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, axis) = (&x.array, some_axis(dice, &x.array)?);
     let (axes, shape) = (draft.list([axis as i64]), with(&a.shape, axis, 1));
     let (inputs, ty) = ([&x, &axes], (a.dtype, &shape[..]));
@@ -281,7 +282,7 @@ fn reduce(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
     draft.node(("ReduceSum", json!({})), &inputs, ty, |at| Near::sum(a.line(at, axis)))
 }
 
-fn softmax(draft: &mut Draft, dice: &mut Dice, x: Known) -> Option<Known> {
+fn softmax(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let a = &x.array;
     let axis = some_axis(dice, a).filter(|&axis| a.dtype.is_float() && a.shape[axis] <= 200)?;
     draft.node(("Softmax", json!({ "axis": axis })), &[&x], (a.dtype, &a.shape), |at| {

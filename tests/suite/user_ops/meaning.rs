@@ -40,6 +40,8 @@ fn what_a_kernel_calls_decides_what_fuses() {
         (format!("// Never load_y, nor y_data.\n/* layout(binding = 0) */ {{# atomic_add_y #}}\n{KERNEL}"), 1),
         (format!("{KERNEL}{{% if COLS > 99 %}}float last() {{ return load_y(0u); }}{{% endif %}}"), 1),
         (KERNEL.replace("store_y", "{{ 'store' ~ '_' ~ y.name }}"), 1),
+        (Vec::from_iter(KERNEL.lines().map(str::trim)).join("\n"), 1),
+        (KERNEL.replace('\n', " "), 1),
         (KERNEL.replace("void main", own_store).replace("data[i]", "data[y_OFFSET + i]"), 2),
         (KERNEL.replace("2.0 * load_x(i));", "load_x(i));\n    store_y(i, 2.0 * read_y(y_OFFSET + i));"), 2),
         (plain.to_owned(), 2),

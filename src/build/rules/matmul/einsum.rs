@@ -1,4 +1,4 @@
-//! Einsum, as views, sums and matrix products.
+//! Einsum, as views, sums and matmuls.
 
 use std::collections::BTreeMap;
 

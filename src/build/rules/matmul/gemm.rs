@@ -1,4 +1,4 @@
-//! Matrix products, all as `ks.MatMul`.
+//! Matmuls, all as `ks.MatMul`.
 
 use crate::{
     Result,
@@ -9,7 +9,7 @@ use crate::{
 
 pub(super) const RULES: Rules = &[("gemm", gemm), ("matmul", matmul)];
 
-/// The shapes of a product of matrices. A vector is one row or one column, which the result then lacks.
+/// The shapes of a matmul. A vector is one row or one column, which the result then lacks.
 pub(crate) struct Product {
     pub batch: Vec<usize>,
     pub rows: usize,

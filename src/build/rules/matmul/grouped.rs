@@ -8,7 +8,7 @@ use crate::{
 
 pub(super) const RULES: Rules = &[("grouped_matmul", grouped_matmul)];
 
-/// A tiled product does about this many multiplications in the time that a lone sum takes for one.
+/// A tiled matmul does about this many multiplications in the time that a lone sum takes for one.
 const TILED_ADVANTAGE: usize = 16;
 /// The most results that are computed only for some of them to be picked.
 const MAX_UNPICKED: usize = 1 << 25;

@@ -1,4 +1,4 @@
-//! Gathering and joining.
+//! Gathers and concats.
 
 use super::places::Places;
 use crate::{
@@ -16,7 +16,7 @@ pub(super) const RULES: Rules = &[
     ("reverse_sequence", reverse_sequence),
 ];
 
-/// The most tensors that one dispatch joins: their offsets and widths fit the least room for push constants.
+/// The most tensors that one concat takes: their offsets and widths fit the least room for push constants.
 const PARTS_AT_ONCE: usize = 12;
 
 fn concat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

@@ -71,7 +71,7 @@ impl Builder<'_> {
         self.transpose(y, &undo(&order))
     }
 
-    /// Pads by joining and gathering, which fold on constants.
+    /// Pads by concats and gathers, which fold on constants.
     fn pad_axis(&mut self, x: ValueId, axis: usize, pair: [usize; 2], mode: &str, value: ValueId) -> Result<ValueId> {
         let mut shape = self.shape(x).to_vec();
         let size = shape[axis] as i64;

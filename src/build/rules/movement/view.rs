@@ -148,7 +148,7 @@ fn image_shape(b: &Builder, x: ValueId) -> Result<[usize; 4]> {
     b.shape(x).try_into().map_err(|_| error!(Invalid, "{} is not [batch, channels, height, width]", b[x].ty))
 }
 
-/// Cuts the axes of `x` into `parts`, reorders those, and joins them into `shape`.
+/// Cuts the axes of `x` into `parts`, reorders those, and merges them into `shape`.
 fn shuffle(b: &mut Builder, x: ValueId, parts: &[usize], order: &[usize], shape: &[usize]) -> Result<Vec<ValueId>> {
     let parts = b.reshape(x, parts)?;
     let parts = b.transpose(parts, order)?;

@@ -1,4 +1,4 @@
-//! The norms. Scales and biases are elementwise, and fuse as tails.
+//! The norms. Scales and biases are elementwise, and fuse as epilogues.
 
 use super::rows::{by_rows, is_small, lies_in_rows};
 use crate::{

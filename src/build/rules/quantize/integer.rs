@@ -1,4 +1,4 @@
-//! Products and convolutions of 8-bit integers. A quantised result is the integer one, scaled again in its tail.
+//! Matmuls and convolutions of 8-bit integers. A quantised result is the integer one, scaled again in its epilogue.
 
 use crate::{
     DType, Result,

@@ -1,4 +1,4 @@
-//! RNN, GRU and LSTM: one product over all inputs, and then `ks.Recur`.
+//! RNN, GRU and LSTM: one matmul over all inputs, and then `ks.Recur`.
 
 use crate::{
     Result,

@@ -138,7 +138,7 @@ fn phase_filters(b: &mut Builder, mut w: ValueId, groups: usize, axes: &[Axis]) 
     b.reshape(w, &[&[count], &b.shape(w)[rank + 2..]].concat())
 }
 
-/// The kept part of the channels-last `y`. If its phases must move, one kernel moves and crops them, and takes a tail.
+/// The kept part of the channels-last `y`. If its phases must move, a kernel with an epilogue moves and crops them.
 fn crop(b: &mut Builder, y: ValueId, axes: &[Axis]) -> Result<ValueId> {
     let kept = axes.iter().zip(1..).map(|(axis, at)| (at, axis.plan()[2], axis.output));
     if b.is_whole(y) {
