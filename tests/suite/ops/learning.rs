@@ -26,8 +26,8 @@ fn n_grams_are_counted_across_skips_and_weighted() {
     let case = case.input(&tensor(I32, &[2, 4], [1.0, 2.0, 2.0, 2.0, 2.0, 9.0, 9.0, 1.0]));
     for (mode, shortest, want) in [
         ("TF", 1, [1.0, 3.0, 3.0, 2.0, 1.0, 1.0, 0.0, 0.0]),
-        ("IDF", 1, [0.5, 0.25, 2.0, 3.0, 0.5, 0.25, 0.0, 0.0]),
-        ("TFIDF", 2, [0.0, 0.0, 6.0, 6.0, 0.0, 0.0, 0.0, 0.0]),
+        ("IDF", 1, [0.5, 0.25, 3.0, 2.0, 0.5, 0.25, 0.0, 0.0]),
+        ("TFIDF", 2, [0.0, 0.0, 9.0, 4.0, 0.0, 0.0, 0.0, 0.0]),
     ] {
         case.clone().attr("mode", mode).attr("min_gram_length", shortest).check(&[tensor(F32, &[2, 4], want)]);
     }

@@ -43,12 +43,12 @@ fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let counts = b.op("Concat", &counts, attrs! { axis: 1 })?;
     let grams = b.shape(counts)[1];
     ensure!(columns.len() == grams, Invalid, "there are {} indexes for {grams} n-grams", columns.len());
+    let counts = weighted(b, args, counts)?;
 
     let width = sizes(columns)?.into_iter().max().map_or(0, |last| last + 1);
     let columns = b.list(columns.iter().copied())?;
     let operands = [b.filled(DType::F32, &[rows, width], 0.0)?, b.broadcast(columns, &[rows, grams])?, counts];
-    let counts = b.op("ScatterElements", &operands, attrs! { axis: 1, reduction: "add" })?;
-    let y = weighted(b, args, counts)?;
+    let y = b.op("ScatterElements", &operands, attrs! { axis: 1, reduction: "add" })?;
     shape.push(width);
     Ok(vec![b.reshape(y, &shape)?])
 }
@@ -96,10 +96,10 @@ fn weighted(b: &mut Builder, args: &Args, counts: ValueId) -> Result<ValueId> {
         _ => counts,
     };
     let Some(Attr::Floats(weights)) = args.attrs.get("weights") else { return Ok(counts) };
-    // As in ONNX's reference and in ONNX Runtime, a weight goes with a column of the result.
-    let width = b.shape(counts)[1];
-    ensure!(weights.len() >= width, Invalid, "there are {} weights for {width} columns", weights.len());
-    let weights = Vec::from_iter(weights[..width].iter().map(|&weight| weight as f32));
-    let weights = b.add_constant(Tensor::new([width], &weights)?);
+    // A weight goes with an n-gram of the pool, as specified. ONNX's reference pairs it with a column of the result.
+    let grams = b.shape(counts)[1];
+    ensure!(weights.len() == grams, Invalid, "there are {} weights for {grams} n-grams", weights.len());
+    let weights = Vec::from_iter(weights.iter().map(|&weight| weight as f32));
+    let weights = b.add_constant(Tensor::new([grams], &weights)?);
     b.op("Mul", &[counts, weights], attrs! {})
 }
