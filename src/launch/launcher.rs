@@ -72,8 +72,11 @@ impl<'a> Launcher<'a> {
         for pass in &choice.kernel.passes {
             launches.extend(self.iterations(&call, pass)?);
         }
-        if let Some(first) = launches.first_mut() {
-            first.flops = graph.flops(operation)?;
+        let writes_result =
+            |launch: &Launch| launch.writes.iter().any(|write| operation.outputs.contains(&write.value));
+        let first_at_work = launches.iter().position(writes_result).unwrap_or(0);
+        if let Some(launch) = launches.get_mut(first_at_work) {
+            launch.flops = graph.flops(operation)?;
         }
         Ok(launches)
     }

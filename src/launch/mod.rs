@@ -35,7 +35,7 @@ pub(crate) struct Launch {
     /// The `STEP` of its first iteration, and the grid of each.
     pub first_step: usize,
     pub grids: Vec<Grid>,
-    /// Those of the whole operation, which its first launch accounts for.
+    /// Those of the whole operation, which the first launch that writes a result accounts for.
     pub flops: u64,
     /// Whether nothing else computes a part of its results.
     pub is_alone: bool,

@@ -17,6 +17,7 @@ pub(crate) enum Primitive {
     Square,
     Sqrt,
     Rsqrt,
+    Tanh,
     /// Its input times the attribute `factor`.
     Scale,
     /// Its input, rounded to the result's type.
@@ -62,7 +63,7 @@ impl Primitive {
     pub(super) fn outward(self) -> Outward {
         use Primitive::*;
         match self {
-            Neg | Reciprocal | Square | Sqrt | Rsqrt | Cast | StoreAs | IsNan => elementwise(1..=1, &[]),
+            Neg | Reciprocal | Square | Sqrt | Rsqrt | Tanh | Cast | StoreAs | IsNan => elementwise(1..=1, &[]),
             Scale => elementwise(1..=1, &["factor"]),
             Add | Mul | Div | Pow => elementwise(2..=2, &[]),
             Where => elementwise(3..=3, &[]),

@@ -72,9 +72,11 @@ impl Cutter<'_> {
         self.target.limits.can_bind(operation.operands().map(|id| span(graph, id)).chain([status_words * ALIGNMENT]))
     }
 
-    /// A mistake in `flops` is reported when the kernel is launched.
+    /// For a watchdog, or for a kernel's indices, as a view that repeats its elements may be. A mistake in `flops` is
+    /// reported when the kernel is launched.
     fn is_too_long(&self, graph: &Graph, operation: &Operation) -> bool {
         graph.flops(operation).is_ok_and(|flops| flops > self.target.work_per_dispatch())
+            || operation.operands().any(|id| graph.len(id) >= MAX_ELEMENTS)
     }
 
     /// Whether cutting a kernel's op any further is needless or impossible, once its operands are packed.

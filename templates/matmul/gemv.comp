@@ -1,4 +1,4 @@
-// A product with few rows, which does little but read the right factor. A workgroup shares the sums of BN columns.
+// A matmul with few rows, which does little but read the right factor. A workgroup shares the sums of BN columns.
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}

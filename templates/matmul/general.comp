@@ -1,4 +1,4 @@
-// A product of matrices of any type, with a thread for each sum.
+// A matmul of matrices of any type, with a thread for each sum.
 layout(local_size_x = BM * BN) in;
 
 {% include "matmul/tile.glsl" %}

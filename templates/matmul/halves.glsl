@@ -7,10 +7,4 @@
 #define B_LAYOUT gl_CooperativeMatrixLayout{{ "ColumnMajor" if attrs.b_transposed else "RowMajor" }}
 const uint CHUNK = 8u;
 
-Chunk keep(Chunk chunk, uint count) {
-    uvec4 even = uvec4(0u, 2u, 4u, 6u);
-    return chunk & (uvec4(lessThan(even, uvec4(count))) * 0xffffu
-        | uvec4(lessThan(even + 1u, uvec4(count))) * 0xffff0000u);
-}
-
-{% include "matmul/staging.glsl" %}
+{% include "matmul/keep_halves.glsl" %}

@@ -1,16 +1,12 @@
-// A product of f16 matrices with VK_KHR_cooperative_matrix, summed in f32.
-// The subgroups form a grid of DOWN by ACROSS over the tile, and each holds its part as fragments of FM by FN.
+// A matmul of f16 matrices with VK_KHR_cooperative_matrix, summed in f32.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
 {% include "matmul/halves.glsl" %}
-
-#define Fragment(type, rows, cols, use) coopmat<type, gl_ScopeSubgroup, rows, cols, gl_MatrixUse##use>
-const uint PART_M = BM / DOWN, PART_N = BN / ACROSS, ROWS = PART_M / FM, COLS = PART_N / FN;
-Fragment(float, FM, FN, Accumulator) sums[ROWS][COLS];
-uint part_top, part_left;
+{% include "matmul/staging.glsl" %}
+{% include "matmul/fragments.glsl" %}
 
 // A step is SLICES slices of FK. One slice's fragments load while the one before is multiplied.
 const uint SLICES = BK / FK;
@@ -72,45 +68,10 @@ void multiply_all_steps() {
     }
 }
 
-// Which thread holds which sum is hidden, so each row of fragments passes through shared memory to meet its tail.
-void store_sums() {
-    const uint RUNS = PART_N / 4u, PITCH = RUNS + 1u, TURNS = FM * RUNS / LANES;
-    const uint AT_ONCE = ROWS % 2u == 0u && TURNS <= 4u ? 2u : 1u;
-    uint strip = gl_SubgroupID * FM * PITCH;
-    [[unroll]] for (uint first = 0u; first < ROWS; first += AT_ONCE) {
-        vec4 runs[AT_ONCE * TURNS];
-        [[unroll]] for (uint i = 0u; i < AT_ONCE; i++) {
-            [[unroll]] for (uint j = 0u; j < COLS; j++) {
-                coopMatStore(sums[first + i][j], staged, strip + j * FN / 4u, PITCH, BY_ROWS);
-            }
-            subgroupBarrier();
-            [[unroll]] for (uint turn = 0u; turn < TURNS; turn++) {
-                uint place = turn * LANES + gl_SubgroupInvocationID;
-                runs[i * TURNS + turn] = uintBitsToFloat(staged[strip + place + place / RUNS]);
-            }
-            subgroupBarrier();
-        }
-        uint m = top + part_top + first * FM, n = left + part_left;
-        Finished finished[AT_ONCE * TURNS];
-        [[unroll]] for (uint turn = 0u; turn < AT_ONCE * TURNS; turn++) {
-            uint place = turn * LANES + gl_SubgroupInvocationID % LANES;
-            finished[turn] = finish_run(m + place / RUNS, n + place % RUNS * 4u, runs[turn]);
-        }
-        [[unroll]] for (uint turn = 0u; turn < AT_ONCE * TURNS; turn++) {
-            uint place = turn * LANES + gl_SubgroupInvocationID % LANES;
-            write_run(m + place / RUNS, n + place % RUNS * 4u, finished[turn]);
-        }
-    }
-}
-
 void main() {
     find_tile();
-    part_top = gl_SubgroupID / ACROSS * PART_M;
-    part_left = gl_SubgroupID % ACROSS * PART_N;
-    [[unroll]] for (uint i = 0u; i < ROWS; i++) {
-        [[unroll]] for (uint j = 0u; j < COLS; j++) sums[i][j] = Fragment(float, FM, FN, Accumulator)(0.0);
-    }
+    start_sums();
     multiply_all_steps();
     barrier();
-    store_sums();
+    STORE_BY(store_sums);
 }

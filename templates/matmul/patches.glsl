@@ -1,4 +1,4 @@
-{# The left factor of a convolution: each row is a window, by tap and then by channel. See rows.glsl. #}
+{# The hook `rows` of a convolution: each row is a window, by tap and then by channel. See rows.glsl. #}
 {% for axis in range(end=a.rank - 2) %}
 #define PITCH{{ axis }} a_STRIDE{{ axis + 1 }}
 {% endfor %}

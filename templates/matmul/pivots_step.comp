@@ -13,7 +13,7 @@ uint pivot_row(uint matrix) {
     uint best = N;
     for (uint row = STEP + gl_LocalInvocationIndex; row < N; row += THREADS) {
         {{ y.glsl }} size = abs(entry(matrix, row, STEP));
-        if (ks_isnan(size)) size = KS_INFINITY;
+        if (!ks_isfinite(size)) size = KS_MAX_{{ y.glsl | upper }};
         if (size > greatest) {
             greatest = size;
             best = row;

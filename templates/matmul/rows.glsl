@@ -1,4 +1,4 @@
-{# The left factor of a plain product. patches.glsl defines the same names for a convolution. #}
+{# The hook `rows` of a plain matmul: where the left factor's elements lie. #}
 #define Row uint
 #define A_PITCH a_STRIDE{{ a.rank - 2 }}
 

@@ -1,10 +1,6 @@
-{# What every product kernel shares: BATCH products of M by K and K by N, in tiles of BM by BN. K is cut into PARTS
+{# What every matmul kernel shares: BATCH matmuls of M by K and K by N, in tiles of BM by BN. K is cut into PARTS
    stretches of whole steps of BK, whose sums lie one after another in `y`. #}
-{% if op in ["ks.Conv", "ks.ByteConv"] %}
-{% include "matmul/patches.glsl" %}
-{% else %}
-{% include "matmul/rows.glsl" %}
-{% endif %}
+{{ hooks.rows }}
 
 #define B_PITCH b_STRIDE{{ b.rank - 2 }}
 // Unrolling a step pays for its compile time only where there is much work.
@@ -37,16 +33,27 @@ void find_tile() {
 
 {% if y.class == "float" %}
 // A run is four neighbours in a row of the result. Kernels finish several runs before they write any, so that what
-// their tails load is in flight together.
+// their epilogues load is in flight together. But a compiler moves each load behind its run's test for the edge, so
+// where there are many tiles, those inside get a copy of the code without tests.
+bool is_inner_tile = false;
+{% if M.max >= 8 * BM %}
+#define STORE_BY(store) \
+    if (IS_ROW(top + BM - 1u) && IS_COLUMN(left + BN - 1u)) { is_inner_tile = true; store(); } else store()
+{% else %}
+#define STORE_BY(store) store()
+{% endif %}
+#define IS_ROW(m) (is_inner_tile || M % BM == 0u || (m) < M)
+#define IS_COLUMN(n) (is_inner_tile || N % BN == 0u || (n) < N)
+
 {% if N.multiple_of >= 4 %}
 #define Finished {{ (generated.outputs[0].terms | last)["glsl4"] }}
 
 Finished finish_run(uint m, uint n, {{ y.glsl4 }} sums) {
-    return finish4_y(y_start + (M % BM == 0u ? m : min(m, M - 1u)) * N + (N % BN == 0u ? n : min(n, N - 4u)), sums);
+    return finish4_y(y_start + (IS_ROW(m) ? m : M - 1u) * N + (IS_COLUMN(n) ? n : N - 4u), sums);
 }
 
 void write_run(uint m, uint n, Finished run) {
-    if ((M % BM == 0u || m < M) && (N % BN == 0u || n < N)) ks_y_store4(y_start + m * N + n, y_LEN, run);
+    if (IS_ROW(m) && IS_COLUMN(n)) ks_y_store4(y_start + m * N + n, y_LEN, run);
 }
 {% else %}
 #define Finished {{ y.glsl4 }}
@@ -54,7 +61,7 @@ void write_run(uint m, uint n, Finished run) {
 
 void write_run(uint m, uint n, Finished run) {
     [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
-        if (m < M && n + lane < N) store_y(y_start + m * N + n + lane, run[lane]);
+        if (IS_ROW(m) && IS_COLUMN(n + lane)) store_y(y_start + m * N + n + lane, run[lane]);
     }
 }
 {% endif %}

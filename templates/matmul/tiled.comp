@@ -1,4 +1,4 @@
-// A product of float matrices on any device. Each thread keeps TM rows by TN columns of sums in registers.
+// A matmul of float matrices on any device. Each thread keeps TM rows by TN columns of sums in registers.
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
@@ -48,7 +48,30 @@ void multiply(uint base) {
     }
 }
 
-{% include "matmul/steps.glsl" %}
+void multiply_all_steps() {
+    start_fetching();
+    uint base = 0u;
+    [[dont_unroll]] for (uint k = k_start; k < k_end; k += BK) {
+        stage(0u, base);
+        barrier();
+        fetch(0u, k + BK);
+        multiply(base);
+{% if STAGES == 1 %}
+        barrier();
+{% else %}
+        base = STAGE_SIZE - base;
+{% endif %}
+    }
+}
+
+void store_sums() {
+    [[unroll]] for (uint j = 0u; j < RUNS; j++) {
+        uint m = top + first_row, n = left + 4u * (first_run + j * ACROSS);
+        Finished finished[TM];
+        [[unroll]] for (uint i = 0u; i < TM; i++) finished[i] = finish_run(m + i * DOWN, n, sums[i][j]);
+        [[unroll]] for (uint i = 0u; i < TM; i++) write_run(m + i * DOWN, n, finished[i]);
+    }
+}
 
 void main() {
     find_tile();
@@ -62,10 +85,5 @@ void main() {
         [[unroll]] for (uint j = 0u; j < RUNS; j++) sums[i][j] = vec4(0.0);
     }
     multiply_all_steps();
-    [[unroll]] for (uint j = 0u; j < RUNS; j++) {
-        uint m = top + first_row, n = left + 4u * (first_run + j * ACROSS);
-        Finished finished[TM];
-        [[unroll]] for (uint i = 0u; i < TM; i++) finished[i] = finish_run(m + i * DOWN, n, sums[i][j]);
-        [[unroll]] for (uint i = 0u; i < TM; i++) write_run(m + i * DOWN, n, finished[i]);
-    }
+    STORE_BY(store_sums);
 }

@@ -79,7 +79,7 @@ float decode(uint j) {
 }
 
 float element(uint i) {
-    block = i / y_DIM1 * x_DIM1;
+    block = i / y_DIM1 * BYTES;
     return decode(i % y_DIM1);
 }
 

@@ -1,4 +1,4 @@
-// A product of 8-bit matrices less their zero points. Each thread keeps TM rows by TN columns of sums in registers.
+// A matmul of 8-bit matrices less their zero points. Each thread keeps TM rows by TN columns of sums in registers.
 //
 // Bytes stay packed, four to a word, and unsigned ones are staged less 128. The zero points p and q come in at the end:
 //     sum (a - p)(b - q) = sum ab - q sum a - p sum b + K p q
@@ -40,8 +40,9 @@ int as_staged(uint word, int shift, uint k) {
 
 int word_of_a(Row row, uint m, uint k) {
     if (m >= M || k >= k_end) return 0;
-    uint at, word = {{ "(uint(load_a_zero(product * M)) & 0xffu) * 0x01010101u" if op == "ks.ByteConv" else "0u" }};
-{% if op == "ks.ByteConv" and CHANNELS % 4 != 0 %}
+    // What no memory holds is the zero point.
+    uint at, word = (uint(load_a_zero(product * M + m)) & 0xffu) * 0x01010101u;
+{% if not hooks.has_whole_words %}
     [[dont_unroll]] for (int lane = 0; lane < 4; lane++) {
         if (k + lane >= k_end || !find_element(row, k + lane, at)) continue;
         word = bitfieldInsert(word, uint(read_a(at)), 8 * lane, 8);
@@ -108,7 +109,7 @@ void main() {
     [[unroll]] for (uint i = 0u; i < TM * TN; i++) {
         uint row = first_row + i / TN * DOWN, column = first_column + i % TN * ACROSS, m = top + row, n = left + column;
         if (m >= M || n >= N) continue;
-        int p = int(load_a_zero(product * M{{ "" if op == "ks.ByteConv" else " + m" }})) - A_SHIFT;
+        int p = int(load_a_zero(product * M + m)) - A_SHIFT;
         int q = int(load_b_zero(product * N + n)) - B_SHIFT;
         int a_total = staged[row * STAGED_ROW + WORDS], b_total = staged[(BM + column) * STAGED_ROW + WORDS];
         store_y(y_start + m * N + n, sums[i / TN][i % TN] - q * a_total - p * (b_total - int(k_end - k_start) * q));

@@ -81,6 +81,9 @@ fn other_ops_are_cut_along_their_separable_axes() {
     assert_cut("MaxPool", json!({ "kernel_shape": [2, 2] }), &["f32[1,20,13,13]"]);
     assert_cut("Conv", json!({}), &["f32[4,8,9,9]", "=f32[20,8,3,3]"]);
     assert_cut("Conv", json!({ "group": 16 }), &["f32[1,16,11,11]", "=f32[32,1,3,3]"]);
+    assert_cut("MatMulInteger", json!({}), &["u8[3,37,29]", "=i8[29,131]", "u8[37]", "=i8[131]"]);
+    assert_cut("ConvInteger", json!({}), &["u8[4,6,9,9]", "=i8[20,6,3,3]", "u8[]", "=i8[20]"]);
+    assert_cut("Attention", json!({ "is_causal": 1 }), &["f32[1,1,151,24]", "f32[1,1,9,24]", "f32[1,1,9,16]"]);
     for [batch, heads, queries] in [[12, 1, 9], [1, 12, 9], [1, 1, 301]] {
         let operands = [(queries, 24), (7, 24), (7, 16), (queries, 7)];
         let operands = operands.map(|(rows, width)| format!("f16[{batch},{heads},{rows},{width}]"));

@@ -5,6 +5,8 @@ mod device_limits;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod errors;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod fused_attention;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod generate;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod half_precision;

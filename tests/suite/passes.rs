@@ -66,7 +66,8 @@ fn attention_becomes_one_kernel() {
     {
         let compiled =
             FULL.compile(&model(&graph(&inputs, constants.clone(), nodes)), &options.keep_sources()).unwrap();
-        assert_eq!(dispatches(compiled.plan()), ["ks.Attention", "Copy"]);
+        // The mask's rows are aligned first.
+        assert_eq!(dispatches(compiled.plan()), ["ks.Pad", "ks.Attention", "Copy"]);
         assert!(compiled.plan().contains(r#""s" (MatMul), "#) && compiled.plan().contains(r#""p" (Softmax), "#));
         let want = want.iter().map(|&value| if value.is_nan() { unseen } else { value });
         assert_close(&run(compiled.module(), &inputs).unwrap()["y"], &tensor(F16, &shapes[0], want));

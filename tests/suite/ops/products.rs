@@ -96,3 +96,16 @@ fn gemm_takes_a_left_factor_of_any_rank_since_opset_29() {
         [12.0],
     )]);
 }
+
+/// Only very large matmuls choose this kernel, but `op check` runs it on any.
+#[test]
+fn the_streamed_kernel_passes_its_check() {
+    let shapes = "--shape a=37,75 --shape b=141,75 --set b_transposed=1";
+    let few_others =
+        "--set BM=32 --set BN=32 --set BK=32 --set AHEAD=1 --set EARLY=1 --set SPLIT=1 --set ZIGZAG=1 --set LATE=2";
+    let words = format!("op check ks.MatMul {shapes} {few_others}");
+    let done = crate::kernsmith().args(words.split(' ')).assert().success();
+    let said = String::from_utf8_lossy(&done.get_output().stdout).into_owned();
+    let has_matrices = !crate::harness::DEVICE.target().matrices.is_empty();
+    assert_eq!(said.lines().any(|line| line.contains("streamed") && line.contains("ok")), has_matrices, "{said}");
+}

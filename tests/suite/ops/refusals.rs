@@ -56,6 +56,7 @@ fn window(changes: Value) -> Value {
 fn the_compilers_own_ops_check_their_operands() {
     let (lines, places) = ("f32[2,5,8]", "u32[2,4,8]");
     let pool = |kind: &str| window(json!({ "kind": kind, "after": [1] }));
+    let cell = json!({ "cell": "plain", "activations": ["tanh"], "alpha": [0.0], "beta": [0.0] });
     #[rustfmt::skip]
     let cases: &[(&str, &[&str], Value, &str)] = &[
         ("ks.Iota", &[], json!({ "count": -1 }), "negative"),
@@ -90,6 +91,21 @@ fn the_compilers_own_ops_check_their_operands() {
         ("ks.Pool", &[lines], pool("norm"), "power"),
         ("ks.Pool", &[lines], pool("argmax"), "steps"),
         ("ks.Col2Im", &["f32[2,3,5]"], window(json!({ "image": [5], "strides": [0] })), "empty"),
+        ("ks.MatMul", &[lines, "f32[3,8,4]"], json!({}), "batches"),
+        ("ks.MatMul", &[lines, "f32[8,4]"], json!({}), "one rank"),
+        ("ks.GroupedMatMul", &["f32[2,8]", "f32[3,5,7]", "i32[2,1]"], json!({}), "do not fit"),
+        ("ks.Pivots", &[lines], json!({}), "square"),
+        ("ks.ByteMatMul", &["u8[5,8]", "u8[4,8]", "u8[5]", "u8[1]"], json!({}), "zero points"),
+        ("ks.ByteConv", &["u8[1,2,5,8]", "u8[1,4,32]", "u8[1,10]", "u8[1,4]"], window(json!({})), "filters"),
+        ("ks.DecodeBlocks", &["u8[35]"], json!({ "format": "q4_0" }), "cut short"),
+        ("ks.Pack", &["u8[1,9,1]"], json!({ "width": 0, "count": 1, "to": 2 }), "out of range"),
+        ("ks.Unpack", &["u8[1,2,1]"], json!({ "count": 99 }), "is wrong"),
+        ("ks.Attention", &["f32[1,3,5,8]", "f32[1,2,5,8]", "f32[1,2,5,8]"], json!({}), "evenly"),
+        ("ks.Attention", &["f32[1,2,5,8]", "f32[1,2,5,8]", "f32[1,2,4,8]"], json!({}), "values"),
+        ("ks.Attention", &["f32[1,2,5,8]"; 3], json!({ "ahead": 0 }), "positions"),
+        ("ks.MaskExtents", &[lines], json!({}), "rows"),
+        ("ks.LinearAttention", &["f32[1,2,1,1,4]", "f32[1,2,1,4]", "f32[1,2,1,3]", lines], json!({}), "state"),
+        ("ks.Recur", &["f32[3,2,1,1,5]", lines, lines, lines], cell, "weights"),
         ("ks.Resample", &["f32[4]", "u32[6]"], json!({ "taps": [2], "shape": [3] }), "need weights"),
         ("ks.GridSample", &["f32[1,1,0,4]", "f32[1,3,1]"], json!({ "mode": "linear", "padding": "border" }), "pixels"),
         ("ks.Regions", &["f32[1,1,4,4,1]", "f32[3,2]", "i64[3]"], json!({ "kind": "avg", "output": [2, 2] }), "boxes"),

@@ -59,6 +59,10 @@ fn multiply(b: &mut Builder, [left, right]: [Factor; 2]) -> Result<ValueId> {
         operands[1] = b.transpose(matrix, &[1, 0])?;
         operands[3] = for_lines(b, right.zero, &[1, columns], false)?;
     }
+    for (factor, zero) in [(0, 2), (1, 3)] {
+        let shape = b.shape(operands[factor]).to_vec();
+        operands[zero] = b.reshape(operands[zero], &shape[..shape.len() - 1])?;
+    }
     let y = b.op("ks.ByteMatMul", &operands, attrs! {})?;
     b.reshape(y, &shapes.result)
 }
@@ -87,11 +91,12 @@ fn convolve(b: &mut Builder, args: &Args, [x, w]: [Factor; 2]) -> Result<ValueId
     let (images, weights) = (b.move_axis(x.bytes, 1, last)?, b.move_axis(w.bytes, 1, last)?);
     let images = b.reshape(images, &[&b.shape(images)[..last], &[groups, depth]].concat())?;
     let w_zero = b.reshape(w_zero, &[b.len(w_zero)])?;
+    let w_zero = b.broadcast(w_zero, &[filters])?;
     let operands = [
         b.move_axis(images, last, 0)?,
         b.reshape(weights, &[groups, filters / groups, depth * product(&window.kernel)])?,
         b.broadcast(x_zero, &[groups, product(&pixels)])?,
-        b.broadcast(w_zero, &[filters])?,
+        b.reshape(w_zero, &[groups, filters / groups])?,
     ];
     let by_group = b.op("ks.ByteConv", &operands, window.attrs())?;
     let by_pixel = b.transpose(by_group, &[1, 0, 2])?;

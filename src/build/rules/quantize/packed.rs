@@ -8,44 +8,17 @@ use crate::{
 
 pub(super) const RULES: Rules = &[("dequantize_packed", dequantize_packed), ("pack", pack), ("unpack", unpack)];
 
-/// The formats that blocks.comp decodes, with the elements and the bytes of a block.
-const FORMATS: &[(&str, usize, usize)] = &[
-    ("iq4_nl", 32, 18),
-    ("iq4_xs", 256, 136),
-    ("mxfp4", 32, 17),
-    ("nvfp4", 64, 36),
-    ("q1_0", 128, 18),
-    ("q2_0", 64, 18),
-    ("q2_k", 256, 84),
-    ("q3_k", 256, 110),
-    ("q4_0", 32, 18),
-    ("q4_1", 32, 20),
-    ("q4_k", 256, 144),
-    ("q5_0", 32, 22),
-    ("q5_1", 32, 24),
-    ("q5_k", 256, 176),
-    ("q6_k", 256, 210),
-    ("q8_0", 32, 34),
-    ("q8_1", 32, 36),
-    ("q8_k", 256, 292),
-    ("tq1_0", 256, 54),
-    ("tq2_0", 256, 66),
-];
-
 fn dequantize_packed(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, given) = (args.input(0)?, args.text("format")?);
-    let Some(&(format, count, bytes)) = FORMATS.iter().find(|(name, ..)| given.strip_prefix("gguf:") == Some(name))
-    else {
-        let known: Vec<&str> = FORMATS.iter().map(|(name, ..)| *name).collect();
-        bail!(Unsupported, "the format is {given:?}; after `gguf:`, the supported ones are {}", known.join(", "));
+    let Some(format) = given.strip_prefix("gguf:") else {
+        bail!(Unsupported, "the format is {given:?}, and only those that start with `gguf:` are supported");
     };
     let shape = sizes(args.ints("shape").unwrap_or_default())?;
-    let blocks = product(&shape) / count;
+    let y = b.op("ks.DecodeBlocks", &[x], attrs! { format: format })?;
+    let &[blocks, count] = b.shape(y) else { bail!(Invalid, "the blocks decode to {}", b[y].ty) };
     let fits = shape.last().is_some_and(|last| last.is_multiple_of(count));
     ensure!(fits, Invalid, "the last axis of {shape:?} is not whole blocks of {count}");
-    ensure!(b.shape(x) == [blocks.saturating_mul(bytes)], Invalid, "{} is not {blocks} blocks of {format}", b[x].ty);
-    let x = b.reshape(x, &[blocks, bytes])?;
-    let y = b.op("ks.DecodeBlocks", &[x], attrs! { format: format, count: count })?;
+    ensure!(blocks == product(&shape) / count, Invalid, "{} is not the blocks of {shape:?} in {format}", b[x].ty);
     let y = b.cast(y, DType::from_onnx(args.int("output_dtype")?)?)?;
     Ok(vec![b.reshape(y, &shape)?])
 }

@@ -1,5 +1,6 @@
-//! Softmax attention, written as softmax(scale q kᵀ + bias) v wherever the attributes allow, since that form fuses.
+//! The ops of softmax attention. Each becomes `ks.Attention`, unless it shows or changes what lies between the matmuls.
 
+use super::attention_steps::{Attention, ZeroRows, check_fit, matmul_by_head, scaled_products};
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules},
@@ -39,132 +40,32 @@ fn attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         }
         _ => bail!(Invalid, "the past keys and values come together, and never with `nonpad_kv_seqlen`"),
     }
+    let attention = onnx_attention(b, args, [q, k, v], cached)?;
 
-    let scores = scores(b, args, [q, k, v])?;
-    let capped = match args.float("softcap")? {
-        0.0 => scores,
-        cap => {
-            ensure!(cap > 0.0, Invalid, "`softcap` is {cap}");
-            let shrunk = b.scaled(scores, cap.recip())?;
-            let bent = b.op("Tanh", &[shrunk], attrs! {})?;
-            b.scaled(bent, cap)?
-        }
-    };
-    let bias = bias(b, args, scores, cached)?;
-    let biased = bias.map_or(Ok(capped), |bias| b.op("Add", &[capped, bias], attrs! {}))?;
     let precision = match args.int("softmax_precision").map_or(Ok(dtype), DType::from_onnx)? {
         // Softmax computes on narrow floats in f32 as it is.
         DType::F32 if dtype != DType::F64 => dtype,
         asked => asked,
     };
-    let logits = b.cast(biased, precision)?;
-    let weights = b.op("Softmax", &[logits], attrs! {})?;
-    let (mut weights, values) = (b.cast(weights, dtype)?, b.cast(v, dtype)?);
-    let mut y = by_group(b, weights, values)?;
-
-    // A query that sees no key gives zeros. Each sees the first, unless a mask, a length or a window hides it.
-    let may_be_blind = args.optional(3).or(args.optional(6)).is_some() || args.int("left_window_size")? >= 0;
-    if let Some(bias) = bias.filter(|&bias| may_be_blind && b.len(bias) > 0) {
-        let (hidden, zero) = (b.scalar(dtype, f64::NEG_INFINITY)?, b.scalar(dtype, 0.0)?);
-        let highest = b.op("ReduceMax", &[bias], attrs! { axes: vec![-1i64] })?;
-        let blind = b.op("Equal", &[highest, hidden], attrs! {})?;
-        if b.constant(blind)?.is_none_or(|blind| blind.scalars().any(|one| one.is_true())) {
-            y = b.op("Where", &[blind, zero, y], attrs! {})?;
-            weights = b.op("Where", &[blind, zero, weights], attrs! {})?;
-        }
-    }
+    let (mut y, shown) = if args.outputs > 3 || precision != dtype {
+        let steps = attention.in_steps(b, Some(precision))?;
+        let modes = [steps.scores, steps.capped, steps.biased, steps.weights];
+        (steps.y, Some(modes[args.int("qk_matmul_output_mode")? as usize]))
+    } else {
+        (attention.fused(b)?, None)
+    };
     if let (true, &[batch, heads, queries, width]) = (is_packed, b.shape(y)) {
         y = b.move_axis(y, 1, 2)?;
         y = b.reshape(y, &[batch, queries, heads * width])?;
     }
-    Ok(vec![y, k, v, [scores, capped, biased, weights][args.int("qk_matmul_output_mode")? as usize]])
+    Ok([y, k, v].into_iter().chain(shown).collect())
 }
 
-fn flex_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let operands @ [_, _, v] = [args.input(0)?, args.input(1)?, args.input(2)?];
-    let dtype = b.dtype(v);
-    let usual = if dtype == DType::F64 { dtype } else { DType::F32 };
-    let precision = match args.int("softmax_precision").map_or(Ok(usual), DType::from_onnx)? {
-        asked if asked == usual && !args.has("score_mod") && !args.has("prob_mod") => dtype,
-        asked => asked,
-    };
-    let modified = |b: &mut Builder, name: &str, x: ValueId| match args.has(name) {
-        false => Ok(x),
-        true => match b.inline(args.graph(name)?, &[Some(x)])?[..] {
-            [result] if b[result].ty == b[x].ty => Ok(result),
-            _ => bail!(Invalid, "`{name}` must give one {}", b[x].ty),
-        },
-    };
-    let scores = scores(b, args, operands)?;
-    let scores = b.cast(scores, precision)?;
-    let scores = modified(b, "score_mod", scores)?;
-    let weights = b.op("Softmax", &[scores], attrs! {})?;
-    let (weights, v) = (modified(b, "prob_mod", weights)?, b.cast(v, precision)?);
-    let y = by_group(b, weights, v)?;
-    Ok(vec![b.cast(y, dtype)?])
-}
-
-/// Checks that queries, keys and values fit, and gives the scaled products, `[batch, head, query, key]`.
-fn scores(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3]) -> Result<ValueId> {
-    let width = match (b.shape(q), b.shape(k), b.shape(v)) {
-        (&[batch, heads, _, width], &[own_batch, shared @ (1..), keys, own_width], [leading @ .., _])
-            if [own_batch, own_width] == [batch, width]
-                && heads.is_multiple_of(shared)
-                && leading == [batch, shared, keys] =>
-        {
-            width
-        }
-        _ => bail!(Invalid, "the queries {}, keys {} and values {} do not fit", b[q].ty, b[k].ty, b[v].ty),
-    };
-    let k = b.move_axis(k, 3, 2)?;
-    let products = by_group(b, q, k)?;
-    b.scaled(products, args.float("scale").unwrap_or((width.max(1) as f64).sqrt().recip()))
-}
-
-/// A product of `[batch, head, ..]` in which neighbouring heads of `left` share one of `right`.
-fn by_group(b: &mut Builder, left: ValueId, right: ValueId) -> Result<ValueId> {
-    let (&[batch, heads, rows, depth], &[_, shared, _, columns]) = (b.shape(left), b.shape(right)) else {
-        bail!(Invalid, "{} and {} need four axes", b[left].ty, b[right].ty);
-    };
-    if heads == shared {
-        return b.op("MatMul", &[left, right], attrs! {});
-    }
-    let left = b.reshape(left, &[batch, shared, heads / shared, rows, depth])?;
-    let right = b.reshape(right, &[batch, shared, 1, depth, columns])?;
-    let product = b.op("MatMul", &[left, right], attrs! {})?;
-    b.reshape(product, &[batch, heads, rows, columns])
-}
-
-/// What is added to `scores`: minus infinity for each key that a query may not see.
-fn bias(b: &mut Builder, args: &Args, scores: ValueId, cached: usize) -> Result<Option<ValueId>> {
-    let (dtype, shape) = (b.dtype(scores), b.shape(scores).to_vec());
-    let mut conditions = visible_positions(b, args, &shape, cached)?;
-    let mut added = None;
-    if let Some(mut mask) = args.optional(3) {
-        let is_bool = b.dtype(mask) == DType::Bool;
-        mask = if is_bool { mask } else { b.cast(mask, dtype)? };
-        // A short mask hides the keys past its end. Before opset 24, a mask of one key broadcasts.
-        if let [outer @ .., keys] = b.shape(mask)
-            && *keys < shape[3]
-            && (*keys != 1 || args.opset >= 24)
-        {
-            let rest = [outer, &[shape[3] - keys]].concat();
-            let rest = b.filled(b.dtype(mask), &rest, if is_bool { 0.0 } else { f64::NEG_INFINITY })?;
-            mask = b.op("Concat", &[mask, rest], attrs! { axis: -1 })?;
-        }
-        b.broadcast(mask, &shape)?;
-        mask = if b.shape(mask).is_empty() { b.reshape(mask, &[1])? } else { mask };
-        if is_bool { conditions.push(mask) } else { added = Some(mask) }
-    }
-    let Some((&first, others)) = conditions.split_first() else { return Ok(added) };
-    let visible = others.iter().try_fold(first, |all, &one| b.op("And", &[all, one], attrs! {}))?;
-    let operands = [visible, added.map_or_else(|| b.scalar(dtype, 0.0), Ok)?, b.scalar(dtype, f64::NEG_INFINITY)?];
-    b.op("Where", &operands, attrs! {}).map(Some)
-}
-
-/// The conditions that causality, the window and the cache's length put on a query's and a key's positions.
-fn visible_positions(b: &mut Builder, args: &Args, shape: &[usize], cached: usize) -> Result<Vec<ValueId>> {
-    let (batch, queries, keys) = (shape[0], shape[2], shape[3]);
+/// What an `Attention` node asks for, where the first `cached` keys came before its queries.
+fn onnx_attention(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3], cached: usize) -> Result<Attention> {
+    let shape @ [batch, _, queries, keys] = check_fit(b, [q, k, v])?;
+    let softcap = args.float("softcap")?;
+    ensure!(softcap >= 0.0, Invalid, "`softcap` is {softcap}");
     let reach = |name: &str| match args.int(name)? {
         -1 => Ok(None),
         size @ 0.. => Ok(Some(size).filter(|&size| size < (queries + keys) as i64)),
@@ -172,23 +73,80 @@ fn visible_positions(b: &mut Builder, args: &Args, shape: &[usize], cached: usiz
     };
     let (behind, ahead) = (reach("left_window_size")?, reach("right_window_size")?);
     let ahead = if args.flag("is_causal")? { Some(0) } else { ahead };
-    let lengths = args.optional(6).map(|lengths| b.reshape(lengths, &[batch, 1, 1, 1])).transpose()?;
 
-    let dtype = lengths.map_or(DType::I32, |lengths| b.dtype(lengths));
-    let positions = |b: &mut Builder, first: i64, shape: &[usize]| {
-        let [first, end, step] = [first, first + shape[0] as i64, 1].map(|bound| b.scalar(dtype, bound as f64));
-        let positions = b.op("Range", &[first?, end?, step?], attrs! {})?;
-        b.reshape(positions, shape)
-    };
-    let key = positions(b, 0, &[keys])?;
-    let mut conditions = Vec::from_iter(lengths.map(|end| b.op("Less", &[key, end], attrs! {})).transpose()?);
-    for (comparison, distance) in [("GreaterOrEqual", behind.map(|size| -size)), ("LessOrEqual", ahead)] {
-        let Some(distance) = distance else { continue };
+    let mut lengths = None;
+    if let Some(given) = args.optional(6) {
+        let given = b.reshape(given, &[batch])?;
+        lengths = Some(b.cast(given, DType::I32)?);
+    }
+    let mut positions = None;
+    if behind.or(ahead).is_some() {
         // The queries follow the keys that were cached, or end where the cache does.
         let first = if lengths.is_some() { -(queries as i64) } else { cached as i64 };
-        let bound = positions(b, first + distance, &[queries, 1])?;
-        let bound = lengths.map_or(Ok(bound), |end| b.op("Add", &[bound, end], attrs! {}))?;
-        conditions.push(b.op(comparison, &[key, bound], attrs! {})?);
+        let counted = b.counting(first, queries)?;
+        let mut own = b.cast(counted, DType::I32)?;
+        if let Some(lengths) = lengths {
+            let ends = b.reshape(lengths, &[batch, 1])?;
+            own = b.op("Add", &[own, ends], attrs! {})?;
+        }
+        positions = Some(b.broadcast(own, &[batch, queries])?);
     }
-    Ok(conditions)
+    Ok(Attention {
+        factors: [q, k, b.cast(v, b.dtype(q))?],
+        mask: args.optional(3).map(|mask| whole_mask(b, args, mask, shape)).transpose()?,
+        lengths,
+        positions,
+        scale: scale(b, args, q),
+        softcap,
+        behind,
+        ahead,
+        zero_rows: ZeroRows::Blind,
+    })
+}
+
+/// `mask` as booleans or in the queries' type, with an element for each score.
+fn whole_mask(b: &mut Builder, args: &Args, mut mask: ValueId, shape: [usize; 4]) -> Result<ValueId> {
+    let is_bool = b.dtype(mask) == DType::Bool;
+    if !is_bool {
+        mask = b.cast(mask, b.dtype(args.input(0)?))?;
+    }
+    // A short mask hides the keys past its end. Before opset 24, a mask of one key broadcasts.
+    if let [outer @ .., keys] = b.shape(mask)
+        && *keys < shape[3]
+        && (*keys != 1 || args.opset >= 24)
+    {
+        let rest = [outer, &[shape[3] - keys]].concat();
+        let rest = b.filled(b.dtype(mask), &rest, if is_bool { 0.0 } else { f64::NEG_INFINITY })?;
+        mask = b.op("Concat", &[mask, rest], attrs! { axis: -1 })?;
+    }
+    b.broadcast(mask, &shape)
+}
+
+fn flex_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let factors @ [q, k, v] = [args.input(0)?, args.input(1)?, args.input(2)?];
+    check_fit(b, factors)?;
+    let (dtype, scale) = (b.dtype(v), scale(b, args, q));
+    let usual = if dtype == DType::F64 { dtype } else { DType::F32 };
+    let precision = args.int("softmax_precision").map_or(Ok(usual), DType::from_onnx)?;
+    if precision == usual && !args.has("score_mod") && !args.has("prob_mod") {
+        return Ok(vec![Attention::plain(factors, scale).fused(b)?]);
+    }
+    let modified = |b: &mut Builder, name: &str, x: ValueId| match args.has(name) {
+        false => Ok(x),
+        true => match b.inline(args.graph(name)?, &[Some(x)])?[..] {
+            [result] if b[result].ty == b[x].ty => Ok(result),
+            _ => bail!(Invalid, "`{name}` must give one {}", b[x].ty),
+        },
+    };
+    let scores = scaled_products(b, q, k, scale)?;
+    let scores = b.cast(scores, precision)?;
+    let scores = modified(b, "score_mod", scores)?;
+    let weights = b.op("Softmax", &[scores], attrs! {})?;
+    let (weights, v) = (modified(b, "prob_mod", weights)?, b.cast(v, precision)?);
+    let y = matmul_by_head(b, weights, v)?;
+    Ok(vec![b.cast(y, dtype)?])
+}
+
+fn scale(b: &Builder, args: &Args, q: ValueId) -> f64 {
+    args.float("scale").unwrap_or((b.shape(q)[3].max(1) as f64).sqrt().recip())
 }

@@ -1,0 +1,40 @@
+//! Writes attention as two matmuls and a softmax, where no kernel of its own fits or that is faster.
+
+use super::{EXTENTS, Inputs, has_attention};
+use crate::{
+    DType, Result,
+    ir::Graph,
+    passes::{PassContext, rewrite},
+};
+
+/// The most channels of a head that the kernels hold in registers.
+const MAX_CHANNELS: usize = 256;
+/// A few queries against many keys make one long workgroup for each key head, too few to fill a large device.
+const FEW_QUERIES: usize = 8;
+const MANY_KEYS: usize = 256;
+const FEW_KEY_HEADS: usize = 128;
+
+pub(in crate::passes) fn expand_attention(graph: Graph, context: &PassContext) -> Result<Graph> {
+    if !has_attention(&graph) {
+        return Ok(graph);
+    }
+    rewrite(graph, context.ops, |b, operation| {
+        if Inputs::of(b, operation).is_none_or(|inputs| has_kernel(b, &inputs) && !is_starved(b, &inputs)) {
+            return Ok(None);
+        }
+        let inputs = operation.inputs.iter().copied().take(EXTENTS).collect();
+        b.apply("ks.UnfusedAttention", inputs, operation.attrs.clone(), 1).map(Some)
+    })
+}
+
+/// One kernel takes all of these on any target.
+fn has_kernel(graph: &Graph, &Inputs { q, k, v, mask }: &Inputs) -> bool {
+    let has_doubles = [q, k, v].into_iter().chain(mask).any(|id| graph.dtype(id) == DType::F64);
+    let (keys, depth, width) = (graph.shape(k)[2], graph.shape(k)[3], graph.shape(v)[3]);
+    !has_doubles && keys > 0 && depth > 0 && depth.max(width) <= MAX_CHANNELS
+}
+
+fn is_starved(graph: &Graph, &Inputs { q, k, .. }: &Inputs) -> bool {
+    let (queries, key_heads, keys) = (graph.shape(q)[2], graph.shape(k)[0] * graph.shape(k)[1], graph.shape(k)[2]);
+    queries < FEW_QUERIES && keys > MANY_KEYS && key_heads < FEW_KEY_HEADS
+}

@@ -1,0 +1,33 @@
+// Puts the right factor in the order of lane_order.glsl. A subgroup takes FN columns by BK, by way of shared memory.
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+layout(local_size_x = THREADS) in;
+
+{% include "matmul/lane_order.glsl" %}
+{% include "matmul/keep_halves.glsl" %}
+
+const uint CHUNKS = BK / 8u, PITCH = CHUNKS + 1u;
+shared uvec4 columns[ACROSS * FN * PITCH];
+
+void main() {
+    uint steps = ks_ceil_div(K, BK), step = GROUP_INDEX % steps;
+    uint across = GROUP_INDEX / steps * ACROSS + gl_SubgroupID, own = gl_SubgroupID * FN * PITCH;
+    [[unroll]] for (uint turn = 0u; turn < FN * CHUNKS / LANES; turn++) {
+        uint place = turn * LANES + gl_SubgroupInvocationID;
+        uint n = min(across * FN + place / CHUNKS, N - 1u), k = step * BK + place % CHUNKS * 8u;
+        columns[own + place + place / CHUNKS] =
+            k < K ? keep(read_bits_b(b_OFFSET + n * b_STRIDE{{ b.rank - 2 }} + k), K - k) : uvec4(0u);
+    }
+    barrier();
+    [[unroll]] for (uint slice = 0u; slice < BK / FK; slice++) {
+        Right right;
+        coopMatLoad(right, columns, own + slice * FK / 8u, PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+        uvec4 chunk = uvec4(0u);
+        [[unroll]] for (int e = 0; e < right.length(); e += 2) {
+            chunk[e / 2 % 4] = packFloat2x16(f16vec2(right[e], right[e + 1]));
+            if (e % 8 == 6 || e + 2 == right.length()) {
+                store4_packed(lane_chunk(across * FRAGMENTS_DOWN + step * (BK / FK) + slice, e), chunk);
+            }
+        }
+    }
+}

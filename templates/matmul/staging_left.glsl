@@ -1,0 +1,40 @@
+{# Moves a step of BK from the left factor to shared memory, by way of registers, so that AHEAD steps are in flight
+   while another is multiplied. The including kernel says what moves at once, a `Chunk` of CHUNK elements, how to READ_A
+   one, and how to `keep` only its first elements. Rows past M repeat the last; their sums are dropped. #}
+const uint ROW_CHUNKS = BK / CHUNK, A_LOADS = BM * ROW_CHUNKS / THREADS;
+// A spare chunk in each row spreads a column over the memory banks.
+const uint A_ROW = ROW_CHUNKS + 1u, A_SIZE = BM * A_ROW;
+shared Chunk staged[SHARED_BYTES / 16u];
+
+// Eight threads store together. In rows of four chunks, they miss one another's banks only if four rows apart.
+uint load_row(uint load, uint width) {
+    uint row = gl_LocalInvocationIndex / width;
+    if (width == 4u && THREADS % 32u == 0u) row = row & ~7u | (row & 1u) << 2 | (row & 7u) >> 1;
+    return load * (THREADS / width) + row;
+}
+
+#define LOAD_COLUMN(width) (gl_LocalInvocationIndex % (width))
+
+Row a_rows[A_LOADS];
+Chunk a_chunks[AHEAD][A_LOADS];
+
+void find_rows() {
+    [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
+        a_rows[load] = find_row(a_start, min(top + load_row(load, ROW_CHUNKS), M - 1u));
+    }
+}
+
+void fetch_a(uint slot, uint step_start) {
+    uint k = step_start + LOAD_COLUMN(ROW_CHUNKS) * CHUNK, at;
+    [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
+        bool exists = find_element(a_rows[load], k, at){{ " && k < K" if K.multiple_of < BK else "" }};
+        a_chunks[slot][load] =
+            exists ? {{ "keep(READ_A(at), K - k)" if K.multiple_of < 8 else "READ_A(at)" }} : Chunk(0);
+    }
+}
+
+void stage_a(uint slot, uint base) {
+    [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
+        staged[base + load_row(load, ROW_CHUNKS) * A_ROW + LOAD_COLUMN(ROW_CHUNKS)] = a_chunks[slot][load];
+    }
+}

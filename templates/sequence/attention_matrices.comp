@@ -1,0 +1,268 @@
+// Attention with an online softmax, on KHR cooperative matrices. Scores never reach memory.
+// The workgroup stages SPAN keys and values at a time. Each subgroup takes TILES fragments of FM rows through them,
+// BLOCK keys at a time, for one of the SLICES into which the values' channels are cut.
+// Tera unrolls the loops over fragments that have long bodies. NVIDIA's compiler may leave such a loop rolled, and it
+// then keeps the whole array in memory, at a quarter of the speed.
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+{% if NV2 %}
+#extension GL_NV_cooperative_matrix2 : require
+{% endif %}
+layout(local_size_x = THREADS) in;
+
+#define Left coopmat<float16_t, gl_ScopeSubgroup, FM, FK, gl_MatrixUseA>
+#define Right coopmat<float16_t, gl_ScopeSubgroup, FK, FN, gl_MatrixUseB>
+#define Sums coopmat<float, gl_ScopeSubgroup, FM, FN, gl_MatrixUseAccumulator>
+#define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
+#define LANE (gl_SubgroupInvocationID % LANES)
+#define EACH_ELEMENT(index, fragment) [[unroll]] for (int index = 0; index < fragment.length(); index++)
+
+{% set has_edges = mask or lengths or has_window or KEYS.multiple_of < SPAN %}
+{% include "sequence/attention_rows.glsl" %}
+{% include "sequence/attention_strips.glsl" %}
+{% include "sequence/attention_staging.glsl" %}
+
+// A row's peak is a score that it has seen, and its weights are relative to that. It is raised only when a weight
+// would pass 2^8, which f16 holds with room to spare, so most blocks need no work across lanes.
+const float SLACK = 8.0 * UNIT / LOG2_E;
+
+// Each row of `peaks` repeats one number. Each row of `totals` adds up to the sum of its weights so far.
+Left queries[TILES][PADDED_DEPTH / FK];
+Sums scores[TILES][BLOCK / FN], peaks[TILES], totals[TILES], results[TILES][SLICE_WIDTH / FN];
+
+Sums scores_of(Sums products) {
+    EACH_ELEMENT(e, products) products[e] = score_of(products[e]);
+    return products;
+}
+
+Sums weights_of(Sums differences) {
+    EACH_ELEMENT(e, differences) differences[e] = weight_of(differences[e]);
+    return differences;
+}
+
+Sums larger(Sums a, Sums b) {
+    EACH_ELEMENT(e, a) a[e] = max(a[e], b[e]);
+    return a;
+}
+
+uint tile_top(uint tile) {
+    return (gl_SubgroupID * TILES + tile) * FM;
+}
+
+const uint Q_PIECES = ks_ceil_div(K_CHUNKS, PIECE_CHUNKS);
+uvec4 q_fetched[TILES][Q_PIECES][PIECE_TURNS];
+
+void fetch_queries() {
+    EACH(tile, TILES) EACH(turn, PIECE_TURNS) EACH(piece, Q_PIECES) {
+        uint start = start_in_q(tile_top(tile) + piece_row(turn));
+        uint channel = 8u * (piece * PIECE_CHUNKS + piece_chunk(turn));
+        q_fetched[tile][piece][turn] = READ_CHUNK(read_bits_q, start, channel, DEPTH);
+    }
+}
+
+void load_queries() {
+    const uint PER_PIECE = PIECE_CHUNKS * 8u / FK;
+    EACH(tile, TILES) EACH(i, PADDED_DEPTH / FK) {
+        if (i % PER_PIECE == 0u) {
+            strip_barrier();
+            EACH(turn, PIECE_TURNS) staged[piece_place(turn)] = q_fetched[tile][i / PER_PIECE][turn];
+            strip_barrier();
+        }
+        coopMatLoad(queries[tile][i], staged, PIECE + i % PER_PIECE * FK / 8u, PIECE_PITCH, BY_ROWS);
+    }
+}
+
+// `first` counts keys within the span that is staged.
+void score_block(uint first) {
+    EACH(tile, TILES) EACH(j, BLOCK / FN) scores[tile][j] = Sums(0.0);
+    EACH(i, PADDED_DEPTH / FK) EACH(j, BLOCK / FN) {
+        Right keys;
+        uint at = (first + j * FN) * K_PITCH + i * FK / 8u;
+        coopMatLoad(keys, staged, at, K_PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+        EACH(tile, TILES) scores[tile][j] = coopMatMulAdd(queries[tile][i], keys, scores[tile][j]);
+    }
+{% for tile in range(end=TILES) %}{% for j in range(end=BLOCK // FN) %}
+    scores[{{ tile }}][{{ j }}] = scores_of(scores[{{ tile }}][{{ j }}]);
+{% endfor %}{% endfor %}
+}
+
+{% if stages_biases %}
+void add_biases(uint first, uint first_key) {
+    EACH(j, BLOCK / FN) {
+        Sums biases;
+        coopMatLoad(biases, staged, BIASES + (first + j * FN) / 4u, 0u, BY_ROWS);
+        EACH(tile, TILES) scores[tile][j] += biases;
+    }
+}
+{% else %}
+// A lane's part of the mask for one fragment of scores.
+#define MaskRuns MaskRun[RUNS]
+#define LANE_KEY(first_key, run) ((first_key) + 4u * (LANE_RUN + (run)))
+
+MaskRuns read_mask_runs(uint tile, uint first_key) {
+    MaskRuns given;
+    EACH(run, RUNS) given[run] = read_mask_run(tile_top(tile) + LANE_ROW, LANE_KEY(first_key, run));
+    return given;
+}
+
+Sums biases_for(MaskRuns given, uint tile, uint first_key) {
+    Runs biases;
+    Keys seen = reaches[tile_top(tile) + LANE_ROW].seen;
+    EACH(run, RUNS) biases[run] = biases_of(given[run], seen, LANE_KEY(first_key, run));
+    return to_fragment(biases);
+}
+
+void add_biases(uint first, uint first_key) {
+    MaskRuns given[BLOCK / FN];
+{% for tile in range(end=TILES) %}
+    {% for j in range(end=BLOCK // FN) %}
+    given[{{ j }}] = read_mask_runs({{ tile }}u, first_key + {{ j }}u * FN);
+    {% endfor %}
+    {% for j in range(end=BLOCK // FN) %}
+    scores[{{ tile }}][{{ j }}] += biases_for(given[{{ j }}], {{ tile }}u, first_key + {{ j }}u * FN);
+    {% endfor %}
+{% endfor %}
+}
+{% endif %}
+
+void raise_peaks() {
+    Sums highest[TILES];
+    float excess = 0.0;
+    EACH(tile, TILES) {
+        highest[tile] = peaks[tile];
+        EACH(j, BLOCK / FN) highest[tile] = larger(highest[tile], scores[tile][j]);
+        Sums rise = highest[tile] - peaks[tile];
+        EACH_ELEMENT(e, rise) excess = max(excess, rise[e]);
+    }
+    Sums shrinks[TILES];
+    EACH(tile, TILES) shrinks[tile] = Sums(1.0);
+    if (subgroupAny(excess > SLACK)) {
+        EACH(tile, TILES) {
+            Sums raised = row_maxima(highest[tile]);
+            shrinks[tile] = weights_of(peaks[tile] - raised);
+            peaks[tile] = raised;
+            totals[tile] = totals[tile] * shrinks[tile];
+        }
+    }
+    // Within the branch, this would cost a copy of every result on both ways past it.
+    EACH(tile, TILES) EACH(j, SLICE_WIDTH / FN) results[tile][j] = results[tile][j] * shrinks[tile];
+}
+
+// The weights of the block's `i`th FK keys.
+Left weigh(uint tile, uint i) {
+    Sums weights[FK / FN];
+    EACH(part, FK / FN) {
+        weights[part] = weights_of(scores[tile][i * FK / FN + part] - peaks[tile]);
+        totals[tile] += weights[part];
+    }
+    return to_left(weights);
+}
+
+void add_values(uint first, uint i) {
+    Left weights[TILES];
+{% for tile in range(end=TILES) %}
+    weights[{{ tile }}] = weigh({{ tile }}u, i);
+{% endfor %}
+    EACH(j, SLICE_WIDTH / FN) {
+        Right values;
+        coopMatLoad(values, staged, VALUES + (first + i * FK) * V_PITCH + j * FN / 8u, V_PITCH, BY_ROWS);
+        EACH(tile, TILES) results[tile][j] = coopMatMulAdd(weights[tile], values, results[tile][j]);
+    }
+}
+
+// The keys that are plain for all of the subgroup's rows.
+Keys plain_keys() {
+{% if has_window or extents %}
+    Keys plain = Keys(0u, key_count);
+    EACH(tile, TILES) plain = overlap(plain, reaches[tile_top(tile) + LANE_ROW].plain);
+    return Keys(subgroupMax(plain.first), subgroupMin(plain.end));
+{% else %}
+    return find_reach(0u).plain;
+{% endif %}
+}
+
+void attend_block(uint first, uint first_key, Keys plain) {
+    score_block(first);
+{% if mask and not extents %}
+    add_biases(first, first_key);
+{% elif has_edges %}
+    if (first_key < plain.first || first_key + BLOCK > plain.end) add_biases(first, first_key);
+{% endif %}
+    raise_peaks();
+{% for i in range(end=BLOCK // FK) %}
+    add_values(first, {{ i }}u);
+{% endfor %}
+}
+
+// The first span has been fetched. So is one past the last, since a branch around loads would wait for them.
+void attend(Keys keys) {
+    Keys plain = plain_keys();
+    [[dont_unroll]] for (uint span = keys.first; span < keys.end; span += SPAN) {
+        barrier();
+        stage(span);
+        barrier();
+{% if KEYS.max > SPAN %}
+        fetch(span + SPAN);
+{% endif %}
+{% if KEYS.max > 256 %}
+        EACH(block, SPAN / BLOCK) attend_block(block * BLOCK, span + block * BLOCK, plain);
+{% else %}
+        // Code that runs only a few times is faster short than unrolled.
+        [[dont_unroll]] for (uint key = span; key < min(span + SPAN, keys.end); key += BLOCK) {
+            attend_block(key - span, key, plain);
+        }
+{% endif %}
+    }
+}
+
+{% set piece_width = 32 %}
+// Stores the channels from `first` that lie in the piece.
+void store_piece(uint tile, uint first, float row_totals[PIECE_TURNS]) {
+    strip_barrier();
+    EACH(turn, PIECE_TURNS) {
+        vec4 run = normalised(uintBitsToFloat(staged[piece_place(turn)]), row_totals[turn]);
+        uint channel = first + 4u * piece_chunk(turn);
+        bool is_ours = SLICE_WIDTH % {{ piece_width }}u == 0u || channel < SLICE_WIDTH;
+        if (is_ours) store_run(tile_top(tile) + piece_row(turn), first_channel + channel, run);
+    }
+    strip_barrier();
+}
+
+void store_results() {
+    float total, row_totals[PIECE_TURNS];
+{% for tile in range(end=TILES) %}
+    total = row_sum(totals[{{ tile }}]);
+    EACH(turn, PIECE_TURNS) row_totals[turn] = subgroupShuffle(total, piece_row(turn) * ROW_LANES);
+{% for channel in range(end=SLICE_WIDTH, step_by=FN) %}
+    {% set place = channel % piece_width %}
+    coopMatStore(results[{{ tile }}][{{ channel // FN }}], staged, PIECE + {{ place // 4 }}u, PIECE_PITCH, BY_ROWS);
+    {% if place + FN == piece_width or loop.last %}
+    store_piece({{ tile }}u, {{ channel - place }}u, row_totals);
+    {% endif %}
+{% endfor %}
+{% endfor %}
+}
+
+void main() {
+    find_tile(GROUP_INDEX / SLICES);
+    first_channel = GROUP_INDEX % SLICES * SLICE_WIDTH;
+    fetch_queries();
+{% if attrs.behind < 0 and not extents %}
+    fetch(0u);
+    Keys keys = Keys(0u, find_reaches().end);
+{% else %}
+    Keys keys = find_reaches();
+    keys.first = keys.first / BLOCK * BLOCK;
+    fetch(keys.first);
+{% endif %}
+    probe_layouts();
+    load_queries();
+    EACH(tile, TILES) {
+        peaks[tile] = Sums(NO_PEAK);
+        totals[tile] = Sums(0.0);
+        EACH(j, SLICE_WIDTH / FN) results[tile][j] = Sums(0.0);
+    }
+    attend(keys);
+    barrier();
+    store_results();
+}

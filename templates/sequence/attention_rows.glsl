@@ -1,0 +1,167 @@
+{# What the kernels of ks.Attention share: which queries a workgroup takes, and which keys each of them sees.
+   A row is one query of one head. The heads that share a key head lie in neighbouring rows, so that a workgroup's BM
+   rows read its keys and values once for all of them. #}
+#define ROWS (QUERIES * SHARERS)
+#define EACH(index, count) [[unroll]] for (uint index = 0u; index < (count); index++)
+
+// Without a mask, scores are scaled so that exp2 serves. With one, they must round as the model's sum does.
+const float LOG2_E = 1.442695041, UNIT = {{ "1.0" if mask else "LOG2_E" }};
+#define weight_of(difference) exp2((difference) * (LOG2_E / UNIT))
+
+// Finite stand-ins for minus infinity, which a target may assume away: what is added to the score of a hidden key, and
+// the peak of a row that has seen none. Every mask is squeezed to lie far above both.
+const float HIDDEN = -1.5e38, NO_PEAK = -7e37;
+
+// The keys from `first` to before `end`.
+struct Keys {
+    uint first, end;
+};
+
+// A row sees no key outside `seen`. It sees all of `plain`, and adds nothing to their scores.
+struct Reach {
+    Keys seen, plain;
+};
+
+uint batch, key_head, top, key_count;
+shared Reach reaches[BM];
+shared Keys seen_by_any;
+
+// Rows past the last repeat it.
+uint place_of(uint row) {
+    return ROWS % BM == 0u ? top + row : min(top + row, ROWS - 1u);
+}
+
+uint query_of(uint row) {
+    return place_of(row) / SHARERS;
+}
+
+uint head_of(uint row) {
+    return key_head * SHARERS + place_of(row) % SHARERS;
+}
+
+{% for x in ["q", "mask"] if mask else ["q"] %}
+uint start_in_{{ x }}(uint row) {
+    return {{ x }}_OFFSET + batch * {{ x }}_STRIDE0 + head_of(row) * {{ x }}_STRIDE1 + query_of(row) * {{ x }}_STRIDE2;
+}
+
+{% endfor %}
+// Keys past the last repeat it, since the rest of a cache may hold NaN.
+{% for x in ["k", "v"] %}
+uint start_in_{{ x }}(uint key) {
+    uint last = max(key_count, 1u) - 1u;
+    return {{ x }}_OFFSET + batch * {{ x }}_STRIDE0 + key_head * {{ x }}_STRIDE1 + min(key, last) * {{ x }}_STRIDE2;
+}
+
+{% endfor %}
+// Later queries see more keys, so their tiles go first and short ones fill the device at the end. That order holds
+// within a band of heads, whose keys stay in the cache.
+void find_tile(uint index) {
+    const uint BAND = 8u;
+    uint tiles = ks_ceil_div(ROWS, BM), matrices = BATCH * KEY_HEADS;
+    uint band = index / (BAND * tiles) * BAND, width = min(BAND, matrices - band), place = index % (BAND * tiles);
+    uint matrix = band + place % width;
+    batch = matrix / KEY_HEADS;
+    key_head = matrix % KEY_HEADS;
+    top = (tiles - 1u - place / width) * BM;
+    key_count = {{ "uint(clamp(load_lengths(batch), 0, int(KEYS)))" if lengths else "KEYS" }};
+}
+
+Keys overlap(Keys a, Keys b) {
+    return Keys(max(a.first, b.first), min(a.end, b.end));
+}
+
+Reach find_reach(uint row) {
+    Keys seen = Keys(0u, key_count);
+{% if has_window %}
+    int position = load_positions(batch * QUERIES + query_of(row));
+{% endif %}
+{% if attrs.behind >= 0 %}
+    seen.first = uint(max(position, int(BEHIND))) - BEHIND;
+{% endif %}
+{% if attrs.ahead >= 0 %}
+    seen.end = min(seen.end, uint(max(position, -int(AHEAD) - 1)) + AHEAD + 1u);
+{% endif %}
+{% if extents %}
+    uvec4 extents = uvec4(load4_extents(((batch * HEADS + head_of(row)) * QUERIES + query_of(row)) * 4u));
+    seen = overlap(seen, Keys(extents.x, extents.y));
+    return Reach(seen, overlap(seen, Keys(extents.z, extents.w)));
+{% else %}
+    return Reach(seen, {{ "Keys(0u, 0u)" if mask else "seen" }});
+{% endif %}
+}
+
+// Fills `reaches`, and gives the keys that any row sees. Every thread calls it, and it ends with a barrier.
+Keys find_reaches() {
+    uint row = gl_LocalInvocationIndex;
+    Reach reach = find_reach(row);
+    if (row < BM) reaches[row] = reach;
+{% if has_window or extents %}
+    if (row == 0u) seen_by_any = Keys(key_count, 0u);
+    barrier();
+    if (row < BM && reach.seen.first < reach.seen.end) {
+        atomicMin(seen_by_any.first, reach.seen.first);
+        atomicMax(seen_by_any.end, reach.seen.end);
+    }
+    barrier();
+    return seen_by_any;
+{% else %}
+    barrier();
+    return reach.seen;
+{% endif %}
+}
+
+{% if mask and mask.class == "float" %}
+// Brings the largest floats near enough that no difference of scores overflows. Their order stays.
+float squeezed(float bias) {
+    const float LARGE = 1e37;
+    float near = mix(bias, ks_copysign(LARGE, bias) + bias / 16.0, abs(bias) > LARGE);
+    return mix(near, HIDDEN, floatBitsToUint(bias) == 0xff800000u);
+}
+
+{% endif %}
+// The mask's elements for a row and four keys, from a multiple of four.
+#define MaskRun {{ mask.glsl4 if mask else "bool" }}
+
+MaskRun read_mask_run(uint row, uint first_key) {
+    return {{ "read4_mask(start_in_mask(row) + min(first_key, (KEYS - 1u) & ~3u))" if mask else "true" }};
+}
+
+// What a row that has `seen` adds to the scores of those keys.
+vec4 biases_of(MaskRun given, Keys seen, uint first_key) {
+{% if not mask %}
+    vec4 biases = vec4(0.0);
+{% elif mask.class == "float" %}
+    vec4 biases = vec4(squeezed(given.x), squeezed(given.y), squeezed(given.z), squeezed(given.w));
+{% else %}
+    vec4 biases = mix(vec4(HIDDEN), vec4(0.0), given);
+{% endif %}
+    uvec4 keys = first_key + uvec4(0u, 1u, 2u, 3u);
+    biases = mix(biases, vec4(HIDDEN), lessThan(keys, uvec4(seen.first)));
+    return mix(vec4(HIDDEN), biases, lessThan(keys, uvec4(seen.end)));
+}
+
+float score_of(float product) {
+{% if attrs.softcap > 0 %}
+    return ks_tanh(product * (SCALE / SOFTCAP)) * (SOFTCAP * UNIT);
+{% else %}
+    return product * (SCALE * UNIT);
+{% endif %}
+}
+
+// Four results of a row, given their weighted sums and the total of its weights.
+vec4 normalised(vec4 sums, float total) {
+    bool is_undefined = total == 0.0{{ " || ks_isnan(total)" if attrs.zero_rows == "all" else "" }};
+    return mix(sums * (1.0 / total), vec4({{ "KS_NAN" if attrs.zero_rows == "none" else "0.0" }}), bvec4(is_undefined));
+}
+
+void store_run(uint row, uint channel, vec4 run) {
+    bool is_row = ROWS % BM == 0u || top + row < ROWS;
+    uint at = ((batch * QUERIES + query_of(row)) * HEADS + head_of(row)) * WIDTH + channel;
+{% if WIDTH % 4 == 0 %}
+    if (is_row && channel < WIDTH) store4_y(at, run);
+{% else %}
+    EACH(lane, 4u) {
+        if (is_row && channel + lane < WIDTH) store_y(at + lane, run[lane]);
+    }
+{% endif %}
+}
