@@ -42,9 +42,9 @@ fn source<T: std::error::Error + 'static>(error: &Error) -> Option<&T> {
 fn word(hint: &Hint) -> String {
     match hint {
         Hint::GiveSizes { .. } => "run it on arrays, whose shapes give them".into(),
-        Hint::FixInputs(inputs) => {
-            format!("an input decides shapes only as a NumPy array of up to 64 elements; pass {inputs:?} so")
-        }
+        // A session meets these two only beside another obstacle.
+        Hint::FixInputs(inputs) => format!("what depends on {inputs:?} will run once the other nodes can"),
+        Hint::RunInSession => "what depends on the data will run once the other nodes can".into(),
         Hint::CutAtOutputs(tensors) => {
             format!("the part before them ends at {tensors:?}, and `onnx.utils.extract_model` cuts it out")
         }

@@ -20,18 +20,19 @@ def graph(inputs: dict[str, str], op: str, operands: list[str], **constants: Any
 class Hints(unittest.TestCase):
     def refusal(self, kind: type[Exception], model: bytes | Path, feed: dict[str, Any], **options: Any) -> str:
         with self.assertRaises(kind) as raised:
-            session = kernsmith.InferenceSession(model, **options)
-            on_device = {"n": session.to_device(feed["n"])} if "n" in feed else {}
-            session.run(None, {**feed, **on_device})
+            kernsmith.InferenceSession(model, **options).run(None, feed)
         self.assertNotRegex(str(raised.exception), "--|::|`kernsmith ")
         return str(raised.exception)
 
     def test_a_missing_op(self) -> None:
         self.assertIn("`ops=`", self.refusal(NotImplementedError, graph({"x": "f32[2]"}, "Absent", ["x"]), {}))
 
-    def test_a_shape_that_is_decided_on_the_device(self) -> None:
-        model = graph({"x": "f32[2]", "n": "i64[1]"}, "Reshape", ["x", "n"])
-        self.assertIn("NumPy array", self.refusal(NotImplementedError, model, {"x": [1, 2], "n": np.array([2])}))
+    def test_a_bad_size_on_the_device_names_its_node(self) -> None:
+        session = kernsmith.InferenceSession(graph({"x": "f32[2]", "n": "i64[1]"}, "Tile", ["x", "n"]))
+        with self.assertRaisesRegex(ValueError, r'node "y" \(Tile\)'):
+            session.run(None, {"x": [1, 2], "n": session.to_device(np.array([-1]))})
+        (y,) = session.run(None, {"x": [1, 2], "n": session.to_device(np.array([2]))})
+        np.testing.assert_array_equal(y, [1, 2, 1, 2])
 
     def test_a_shape_that_a_module_lacks(self) -> None:
         self.assertIn("open the model itself", self.refusal(ValueError, ROOT / "examples/embed/model.ksm", {"x": [1]}))

@@ -27,7 +27,7 @@ pub(crate) struct Blocked {
 
 #[derive(Debug)]
 pub(crate) enum Wait {
-    /// The values of these operands.
+    /// The values of these tensors, which it reads, or the tensors of these sequences.
     Operands(Vec<String>),
     /// Its own counts: whether each output has one.
     Counts(Vec<bool>),
@@ -41,7 +41,12 @@ pub(crate) enum Wait {
 /// Beside [`Unknown`], the sources of errors that running would overcome.
 #[derive(Debug)]
 pub(super) enum Cause {
-    Counts { are_counted: Vec<bool>, depth: usize },
+    Counts {
+        are_counted: Vec<bool>,
+        depth: usize,
+    },
+    /// Those of the sequence that is a stage's input of this name.
+    Items(String),
     TooLongToUnroll,
 }
 
@@ -71,6 +76,9 @@ impl Builder<'_> {
         let (unknown, cause) = (error.source_as::<Unknown>(), error.source_as::<Cause>());
         if !is_wait(error) {
             return None;
+        }
+        if let Some(Cause::Items(input)) = cause {
+            return Some(Wait::Operands(vec![input.clone()]));
         }
         let Some(op) = self.ops.get(&call.op) else {
             let (body, attrs, opsets) = self.function_called(call)?;
@@ -121,7 +129,7 @@ impl Builder<'_> {
         let is_worked_out = |call: &ModelNode| {
             call.results().all(is_known) && (!call.results().any(is_empty) || call.reads().into_iter().all(is_known))
         };
-        // A sequence or an optional cannot pass between stages, so each makes it again from its tensors.
+        // Each stage makes a sequence again from its tensors, so that only those that it reads pass to it.
         let is_container = |name: &str| value(name).is_some_and(|id| self.containers.contains_key(&id));
         let stays = |call: &&&ModelNode| is_worked_out(call) || call.results().all(is_container);
         calls.iter().filter(stays).flat_map(|call| call.results()).map(str::to_owned).collect()
@@ -169,6 +177,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Cause::Counts { .. } => "a length is known only at run time",
+            Cause::Items(_) => "a sequence is known only at run time",
             Cause::TooLongToUnroll => "a loop is too long to unroll",
         })
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Args, Builder, rules};
+use super::{Args, Builder, blocked::Cause, rules};
 use crate::{
     DType, Result, Tensor, TensorType,
     ir::{Def, ValueId},
@@ -25,7 +25,34 @@ pub(super) type Containers = HashMap<ValueId, Container>;
 pub(super) enum Container {
     /// Its handle has the element type of its tensors.
     Sequence(Arc<[ValueId]>),
+    /// A stage's input of this name, of which nothing is known, and the tensors that were appended to it since. So a
+    /// loop that only appends has one body for every length.
+    Extended {
+        input: Arc<str>,
+        appended: Arc<[ValueId]>,
+    },
     EmptyOptional,
+}
+
+/// One of the tensors that stand for a container among a stage's inputs and outputs.
+pub(crate) enum Piece<'a> {
+    /// An empty tensor of a sequence's element type.
+    Sequence,
+    /// Says that a sequence starts with all of this input.
+    Extends(&'a str),
+    Item(usize),
+    EmptyOptional,
+}
+
+impl Piece<'_> {
+    pub fn name_in(&self, container: &str) -> String {
+        match self {
+            Piece::Sequence => format!("{container}#sequence"),
+            Piece::Extends(input) => format!("{container}#extends#{input}"),
+            Piece::Item(position) => format!("{container}#item{position}"),
+            Piece::EmptyOptional => format!("{container}#nothing"),
+        }
+    }
 }
 
 impl Builder<'_> {
@@ -37,6 +64,41 @@ impl Builder<'_> {
             ensure!(self.dtype(item) == dtype, Invalid, "a sequence of {dtype} cannot hold {}", self[item].ty);
         }
         self.add_container(dtype, Container::Sequence(items.into()))
+    }
+
+    /// The sequence that a stage's `input` holds, with `appended` after it.
+    pub fn extended(&mut self, dtype: DType, input: Arc<str>, appended: Vec<ValueId>) -> Result<ValueId> {
+        let checked = self.sequence(dtype, appended.clone())?;
+        self.containers.insert(checked, Container::Extended { input, appended: appended.into() });
+        Ok(checked)
+    }
+
+    /// The sequence `id` with `item` at its end, if it is [extended](Container::Extended).
+    pub fn extend_further(&mut self, id: ValueId, item: ValueId) -> Result<Option<ValueId>> {
+        let Some(Container::Extended { input, appended }) = self.containers.get(&id) else { return Ok(None) };
+        self.extended(self.dtype(id), input.clone(), [appended, &[item][..]].concat()).map(Some)
+    }
+
+    /// Fails if `id` is a sequence whose tensors are not all at hand. A session then spells them out.
+    pub fn check_spelt_out(&self, id: ValueId) -> Result<()> {
+        let Some(Container::Extended { input, .. }) = self.containers.get(&id) else { return Ok(()) };
+        let error = error!(Unsupported, "the tensors of {input:?} must be known at generation");
+        Err(error.with_source(Cause::Items(input.to_string())))
+    }
+
+    /// The tensors that stand for a stage's output `name`, if it is a container.
+    pub(super) fn pieces(&mut self, name: &str, id: ValueId) -> Result<Option<Vec<(String, ValueId)>>> {
+        let mark = self.filled(self.dtype(id), &[0], 0.0)?;
+        let (mut pieces, items) = match self.containers.get(&id) {
+            None => return Ok(None),
+            Some(Container::EmptyOptional) => (vec![(Piece::EmptyOptional, mark)], &[][..]),
+            Some(Container::Sequence(items)) => (vec![(Piece::Sequence, mark)], &items[..]),
+            Some(Container::Extended { input, appended }) => {
+                (vec![(Piece::Sequence, mark), (Piece::Extends(input), mark)], &appended[..])
+            }
+        };
+        pieces.extend(items.iter().enumerate().map(|(position, &item)| (Piece::Item(position), item)));
+        Ok(Some(pieces.into_iter().map(|(piece, id)| (piece.name_in(name), id)).collect()))
     }
 
     pub fn empty_optional(&mut self) -> Result<ValueId> {
@@ -55,7 +117,7 @@ impl Builder<'_> {
     pub fn items(&self, id: ValueId) -> Option<Arc<[ValueId]>> {
         match self.containers.get(&id)? {
             Container::Sequence(items) => Some(items.clone()),
-            Container::EmptyOptional => None,
+            Container::Extended { .. } | Container::EmptyOptional => None,
         }
     }
 
@@ -65,7 +127,7 @@ impl Builder<'_> {
 
     pub fn check_tensor(&self, id: ValueId) -> Result<()> {
         let what = match self.containers.get(&id) {
-            Some(Container::Sequence(_)) => "a sequence",
+            Some(Container::Sequence(_) | Container::Extended { .. }) => "a sequence",
             Some(Container::EmptyOptional) => "an empty optional",
             None => return Ok(()),
         };

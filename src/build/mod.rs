@@ -25,6 +25,7 @@ use foldhash::HashMap;
 
 pub(crate) use blocked::{Blocked, Wait, inlined_op_graph, is_wait};
 use budget::Budget;
+pub(crate) use containers::Piece;
 pub(crate) use counts::Count;
 pub(crate) use part::{Bindings, build};
 pub(crate) use refusal::NEVER_RUN;

@@ -24,6 +24,8 @@ pub(crate) struct Bindings {
     pub inputs: Vec<(String, Option<TensorType>)>,
     /// Tensors to compute in place of the model's outputs.
     pub outputs: Vec<String>,
+    /// Whether an output may be a container, which becomes its [pieces](super::Piece).
+    pub is_stage: bool,
     pub memo: Memo,
 }
 
@@ -89,7 +91,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
             .for_each(|(name, &id)| builder.define(name, id));
     }
     refusals.into_result(|| builder.known_results(&calls))?;
-    finish(builder, model, outputs)
+    finish(builder, model, outputs, bindings.is_stage)
 }
 
 fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {
@@ -127,7 +129,7 @@ fn cut_types(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Vec<(Strin
     cut.map(typed).collect()
 }
 
-fn finish(mut builder: Builder, model: &Model, outputs: &[String]) -> Result<Graph> {
+fn finish(mut builder: Builder, model: &Model, outputs: &[String], is_stage: bool) -> Result<Graph> {
     // Of two declarations of one output, the first holds.
     let declarations: HashMap<_, _> = model.graph.outputs.iter().rev().map(|output| (&output.name, output)).collect();
     let mut seen = HashSet::default();
@@ -143,6 +145,10 @@ fn finish(mut builder: Builder, model: &Model, outputs: &[String]) -> Result<Gra
                 Invalid,
                 "the output {name:?} is declared {stated}, and computed as {computed}"
             );
+        }
+        if is_stage && let Some(pieces) = builder.pieces(name, id)? {
+            builder.graph.outputs.extend(pieces);
+            continue;
         }
         builder.check_tensor(id)?;
         builder.graph.outputs.push((name.clone(), id));

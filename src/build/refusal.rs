@@ -44,6 +44,8 @@ pub(super) struct Refusals<'a> {
     searched_functions: HashSet<&'a str>,
     /// What each node waits for, of those that a session can run, by its first result.
     waits: HashMap<String, Wait>,
+    /// How many of the places lie within functions and subgraphs, which a run may never reach.
+    inner_places: usize,
     /// The model's inputs that must be fixed, as they decide shapes.
     inputs_to_fix: IndexSet<String>,
 }
@@ -86,6 +88,7 @@ impl<'a> Refusals<'a> {
                     pending.push(inner);
                     if let Some(error) = builder.check_op(inner).err().filter(|e| e.kind() == ErrorKind::Unsupported) {
                         self.add(format!("{} in {name}", inner.label()), error.without_hints());
+                        self.inner_places += 1;
                     }
                 }
             }
@@ -102,7 +105,7 @@ impl<'a> Refusals<'a> {
             message += &format!("\n  {}: {cause}", listed(places));
         }
         let mut error = error!(Unsupported, "{message}");
-        let only_waits = self.waits.len() == self.causes.values().map(Vec::len).sum::<usize>();
+        let only_waits = self.waits.len() + self.inner_places == self.causes.values().map(Vec::len).sum::<usize>();
         if only_waits {
             error = error.with_source(Blocked { nodes: self.waits, known: known() }).with_hint(Hint::RunInSession);
         }
@@ -113,7 +116,7 @@ impl<'a> Refusals<'a> {
             let outputs = self.frontier.into_iter().take(MOST_NAMED).map(String::from);
             error = error.with_hint(Hint::CutAtOutputs(outputs.collect()));
         }
-        Err(if only_waits { error } else { error.with_hint(Hint::AddOps) })
+        Err(if only_waits && self.inner_places == 0 { error } else { error.with_hint(Hint::AddOps) })
     }
 }
 

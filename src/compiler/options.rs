@@ -131,10 +131,10 @@ impl Options {
         self
     }
 
-    /// These options for another model, without what they say of this one's inputs and outputs.
+    /// These options for a stage of the model, without what they say of the model's own inputs and outputs.
     #[cfg(feature = "runtime")]
-    pub(crate) fn unbound(&self) -> Options {
-        let bindings = Bindings { memo: self.bindings.memo.shared(), ..Bindings::default() };
+    pub(crate) fn for_stage(&self) -> Options {
+        let bindings = Bindings { memo: self.bindings.memo.shared(), is_stage: true, ..Bindings::default() };
         Options { dims: BTreeMap::new(), bindings, ..self.clone() }
     }
 

@@ -14,7 +14,7 @@ impl ModelNode {
         let arguments: HashMap<&str, &str> = body.inputs.iter().map(|input| input.name.as_str()).zip(given).collect();
         let stem = self.results().next().unwrap_or_default();
         let rename =
-            |name: &str| arguments.get(name).map_or_else(|| format!("{stem}#{name}"), |&given| given.to_owned());
+            |name: &str| arguments.get(name).map_or_else(|| format!("{stem}#/{name}"), |&given| given.to_owned());
         let adopt = |node: &mut ModelNode| {
             for (name, from) in std::mem::take(&mut node.forwarded) {
                 node.attrs.extend(attrs.get(&from).map(|attr| (name, attr.clone())));

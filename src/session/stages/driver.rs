@@ -6,7 +6,7 @@ use super::{
     program::{Block, Call, If, Loop, Step, Trips},
     value::{Stack, Value},
 };
-use crate::{Device, Result, Tensor};
+use crate::{Device, Result, Tensor, TensorType};
 
 /// The most iterations of one loop in one run.
 const MAX_ITERATIONS: usize = 1 << 17;
@@ -109,7 +109,7 @@ impl<T: Stages> Driver<'_, T> {
             let (next_condition, next_carried, items) = iterate(done, &condition, carried)?;
             (condition, carried) = (next_condition.unwrap_or(condition), next_carried);
             if done == 0 {
-                stacks.extend(items.iter().map(|item| Stack::new(item.ty().clone())));
+                stacks.extend(types_of(&items)?.into_iter().map(Stack::new));
             }
             stacks.iter_mut().zip(items).try_for_each(|(stack, item)| stack.push(item, self.device))?;
             done += 1;
@@ -120,7 +120,7 @@ impl<T: Stages> Driver<'_, T> {
             let types = match stated {
                 Some(stated) if !stated.iter().any(|ty| ty.is_empty()) => stated,
                 _ => match iterate(0, &condition, carried.clone()) {
-                    Ok((.., items)) => items.iter().map(|item| item.ty().clone()).collect(),
+                    Ok((.., items)) => types_of(&items)?,
                     Err(error) => stated.filter(|_| !is_interruption(&error)).ok_or(error)?,
                 },
             };
@@ -129,6 +129,10 @@ impl<T: Stages> Driver<'_, T> {
         let stacks = stacks.into_iter().map(|stack| stack.finish(self.device));
         carried.into_iter().map(Ok).chain(stacks).collect()
     }
+}
+
+fn types_of(tensors: &[Value]) -> Result<Vec<TensorType>> {
+    tensors.iter().map(|tensor| tensor.ty().cloned()).collect()
 }
 
 fn is_interruption(error: &crate::Error) -> bool {
@@ -155,7 +159,7 @@ fn trips(trips: &Trips, frame: &Frame) -> Result<usize> {
             Ok(find(frame, name)?.single("the trip count")?.int().max(0).try_into().unwrap_or(usize::MAX))
         }
         Trips::Length(names) => {
-            let length = |name: &String| Ok(find(frame, name)?.ty().shape().first().copied().unwrap_or(0));
+            let length = |name: &String| Ok(find(frame, name)?.ty()?.shape().first().copied().unwrap_or(0));
             let lengths = names.iter().map(length).collect::<Result<Vec<_>>>()?;
             ensure!(lengths.iter().all(|length| *length == lengths[0]), Invalid, "its sequences differ in length");
             Ok(lengths.first().copied().unwrap_or(0))

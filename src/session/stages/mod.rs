@@ -9,6 +9,7 @@
 //! is never taken is never built.
 
 mod driver;
+mod ports;
 mod program;
 mod scan;
 mod split;
@@ -92,7 +93,7 @@ impl StagedModel {
             let Some(result) = results.shift_remove(name) else {
                 bail!(Invalid, "there is no output {name:?}, or it is given twice")
             };
-            let (ty, given) = (result.ty(), tensor.ty());
+            let (ty, given) = (result.ty()?, tensor.ty());
             ensure!(ty == given, Invalid, "output {name:?} is {ty}, but its tensor on the device is {given}");
             writes.push((tensor, result.into_owned_on(device)?));
         }

@@ -27,61 +27,31 @@ pub(super) struct Splitter<'a> {
     pub sizes: &'a Sizes,
 }
 
+/// A graph that is ready to be split.
+struct Prepared<'a> {
+    /// With the nodes that cut counted results and that arrange a Scan's sequences.
+    graph: Subgraph,
+    sizes: Sizes,
+    /// What the first stage must compute.
+    needed_first: Vec<String>,
+    /// The position of each node that becomes a step.
+    control: Vec<(usize, &'a Wait)>,
+}
+
 /// The steps that do what `graph` does. The values of its inputs among `sizes` are known to it.
 pub(super) fn split(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Result<Block<Stage>> {
-    let waiting = Vec::from_iter(graph.nodes.iter().filter_map(|node| Some((node, blocked.wait_of(node)?))));
-    let is_input = |name: &String| graph.inputs.iter().any(|input| input.name == *name);
-
     // Some waits end with no new stage. Those come first, so that all the other nodes can share the next split.
-    let mut more_sizes = sizes.clone();
-    for (node, wait) in &waiting {
-        if let Wait::Operands(names) = wait {
-            more_sizes.extend(names.iter().filter(|name| is_input(name)).map(|name| (name.clone(), node.label())));
-        }
-    }
-    if more_sizes.len() > sizes.len() || waiting.iter().any(|(_, wait)| matches!(wait, Wait::Callee(_))) {
+    let more_sizes = with_awaited_inputs(graph, sizes, blocked);
+    if more_sizes.len() > sizes.len() || blocked.nodes.values().any(|wait| matches!(wait, Wait::Callee(_))) {
         return Ok(block_of(&with_callees_inlined(graph, blocked), &more_sizes));
     }
 
-    let (mut sizes, mut nodes, mut needed_first, mut control) =
-        (sizes.clone(), Vec::new(), IndexSet::new(), Vec::new());
-    let is_computed = |name: &&str| !blocked.known.contains(*name);
-    for node in &graph.nodes {
-        let mut node = node.clone();
-        let mut after = Vec::new();
-        match blocked.wait_of(&node) {
-            None | Some(Wait::Callee(_)) => {}
-            Some(Wait::Operands(names)) => {
-                ensure!(!names.iter().any(is_input), Internal, "{} waits for values that it has", node.label());
-                sizes.extend(names.iter().map(|name| (name.clone(), node.label())));
-                needed_first.extend(node.reads().into_iter().filter(is_computed).map(str::to_owned));
-            }
-            Some(Wait::Counts(are_counted)) => {
-                after = cut_after(&mut node, are_counted);
-                sizes.extend(node.counts.iter().flatten().map(|count| (count.clone(), node.label())));
-                needed_first.extend(node.results().map(str::to_owned));
-            }
-            Some(wait @ (Wait::If | Wait::Loop | Wait::Scan)) => {
-                if matches!(wait, Wait::Scan) {
-                    after =
-                        scan::along_first_axes(&mut node, &mut nodes).map_err(|error| error.within(node.label()))?;
-                }
-                needed_first.extend(node.reads().into_iter().filter(is_computed).map(str::to_owned));
-                control.push((nodes.len(), wait));
-            }
-        }
-        nodes.push(node);
-        nodes.extend(after);
-    }
-    ensure!(!waiting.is_empty(), Internal, "a stage is blocked, and none of its nodes waits");
-    let graph = Subgraph { nodes, ..graph.clone() };
-
-    let at_start = Splitter::new(&graph, &sizes);
-    let mut later = Splitter::new(&graph, &sizes);
-    // A result that is known may come from the shape of one that is not, which must then be computed too.
-    let all_read = control.iter().flat_map(|&(position, _)| graph.nodes[position].reads());
-    let (first_nodes, _) = graph.needed(needed_first.iter().map(String::as_str).chain(all_read), |_| false);
-    later.given.extend(first_nodes.iter().flat_map(|node| node.results()).filter(is_computed));
+    let Prepared { graph, sizes, needed_first, control } = prepare(graph, sizes, blocked)?;
+    let (first_nodes, _) = graph.needed(needed_first.iter().map(String::as_str), |_| false);
+    let (at_start, mut later) = (Splitter::new(&graph, &sizes), Splitter::new(&graph, &sizes));
+    later
+        .given
+        .extend(first_nodes.iter().flat_map(|node| node.results()).filter(|name| !blocked.known.contains(*name)));
 
     let mut steps = Vec::new();
     for &(position, wait) in &control {
@@ -92,14 +62,62 @@ pub(super) fn split(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Resul
             _ => scan::step(&later, node),
         };
         steps.push(step.map_err(|error| error.within(node.label()))?);
+        later.given.extend(node.results());
     }
-    later.given.extend(control.iter().flat_map(|&(position, _)| graph.nodes[position].results()));
     let outputs = Vec::from_iter(graph.outputs.iter().map(|output| output.name.clone()));
     steps.extend(later.call(&outputs));
     let mut block = Block { steps, outputs };
     let crossing = Vec::from_iter(block.reads_from(0).into_iter().cloned());
     block.steps.splice(0..0, at_start.call(&crossing));
     Ok(block)
+}
+
+/// `sizes`, and the graph's own inputs whose values are waited for.
+fn with_awaited_inputs(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Sizes {
+    let mut sizes = sizes.clone();
+    for node in &graph.nodes {
+        if let Some(Wait::Operands(names)) = blocked.wait_of(node) {
+            let inputs = names.iter().filter(|&name| graph.inputs.iter().any(|input| input.name == *name));
+            sizes.extend(inputs.map(|name| (name.clone(), node.label())));
+        }
+    }
+    sizes
+}
+
+fn prepare<'a>(graph: &Subgraph, sizes: &Sizes, blocked: &'a Blocked) -> Result<Prepared<'a>> {
+    let (mut nodes, mut more_sizes, mut needed_first, mut control) =
+        (Vec::new(), sizes.clone(), Vec::new(), Vec::new());
+    for node in &graph.nodes {
+        let (mut node, mut after) = (node.clone(), Vec::new());
+        match blocked.wait_of(&node) {
+            None | Some(Wait::Callee(_)) => {}
+            // Its other operands come first too, as it may turn out to wait for them next.
+            Some(Wait::Operands(names)) => {
+                more_sizes.extend(names.iter().map(|name| (name.clone(), node.label())));
+                let computed = node.reads().into_iter().filter(|name| !blocked.known.contains(*name));
+                needed_first.extend(computed.map(str::to_owned));
+            }
+            Some(Wait::Counts(are_counted)) => {
+                after = cut_after(&mut node, are_counted);
+                more_sizes.extend(node.counts.iter().flatten().map(|count| (count.clone(), node.label())));
+                needed_first.extend(node.results().map(str::to_owned));
+            }
+            Some(wait @ (Wait::If | Wait::Loop | Wait::Scan)) => {
+                if matches!(wait, Wait::Scan) {
+                    after =
+                        scan::along_first_axes(&mut node, &mut nodes).map_err(|error| error.within(node.label()))?;
+                }
+                // Even what is known, since that may come from the shape of something that is not.
+                needed_first.extend(node.reads().into_iter().map(str::to_owned));
+                control.push((nodes.len(), wait));
+            }
+        }
+        nodes.push(node);
+        nodes.extend(after);
+    }
+    let gains = more_sizes.len() > sizes.len() || !control.is_empty();
+    ensure!(gains, Internal, "a stage waits for what it has already");
+    Ok(Prepared { graph: Subgraph { nodes, ..graph.clone() }, sizes: more_sizes, needed_first, control })
 }
 
 /// The block that has all of `graph` as its one stage.

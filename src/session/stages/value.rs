@@ -1,8 +1,8 @@
-//! A tensor on its way between stages.
+//! A tensor, or a container of them, on its way between stages.
 
 use std::rc::Rc;
 
-use crate::{Device, DeviceTensor, Result, Tensor, TensorType, memory, tensor::Scalar};
+use crate::{DType, Device, DeviceTensor, Error, Result, Tensor, TensorType, memory, tensor::Scalar};
 
 /// A tensor up to this size passes through the host. Counts and conditions thus arrive with the stage that makes them.
 pub(super) const MAX_HOST_BYTES: usize = 512;
@@ -15,14 +15,20 @@ pub(super) enum Value<'a> {
     Device(Rc<DeviceTensor>),
     /// One of the caller's.
     Lent(&'a DeviceTensor),
+    Sequence {
+        dtype: DType,
+        items: Rc<Vec<Value<'a>>>,
+    },
+    EmptyOptional,
 }
 
 impl Value<'_> {
-    pub fn ty(&self) -> &TensorType {
+    pub fn ty(&self) -> Result<&TensorType> {
         match self {
-            Value::Host(tensor) => tensor.ty(),
-            Value::Device(tensor) => tensor.ty(),
-            Value::Lent(tensor) => tensor.ty(),
+            Value::Host(tensor) => Ok(tensor.ty()),
+            Value::Device(tensor) => Ok(tensor.ty()),
+            Value::Lent(tensor) => Ok(tensor.ty()),
+            Value::Sequence { .. } | Value::EmptyOptional => Err(not_a_tensor()),
         }
     }
 
@@ -31,13 +37,15 @@ impl Value<'_> {
             Value::Host(tensor) => Ok(tensor.clone()),
             Value::Device(tensor) => tensor.to_host(),
             Value::Lent(tensor) => tensor.to_host(),
+            Value::Sequence { .. } | Value::EmptyOptional => Err(not_a_tensor()),
         }
     }
 
     /// Its one element. `role` says what it is for.
     pub fn single(&self, role: &str) -> Result<Scalar> {
-        ensure!(self.ty().len() == 1, Invalid, "{role} is {}, not one element", self.ty());
-        Ok(Scalar::read(self.ty().dtype(), self.to_host()?.bytes()))
+        let ty = self.ty()?;
+        ensure!(ty.len() == 1, Invalid, "{role} is {ty}, not one element");
+        Ok(Scalar::read(ty.dtype(), self.to_host()?.bytes()))
     }
 
     /// On the device if it is large, for a value that will be read many times.
@@ -56,8 +64,13 @@ impl Value<'_> {
             Value::Host(tensor) => DeviceTensor::new(device, &tensor).map(Rc::new),
             Value::Device(tensor) => Ok(tensor),
             Value::Lent(tensor) => joined(device, tensor.ty().clone(), &[tensor]),
+            Value::Sequence { .. } | Value::EmptyOptional => Err(not_a_tensor()),
         }
     }
+}
+
+fn not_a_tensor() -> Error {
+    error!(Invalid, "there is a sequence or an empty optional where a tensor is needed")
 }
 
 fn joined(device: &Device, ty: TensorType, parts: &[&DeviceTensor]) -> Result<Rc<DeviceTensor>> {
@@ -83,11 +96,11 @@ impl Stack {
 
     pub fn push(&mut self, item: Value, device: &Device) -> Result<()> {
         ensure!(
-            *item.ty() == self.item,
+            *item.ty()? == self.item,
             Invalid,
             "a result is {} in one iteration and {} in another",
             self.item,
-            item.ty()
+            item.ty()?
         );
         self.len += 1;
         if self.item.byte_len() <= MAX_HOST_BYTES {

@@ -111,6 +111,10 @@ fn branches_differ_in_shape_and_only_those_taken_are_built() {
     validated(|options| {
         let session = open(&options, &graph);
         let run = |x: [f64; 2]| session.run([("x", list(&x))]);
+        // Fixing `x` by its value would do as well, but not once it is on the device.
+        let x = DeviceTensor::new(session.device(), &list(&[2.0, -3.0])).unwrap();
+        let outputs = session.run_with([("", &list(&[])); 0], OnDevice::new().input("x", &x)).unwrap();
+        assert_eq!(outputs["y"], list(&[-1.0]));
         assert_eq!(run([1.0, -3.0]).unwrap()["y"], list(&[-2.0]));
         assert_error(run([500.0, 0.0]), ErrorKind::Unsupported, "Absent");
         assert_eq!(run([1.0, 2.0]).unwrap()["y"], list(&[1.0, 2.0, 1.0, 2.0]));
@@ -198,4 +202,31 @@ fn axes_named_alike_may_differ() {
     let graph = json!({ "inputs": { "a": "f32[None]", "b": "f32[None]" }, "nodes": [concat], "outputs": ["y"] });
     let outputs = open(&Session::options(), &graph).run([("a", list(&[1.0])), ("b", list(&[2.0, 3.0]))]).unwrap();
     assert_eq!(outputs["y"], list(&[1.0, 2.0, 3.0]));
+}
+
+#[test]
+fn a_loop_carries_a_sequence_that_grows() {
+    let repeat = |nodes: &[Value]| {
+        let body = json!({ "inputs": ["i", "on", "items"], "nodes": nodes, "outputs": ["on", "longer"] });
+        let nodes = [
+            node("SequenceConstruct", &["x"], &["first"]),
+            with(node("Loop", &["trips", "", "first"], &["all"]), json!({ "body": { "graph": body } })),
+            with(node("ConcatFromSequence", &["all"], &["y"]), json!({ "axis": 0 })),
+        ];
+        json!({ "inputs": { "x": "f32[n]", "trips": "i64[]" }, "constants": { "last": -1 }, "nodes": nodes, "outputs": ["y"] })
+    };
+    let append = node("SequenceInsert", &["items", "item"], &["longer"]);
+    let of_the_input = [node("Neg", &["x"], &["item"]), append.clone()];
+    let of_the_last = [node("SequenceAt", &["items", "last"], &["end"]), node("Neg", &["end"], &["item"]), append];
+    validated(|options| {
+        for (nodes, signs) in [(&of_the_input[..], [1.0, -1.0, -1.0]), (&of_the_last[..], [1.0, -1.0, 1.0])] {
+            let (session, x) = (open(&options, &repeat(nodes)), random(F32, &[200], 1));
+            for trips in [2, 0] {
+                let outputs = session.run([("x", &x), ("trips", &tensor(I64, &[], [trips as f64]))]).unwrap();
+                let want =
+                    signs[..=trips].iter().flat_map(|sign| x.to_f64().into_iter().map(move |value| sign * value));
+                assert_eq!(outputs["y"], list(&Vec::from_iter(want)));
+            }
+        }
+    });
 }

@@ -40,6 +40,7 @@ fn get_element(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// The tensors of the node's first input.
 fn given_items(b: &Builder, args: &Args) -> Result<Arc<[ValueId]>> {
     let sequence = args.input(0)?;
+    b.check_spelt_out(sequence)?;
     b.items(sequence).ok_or_else(|| error!(Invalid, "{:?} is not a sequence", b[sequence].name))
 }
 
@@ -67,6 +68,11 @@ fn sequence_at(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 fn sequence_insert(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    if args.optional(2).is_none()
+        && let Some(longer) = b.extend_further(args.input(0)?, args.input(1)?)?
+    {
+        return Ok(vec![longer]);
+    }
     let mut items = given_items(b, args)?.to_vec();
     let at = match args.optional(2) {
         Some(position) => place(b, position, items.len(), items.len() + 1)?,
@@ -138,6 +144,7 @@ fn part_lengths(b: &Builder, split: Option<ValueId>, total: usize) -> Result<Vec
 /// The body gets an item of each sequence, and the whole of each tensor.
 fn sequence_map(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (body, length, inputs) = (args.graph("body")?, given_items(b, args)?.len(), args.given());
+    inputs.iter().try_for_each(|&input| b.check_spelt_out(input))?;
     let fits = body.inputs.len() == inputs.len();
     ensure!(fits, Invalid, "its body has {} inputs, not {}", body.inputs.len(), inputs.len());
     let agree = inputs.iter().filter_map(|&input| b.items(input)).all(|items| items.len() == length);

@@ -2,7 +2,7 @@
 
 use super::control::directed;
 use crate::{
-    Result, Tensor,
+    DType, Result, Tensor,
     build::{
         Count,
         rules::{Args, Builder, Rules, axis},
@@ -11,7 +11,8 @@ use crate::{
     tensor::Scalar,
 };
 
-pub(super) const RULES: Rules = &[("cut", cut), ("from_sizes", from_sizes), ("move_axis", move_axis)];
+pub(super) const RULES: Rules =
+    &[("cut", cut), ("from_sizes", from_sizes), ("move_axis", move_axis), ("sequence_input", sequence_input)];
 
 fn cut(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (value, count) = (args.input(0)?, args.input(1)?);
@@ -40,4 +41,8 @@ fn move_axis(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let first = b.move_axis(x, from, 0)?;
     let first = directed(b, first, args.int("reverse")?)?;
     Ok(vec![b.move_axis(first, 0, to)?])
+}
+
+fn sequence_input(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    Ok(vec![b.extended(DType::from_onnx(args.int("dtype")?)?, args.text("name")?.into(), Vec::new())?])
 }
