@@ -61,7 +61,8 @@ fn assignment_through_a_mask_updates_state_on_the_device() {
         let mut state = DeviceTensor::new(session.device(), &x).unwrap();
         let negative = Vec::from_iter(x.to_f64().into_iter().filter(|value| *value < 0.0));
         for picked in [&negative[..], &[]] {
-            let outputs = session.run_with([("", &x); 0], OnDevice::new().state("x", "y", &mut state)).unwrap();
+            let outputs =
+                session.run_with(Vec::<(&str, Tensor)>::new(), OnDevice::new().state("x", "y", &mut state)).unwrap();
             assert_eq!(outputs["picked"], list(picked));
             assert_eq!(state.to_host().unwrap(), tensor(F32, &[300], x.to_f64().into_iter().map(f64::abs)));
         }
@@ -113,7 +114,7 @@ fn branches_differ_in_shape_and_only_those_taken_are_built() {
         let run = |x: [f64; 2]| session.run([("x", list(&x))]);
         // Fixing `x` by its value would do as well, but not once it is on the device.
         let x = DeviceTensor::new(session.device(), &list(&[2.0, -3.0])).unwrap();
-        let outputs = session.run_with([("", &list(&[])); 0], OnDevice::new().input("x", &x)).unwrap();
+        let outputs = session.run_with(Vec::<(&str, Tensor)>::new(), OnDevice::new().input("x", &x)).unwrap();
         assert_eq!(outputs["y"], list(&[-1.0]));
         assert_eq!(run([1.0, -3.0]).unwrap()["y"], list(&[-2.0]));
         assert_error(run([500.0, 0.0]), ErrorKind::Unsupported, "Absent");
