@@ -105,6 +105,8 @@ mod passes;
 mod plan;
 #[cfg(feature = "runtime")]
 pub mod runtime;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod sanitiser;
 #[cfg(feature = "compiler")]
 mod select;
 #[cfg(feature = "runtime")]

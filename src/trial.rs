@@ -40,6 +40,16 @@ pub(crate) struct Trial {
 
 impl Trial {
     pub fn new(compiler: &Compiler, device: &Device, graph: Graph, setup: TrialSetup) -> Result<Trial> {
+        let (module, places) = Trial::compile(compiler, graph, setup)?;
+        Ok(Trial { runner: device.load(&module)?, module, places })
+    }
+
+    /// The module and the places of a trial, for any target.
+    pub fn compile(
+        compiler: &Compiler,
+        graph: Graph,
+        setup: TrialSetup,
+    ) -> Result<(Module, BTreeMap<ValueId, Region>)> {
         let TrialSetup { forced, guard_blocks, push_sizes, dump } = setup;
         let mut options = Options::new();
         options.layout = Layout { no_reuse: true, guard_blocks };
@@ -53,7 +63,7 @@ impl Trial {
         let dump = dump.unwrap_or(&mut no_dump);
         let plan = compiler.function(graph, FUNCTION.into(), &options, Some(&chooser), &mut store, dump)?;
         compiler.add_program(&mut store, vec![plan.function])?;
-        Ok(Trial { runner: device.load(&store.module)?, module: store.module, places: plan.places })
+        Ok((store.module, plan.places))
     }
 
     pub fn call(&mut self) -> Result<Call<'_>> {

@@ -10,6 +10,8 @@ mod bench;
 mod compile;
 mod completions;
 #[cfg(feature = "runtime")]
+mod debug;
+#[cfg(feature = "runtime")]
 mod device;
 mod doctor;
 #[cfg(feature = "compiler")]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{load::LoadArgs, print};
+use super::{debug::DebugArgs, load::LoadArgs, print};
 use crate::{Result, files::guard, npz};
 
 /// How many of an output's values are printed.
@@ -18,6 +18,8 @@ const SHOWN: usize = 8;
 pub(super) struct RunCommand {
     #[command(flatten)]
     load: LoadArgs,
+    #[command(flatten)]
+    debug: DebugArgs,
     /// Saves the outputs, under the model's names
     #[arg(short, long, value_name = "FILE.npz")]
     output: Option<PathBuf>,
@@ -32,12 +34,8 @@ pub(super) struct RunCommand {
 impl RunCommand {
     pub fn run(self) -> Result<()> {
         print::begin(self.output.as_deref(), self.json);
-        let mut loaded = self.load.load_to_run()?;
-        self.output.as_deref().map_or(Ok(()), guard::ensure_writable)?;
-        if let Some(seed) = self.seed {
-            loaded.set_seed(seed)?;
-        }
-        let outputs = loaded.run()?;
+        let check_output = || self.output.as_deref().map_or(Ok(()), guard::ensure_writable);
+        let outputs = self.debug.run(&self.load, self.seed, check_output)?;
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;
         }

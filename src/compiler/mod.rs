@@ -15,6 +15,7 @@ use serde_json::Value;
 
 pub(crate) use dump::Dump;
 pub(crate) use ir_dump::IrDump;
+pub(crate) use needs::least_target;
 pub use options::{Options, Precision};
 
 use crate::{
@@ -69,8 +70,12 @@ pub fn compile_shader(node: &Node, template: &str, ctx: &Value) -> Result<Shader
 
 impl Compiler {
     /// A compiler with the built-in ops.
-    pub fn new(mut target: Target) -> Result<Compiler> {
-        let ops = built_in_ops()?;
+    pub fn new(target: Target) -> Result<Compiler> {
+        Ok(Compiler::of(built_in_ops()?, target))
+    }
+
+    /// A compiler with these ops, for any target.
+    pub(crate) fn of(ops: Arc<Ops>, mut target: Target) -> Compiler {
         let mut warnings = Vec::new();
         for feature in beyond_shaderc(&ops, &target) {
             target.features.remove(&feature);
@@ -78,7 +83,7 @@ impl Compiler {
                 "this shaderc is too old for {feature}, so slower kernels take its place; update shaderc"
             ));
         }
-        Ok(Compiler { shaders: Shaders::new(ops.clone(), &target, Finishing::default()), target, ops, warnings })
+        Compiler { shaders: Shaders::new(ops.clone(), &target, Finishing::default()), target, ops, warnings }
     }
 
     /// Adds the entries and templates in `folder`, which replace any of the same names.

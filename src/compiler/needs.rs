@@ -6,7 +6,7 @@ use crate::{
     target::Feature,
 };
 
-pub(super) fn least_target(target: &Target, module: &Module, functions: &[Function]) -> Result<Target> {
+pub(crate) fn least_target(target: &Target, module: &Module, functions: &[Function]) -> Result<Target> {
     let dispatches = || functions.iter().flat_map(Function::dispatches);
     let used: std::collections::BTreeSet<u32> = dispatches().map(|dispatch| dispatch.kernel).collect();
     let kernels = || used.iter().map(|&kernel| &module.kernels[kernel as usize]);

@@ -4,14 +4,13 @@ use std::{fmt, path::Path};
 
 use indexmap::IndexSet;
 
-use super::Settings;
+use super::{Settings, values};
 use crate::{
-    DType, Result, Tensor, TensorType,
+    Result, Tensor, TensorType,
     ir::{Attr, Attrs},
     npz,
     ops::{Example, ExampleInput, Op, Truth},
     spelling::suggestion,
-    tensor::Scalar,
 };
 
 /// The most elements of an input whose shape is made up.
@@ -30,6 +29,8 @@ pub(super) struct Case {
     /// The outputs, where a file states them.
     pub stored: Option<Vec<Tensor>>,
     pub is_made_up: bool,
+    /// It is an example without one of its optional inputs.
+    pub omits_input: bool,
     /// Its sizes are all primes.
     pub is_ragged: bool,
     pub pushes_sizes: bool,
@@ -63,6 +64,7 @@ pub(super) fn cases(op: &Op, settings: &Settings) -> Result<Vec<Case>> {
         let attrs = op.complete_attrs(example.attrs.clone().into_iter().chain(attrs.clone()).chain(set()).collect())?;
         Ok(Example { attrs, ..example.clone() })
     };
+    values::check_ranges(op)?;
     let mut cases = Vec::new();
     let Some(example) = op.example()? else { return Ok(cases) };
     if !settings.shapes.is_empty() {
@@ -84,6 +86,7 @@ pub(super) fn cases(op: &Op, settings: &Settings) -> Result<Vec<Case>> {
     for further in &op.check.examples {
         cases.push(Case::new(op, &with(&op.read_example(further)?, &Attrs::new())?, None)?);
     }
+    cases.extend(without_optional_inputs(op, &cases));
     for reference in op.references.iter().filter(|_| set().next().is_none()) {
         if let Truth::Arrays(file) = &reference.truth {
             let case = stored(op, &with(&example, &reference.attrs)?, file.get_ref());
@@ -91,6 +94,22 @@ pub(super) fn cases(op: &Op, settings: &Settings) -> Result<Vec<Case>> {
         }
     }
     Ok(cases)
+}
+
+/// For each optional input, the first example that has it, without it.
+fn without_optional_inputs(op: &Op, cases: &[Case]) -> Vec<Case> {
+    let mut shorter = Vec::new();
+    for (position, _) in op.inputs.iter().enumerate().filter(|(_, input)| input.optional) {
+        if let Some(case) = cases.iter().find(|case| case.has_input(position)) {
+            let mut case = Case { is_made_up: true, omits_input: true, pushes_sizes: true, ..case.clone() };
+            case.inputs[position] = None;
+            if op.inputs[position].variadic {
+                case.inputs.truncate(position);
+            }
+            shorter.push(case);
+        }
+    }
+    shorter
 }
 
 /// Sizes that are equal in the example change together, and a size of 1, or of a constant input, stays.
@@ -178,6 +197,10 @@ impl Example {
 }
 
 impl Case {
+    pub fn has_input(&self, position: usize) -> bool {
+        self.inputs.get(position).is_some_and(Option::is_some)
+    }
+
     /// The example on random values, with integers below `limit`.
     fn new(op: &Op, example: &Example, limit: Option<usize>) -> Result<Case> {
         let mut inputs = Vec::new();
@@ -185,7 +208,7 @@ impl Case {
             let name = op.operand_name(position);
             inputs.push(match operand {
                 Some(ExampleInput::Given(ty)) => {
-                    Some(CaseInput { name, tensor: random(ty, position, limit)?, is_constant: false })
+                    Some(CaseInput { name, tensor: values::random(op, position, ty, limit)?, is_constant: false })
                 }
                 Some(ExampleInput::Known(tensor)) => {
                     Some(CaseInput { name, tensor: tensor.clone(), is_constant: true })
@@ -199,21 +222,11 @@ impl Case {
             outputs: example.outputs,
             stored: None,
             is_made_up: false,
+            omits_input: false,
             is_ragged: false,
             pushes_sizes: false,
             is_fused: false,
         })
-    }
-}
-
-/// Values for the input at `position`, with integers below `limit`.
-fn random(ty: &TensorType, position: usize, limit: Option<usize>) -> Result<Tensor> {
-    let tensor = Tensor::random(ty.clone(), position as u64 + 1)?;
-    match limit {
-        Some(limit) if !ty.dtype().is_float() && ty.dtype() != DType::Bool => {
-            Tensor::from_scalars(ty.clone(), tensor.scalars().map(|value| Scalar::Int(value.int() % limit as i128)))
-        }
-        _ => Ok(tensor),
     }
 }
 

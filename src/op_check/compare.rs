@@ -11,19 +11,24 @@ const LEAST_SCALE: f64 = 1e-2;
 
 /// How the first output in `got` that differs from `want`, which is what `source` gives, does so.
 pub(super) fn outputs(op: &Op, got: &[Tensor], want: &[Tensor], source: &str) -> Option<String> {
-    got.iter().zip(want).enumerate().find_map(|(k, (got, want))| {
-        Some(format!("`{}` {}", op.output_name(k), difference(got, want, op.check.tolerance, source)?))
-    })
+    got.iter()
+        .zip(want)
+        .enumerate()
+        .find_map(|(k, (got, want))| Some(format!("`{}` {}", op.output_name(k), difference(got, want, op, source)?)))
 }
 
-fn difference(got: &Tensor, want: &Tensor, stated: Option<f64>, source: &str) -> Option<String> {
+fn difference(got: &Tensor, want: &Tensor, op: &Op, source: &str) -> Option<String> {
     let is_widened = matches!((got.dtype(), want.dtype()), (DType::F16 | DType::BF16, DType::F32));
     if got.shape() != want.shape() || got.dtype() != want.dtype() && !is_widened {
         return Some(format!("is {}, and {source} gives {}", got.ty(), want.ty()));
     } else if got == want {
         return None;
     }
-    let (len, tolerance) = (got.ty().len(), Tolerance::for_kernel(got.dtype(), typical_size(want), stated));
+    let (len, dtype) = (got.ty().len(), got.dtype());
+    let tolerance = match dtype.is_signed() || dtype.is_unsigned() {
+        true => Tolerance { relative: 0.0, absolute: op.check.integer_tolerance.into() },
+        false => Tolerance::for_kernel(dtype, typical_size(want), op.check.tolerance),
+    };
     let Mismatch { count, at, got, want } = got.mismatch(want, tolerance)?;
     Some(format!("at {at:?} is {got}, and {source} gives {want} ({count} of {len} elements differ)"))
 }

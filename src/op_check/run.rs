@@ -14,12 +14,13 @@ use super::{
     variants::Variant,
 };
 use crate::{
-    Result, Tensor,
-    compiler::Dump,
+    Module, Result, Target, Tensor,
+    compiler::{Dump, least_target},
     ir::{Graph, ValueId},
     module::{ALIGNMENT, Region, Space},
     ops::{Choice, Op},
     runtime::Call,
+    sanitiser::Sanitised,
     select::Problem,
     trial::{Forced, Trial, TrialSetup},
 };
@@ -35,14 +36,28 @@ pub(super) struct CaseRun {
     pub outputs: Vec<Tensor>,
     /// What is wrong whatever the reference says.
     pub problem: Option<String>,
+    /// What the sanitiser found, or why it could not run.
+    pub sanitised: Result<Sanitised>,
     trial: Trial,
 }
 
 impl OpChecker<'_> {
+    /// Runs the case with probes first, since a kernel that those find wrong may well hang or crash without them.
     pub(super) fn run_case(&self, op: &Arc<Op>, case: &Case, choice: Option<&Choice>) -> Result<CaseRun> {
-        let built = case.graph(op, &self.compiler.ops, false, apply)?;
+        let (built, mut dump) = (case.graph(op, &self.compiler.ops, false, apply)?, Dump::default());
         let CaseGraph { graph, inputs, .. } = &built;
-        let mut trial = self.trial(graph.clone(), case, choice.map(|choice| (&**op, choice)), None)?;
+        let mut trial = self.trial(graph.clone(), case, choice.map(|choice| (&**op, choice)), Some(&mut dump))?;
+        let shaders = Vec::from_iter(dump.kernels.iter().map(|(_, shader)| shader));
+        let named = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+        let sanitised = match self.sanitiser.run(&trial.module, &shaders, &named) {
+            Err(error) if !super::is_refusal(&error) => return Err(error),
+            sanitised => sanitised,
+        };
+        let mut findings = sanitised.iter().flat_map(|sanitised| &sanitised.dispatches);
+        if let Some(mistake) = findings.find_map(|found| found.mistake.clone()) {
+            return Ok(CaseRun { outputs: Vec::new(), problem: Some(mistake), sanitised, trial });
+        }
+
         let mut run = |poison: u32| -> Result<(Vec<Tensor>, Option<String>)> {
             trial.runner.poison_scratch(poison)?;
             let mut call = trial.runner.stage(inputs)?;
@@ -54,10 +69,9 @@ impl OpChecker<'_> {
         let unsteady = compare::outputs(op, &outputs, &again, "a second run").map(|problem| {
             format!("{problem}; the kernel leaves it unwritten, reads memory that nothing wrote, or has a race")
         });
-        Ok(CaseRun { outputs, problem: first.or(second).or(unsteady), trial })
+        Ok(CaseRun { outputs, problem: first.or(second).or(unsteady), sanitised, trial })
     }
 
-    /// `graph` with guards between its tensors, and perhaps with a given choice for its first use of an op.
     pub(super) fn trial(
         &self,
         graph: Graph,
@@ -65,12 +79,27 @@ impl OpChecker<'_> {
         forced: Option<(&Op, &Choice)>,
         dump: Option<&mut Dump>,
     ) -> Result<Trial> {
+        let (mut module, places) = self.compile(graph, case, forced, dump)?;
+        if let Some(size) = self.subgroup_size {
+            require_subgroup_size(&mut module, size, self.device.target())?;
+        }
+        Ok(Trial { runner: self.device.load(&module)?, module, places })
+    }
+
+    /// `graph` with guards between its tensors, and perhaps with a given choice for its first use of an op.
+    pub(super) fn compile(
+        &self,
+        graph: Graph,
+        case: &Case,
+        forced: Option<(&Op, &Choice)>,
+        dump: Option<&mut Dump>,
+    ) -> Result<(Module, BTreeMap<ValueId, Region>)> {
         let operation = forced.and_then(|(op, _)| graph.operations.iter().find(|operation| *operation.op == *op));
         let outputs = operation.map(|operation| operation.outputs.clone());
         let applies_to = &|problem: &Problem| outputs.as_ref() == Some(&problem.operation.outputs);
         let forced = forced.map(|(_, choice)| Forced { choice, applies_to });
         let setup = TrialSetup { forced, guard_blocks: GUARD_BLOCKS, push_sizes: case.pushes_sizes, dump };
-        Trial::new(self.compiler, self.device, graph, setup)
+        Trial::compile(&self.compiler, graph, setup)
     }
 
     pub(super) fn measure(&self, run: &mut CaseRun, case: &Case, report: &mut VariantReport) -> Result<()> {
@@ -96,6 +125,17 @@ impl OpChecker<'_> {
         }
         Ok(())
     }
+}
+
+/// Gives subgroups of `size` to each kernel that asks for no size of its own.
+fn require_subgroup_size(module: &mut Module, size: u32, device: &Target) -> Result<()> {
+    for kernel in module.kernels.iter_mut().filter(|kernel| kernel.subgroup_size.is_none()) {
+        let [width, ..] = kernel.reflection()?.entry_points[0].workgroup_size.unwrap_or([1; 3]);
+        ensure!(width % size == 0, Unsupported, "its workgroup's width, {width}, is no multiple of {size}");
+        kernel.subgroup_size = Some(size);
+    }
+    module.programs[0].needs = least_target(device, module, &module.programs[0].functions)?;
+    Ok(())
 }
 
 /// Says which tensor's guard no longer holds `poison`, if any.

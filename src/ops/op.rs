@@ -174,6 +174,10 @@ pub(crate) struct CheckSettings {
     pub examples: Vec<Table>,
     /// The relative error that floats may have.
     pub tolerance: Option<f64>,
+    /// How far integers may be off.
+    pub integer_tolerance: u32,
+    /// The least and the greatest value of some inputs.
+    pub ranges: IndexMap<String, [f64; 2]>,
 }
 
 impl Op {

@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::{
     Binary, BodyUsage, Interface, Node, Shader, Slot, SpirvHook, glslang,
     key::ShaderKey,
+    preconditions,
     render::{Linked, RenderedBody, Renderer, slot_macro},
 };
-use crate::{Result, Target, expr::Scope, ops::Ops, spirv};
+use crate::{Result, Target, expr::Scope, ops::Ops, spirv, template::Line};
 
 /// The cache starts afresh at this many shaders, which bounds a long-lived compiler's memory.
 const MAX_CACHED: usize = 2048;
@@ -43,6 +44,7 @@ pub(super) struct CompiledKernel {
     pub body: Arc<RenderedBody>,
     pub binary: Binary,
     pub header: Value,
+    pub lines: Vec<Line>,
     used: HashSet<String>,
     spilled: Vec<String>,
 }
@@ -100,7 +102,8 @@ impl Shaders {
         let words = glslang::compile(&glsl, &self.target)
             .map_err(|log| glslang::explain(&log, &lines, glslang::offered(node, ops), source_at))?;
         let binary = self.finish(glsl, words).map_err(|error| error.within(&source.path))?;
-        Ok(CompiledKernel { body, binary, header, used, spilled })
+        preconditions::check(key, &body, binary.workgroup_size, source_at)?;
+        Ok(CompiledKernel { body, binary, header, lines, used, spilled })
     }
 
     fn check_binding_count(&self, key: &ShaderKey, used: &HashSet<String>) -> Result<()> {

@@ -20,6 +20,15 @@ const FILE: &str = "kernel";
 /// The SPIR-V, or shaderc's log. It is not optimised: drivers do that anyway, and shaderc's optimiser is slow and has
 /// broken matrix kernels.
 pub(super) fn compile(glsl: &str, target: &Target) -> Result<Vec<u32>, String> {
+    compile_with(glsl, target, |_| ())
+}
+
+/// As [`compile`], with an OpLine wherever the code of another line of `glsl` starts.
+pub(crate) fn compile_with_lines(glsl: &str, target: &Target) -> Result<Vec<u32>, String> {
+    compile_with(glsl, target, CompileOptions::set_generate_debug_info)
+}
+
+fn compile_with(glsl: &str, target: &Target, adjust: fn(&mut CompileOptions<'static>)) -> Result<Vec<u32>, String> {
     ensure_no_nul(glsl)?;
     let shaderc = SHADERC.as_ref().map_err(ToString::to_string)?;
     let mut options = CompileOptions::new().map_err(|cause| cause.to_string())?;
@@ -32,6 +41,7 @@ pub(super) fn compile(glsl: &str, target: &Target) -> Result<Vec<u32>, String> {
     };
     options.set_target_env(TargetEnv::Vulkan, vulkan as u32);
     options.set_target_spirv(spirv);
+    adjust(&mut options);
     match shaderc.compile_into_spirv(glsl, ShaderKind::Compute, FILE, "main", Some(&options)) {
         Ok(artifact) => Ok(artifact.as_binary().to_vec()),
         Err(shaderc::Error::CompilationError(_, log)) => Err(log),

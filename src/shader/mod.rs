@@ -13,6 +13,7 @@ mod key;
 mod link;
 mod literal;
 mod node;
+mod preconditions;
 mod render;
 mod slots;
 mod usage;
@@ -23,7 +24,7 @@ use serde_json::{Map, Value, json};
 
 pub(crate) use cache::{Finishing, Shaders};
 pub(crate) use formula::{Formula, Term, TermKind};
-pub(crate) use glslang::beyond_shaderc;
+pub(crate) use glslang::{beyond_shaderc, compile_with_lines};
 pub(crate) use interface::{Interface, Memory, Parameter, ParameterValue, STEP, Slot, WORKING_GROUPS};
 pub use node::Node;
 pub(crate) use node::{NamedSize, Operand, Passing, Storage};
@@ -34,6 +35,7 @@ use crate::{
     Result,
     expr::Scope,
     spirv::{self, Binding, PushConstant, Reflection},
+    template::Line,
 };
 
 /// Rewrites a kernel's SPIR-V.
@@ -107,6 +109,11 @@ impl Shader {
 
     pub(crate) fn binary(&self) -> &Binary {
         &self.kernel.binary
+    }
+
+    /// The lines of [`Shader::glsl`], each with its place in a template.
+    pub(crate) fn lines(&self) -> &[Line] {
+        &self.kernel.lines
     }
 
     pub(crate) fn usage(&self) -> &BodyUsage {

@@ -23,6 +23,8 @@ pub use reflect::{
 pub(crate) use reflect::{Demand, Trait};
 #[cfg(feature = "compiler")]
 pub(crate) use rewrite::hide_specials;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+pub(crate) use rewrite::probes;
 pub use rewrite::{Part, link, split_by_entry, split_by_kind};
 pub use strip::strip_names;
 pub use text::{assemble, disassemble, disassemble_exact};

@@ -23,6 +23,16 @@ impl Tensor {
         }
         Tensor::from_bytes(ty, bytes)
     }
+
+    /// Uniform values from `least` to `most`, which the type must hold.
+    pub(crate) fn random_between(ty: TensorType, seed: u64, [least, most]: [f64; 2]) -> Result<Tensor> {
+        let (is_float, len) = (ty.dtype().is_float(), ty.len());
+        let values = split_mix(seed).take(len).map(|bits| match is_float {
+            true => Scalar::Float(least + (most - least) * ((bits >> 11) as f64 / (1u64 << 53) as f64)),
+            false => Scalar::Int(least as i128 + i128::from(bits) % (most as i128 - least as i128 + 1)),
+        });
+        Tensor::from_scalars(ty, values)
+    }
 }
 
 /// SplitMix64. JSON graphs rely on this exact stream, which a crate's generator would not promise.

@@ -23,3 +23,4 @@
 {% include "lib/activations.glsl" %}
 {% include "lib/trigonometry.glsl" %}
 {% include "lib/group.glsl" %}
+{% include "lib/print.glsl" %}

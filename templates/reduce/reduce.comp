@@ -43,7 +43,9 @@ void take{{ count }}(uint origin, uint k) {
 
 {% endfor %}
 void fold_stretch(uint origin, uint start, uint end, uint member) {
-    Run first = load{{ four }}_x(origin + min(start, x_DIM1 - ALONG) * x_DIM2);
+    Value zero = ks_to_{{ x.type }}(0u);
+    Run first = {{ "Run(zero, zero, zero, zero)" if four else "zero" }};
+    if (x_DIM1 > 0u) first = load{{ four }}_x(origin + min(start, x_DIM1 - ALONG) * x_DIM2);
 {% for own in range(end=ACROSS) %}
     firsts[{{ own }}] = first{{ lanes[own] }};
     states[{{ own }}] = no_state(firsts[{{ own }}]);

@@ -18,11 +18,12 @@ use crate::{
     compiler::Dump,
     op_check::{OpChecker, Settings},
     ops::Op,
+    sanitiser,
 };
 
 const POLL: Duration = Duration::from_millis(25);
 
-/// Runs an op's kernels on its example and on awkward shapes, and compares them with its reference and one another
+/// Sanitises an op's kernels on its example and on awkward shapes, and compares them with its reference and one another
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kernsmith op check --ops my_ops --watch
@@ -47,7 +48,11 @@ pub(super) struct OpCheckCommand {
     /// value occurs]
     #[arg(long)]
     exhaustive: bool,
-    /// Generates for a preset or a target file that the device can run [default: the device]
+    /// Fails an op with anything unverified: a kernel, a variant or an optional input
+    #[arg(long)]
+    strict: bool,
+    /// Generates for a preset or a target file that the device can run [default: the device, and a case each
+    /// for vulkan1.1 and the device's other subgroup sizes]
     #[arg(long, value_name = "NAME|FILE")]
     target: Option<String>,
     #[command(flatten)]
@@ -92,26 +97,35 @@ impl OpCheckCommand {
     }
 
     fn check(&self, device: &Device, target: &Target) -> Result<()> {
-        let compiler = &self.ops.compiler(target.clone())?;
-        let mut ops: Vec<&Arc<Op>> = self.names.iter().map(|name| compiler.ops.find(name)).collect::<Result<_>>()?;
+        let compiler = self.ops.compiler(sanitiser::leaving_room(target.clone(), device))?;
+        let known = compiler.ops.clone();
+        let mut ops: Vec<&Arc<Op>> = self.names.iter().map(|name| known.find(name)).collect::<Result<_>>()?;
         if ops.is_empty() {
-            let has_own = compiler.ops.iter().any(|op| !op.origin.is_built_in);
-            ops = compiler.ops.iter().filter(|op| !(has_own && op.origin.is_built_in)).collect();
+            let has_own = known.iter().any(|op| !op.origin.is_built_in);
+            ops = known.iter().filter(|op| !(has_own && op.origin.is_built_in)).collect();
         }
         let settings = Settings {
             shapes: self.shapes.clone(),
             values: self.values.iter().cloned().collect(),
             exhaustive: self.exhaustive,
+            other_targets: self.target.is_none() && self.shapes.is_empty(),
             statistics: self.stats,
             dump: self.dump_asm || self.dump_dir.is_some(),
         };
-        let (checker, mut dump) = (OpChecker { compiler, device, settings: &settings }, Dump::default());
+        let (checker, mut dump) = (OpChecker::new(compiler, device, &settings), Dump::default());
         let (mut verdicts, mut described, progress) = (Vec::new(), Vec::new(), Progress::new("checking"));
+        let mut failures = Vec::new();
         for (done, op) in ops.iter().enumerate() {
             progress.set(done, ops.len());
             let checked = checker.check(op, &mut dump);
             verdicts.push(report::print(op, &checked, &settings)?);
             described.push(report::describe(op, &checked, verdicts[done]));
+            let is_all_verified = checked.iter().flatten().any(|report| report.is_all_verified());
+            match verdicts[done] {
+                Verdict::Failed => failures.push(op.name.to_string()),
+                Verdict::Ok if is_all_verified => {}
+                _ => failures.extend(self.strict.then(|| format!("{} (not all verified)", op.name))),
+            }
         }
         drop(progress);
         if settings.dump {
@@ -122,13 +136,7 @@ impl OpCheckCommand {
             .map(|kind| verdicts.iter().filter(|verdict| **verdict == kind).count());
         say!("{ok} ok, {unverified} unverified, {failed} failed")?;
         print::answer(&described)?;
-        let names = ops.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::Failed);
-        ensure!(
-            failed == 0,
-            Template,
-            "the check failed for {}",
-            Vec::from_iter(names.map(|(op, _)| &*op.name)).join(", ")
-        );
+        ensure!(failures.is_empty(), Template, "the check failed for {}", failures.join(", "));
         Ok(())
     }
 

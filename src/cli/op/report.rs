@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Result,
     cli::hints,
-    op_check::{OpReport, Settings, Timing, VariantReport},
+    op_check::{OpReport, Settings, Timing, Unreached, VariantReport},
     ops::Op,
 };
 
@@ -26,13 +26,13 @@ pub(super) fn print(op: &Op, checked: &Result<Option<OpReport>>, settings: &Sett
         Err(error) => return say!("{name}: FAILED\n{}", indented(&hints::worded(error))).map(|()| Verdict::Failed),
     };
     let (verdict, word) = match &report.variants {
-        variants if variants.iter().any(|variant| variant.failure.is_some()) => (Verdict::Failed, "FAILED"),
+        _ if report.has_failed() => (Verdict::Failed, "FAILED"),
         variants if variants.iter().any(|variant| variant.verified > 0) => (Verdict::Ok, "ok"),
         _ => (Verdict::Unverified, "unverified"),
     };
     say!("{name}: {word}: {}", summary(report))?;
 
-    let names = report.variants.iter().map(|variant| &variant.name).chain(report.idle.iter().map(|(name, _)| name));
+    let names = report.variants.iter().map(|variant| &variant.name).chain(report.unreached.iter().map(|it| &it.name));
     let width = names.map(String::len).max().unwrap_or(0);
     let (mut timed_on, mut told) = (None, None);
     for variant in &report.variants {
@@ -48,7 +48,10 @@ pub(super) fn print(op: &Op, checked: &Result<Option<OpReport>>, settings: &Sett
         } else if let Some(refusal) = variant.refusal.as_ref().filter(|_| variant.cases > 0) {
             say!("    not run on some cases: {refusal}")?;
         }
-        if settings.statistics && variant.cases > 0 {
+        if let Some(why) = &variant.unsanitised {
+            say!("    not sanitised: {why}")?;
+        }
+        if settings.statistics && variant.cases > 0 && !variant.is_elsewhere {
             let figures: Vec<String> =
                 variant.statistics.iter().map(|one| format!("{} {}", one.name, one.value)).collect();
             say!(
@@ -57,9 +60,17 @@ pub(super) fn print(op: &Op, checked: &Result<Option<OpReport>>, settings: &Sett
             )?;
         }
     }
-    report.idle.iter().try_for_each(|(name, why)| say!("  {name:width$}  unverified: {why}"))?;
-    if report.variants.len() < report.combinations {
-        let (ran, all) = (report.variants.len(), report.combinations);
+    for Unreached { name, why, is_wrong } in &report.unreached {
+        match is_wrong {
+            true => say!("  {name:width$}  FAILED\n{}", indented(why))?,
+            false => say!("  {name:width$}  unverified: {why}")?,
+        }
+    }
+    if let Some(prints) = &report.prints {
+        say!("  printed on {}:\n{}", prints.case, indented(&prints.lines.join("\n")))?;
+    }
+    if report.sampled < report.combinations {
+        let (ran, all) = (report.sampled, report.combinations);
         say!("  these {ran} of {all} variants hold every tuning value; --exhaustive runs all")?;
     }
     Ok(verdict)
@@ -73,12 +84,16 @@ pub(super) fn describe(op: &Op, checked: &Result<Option<OpReport>>, verdict: Ver
             "verified": variant.verified,
             "failure": variant.failure.as_ref().map(|(case, problem)| json!({ "case": case, "problem": problem })),
             "refusal": variant.refusal,
+            "unsanitised": variant.unsanitised,
             "us": variant.timing.as_ref().map(|timing| timing.time.as_secs_f64() * 1e6),
         })
     };
     let variants: Vec<Value> = checked.iter().flatten().flat_map(|report| &report.variants).map(variant).collect();
     let error = checked.as_ref().err().map(hints::worded);
-    json!({ "op": op.name, "verdict": verdict, "error": error, "variants": variants })
+    let unreached = checked.iter().flatten().flat_map(|report| &report.unreached);
+    let unreached =
+        Vec::from_iter(unreached.map(|it| json!({ "name": it.name, "why": it.why, "failed": it.is_wrong })));
+    json!({ "op": op.name, "verdict": verdict, "error": error, "variants": variants, "unreached": unreached })
 }
 
 fn summary(report: &OpReport) -> String {
@@ -90,13 +105,16 @@ fn summary(report: &OpReport) -> String {
         truths => format!("compared with {truths}"),
     };
     let peers = if report.compared_variants { "; variants compared with one another" } else { "" };
-    format!("{} between guard bytes; {truths}{peers}", cases(report.cases))
+    format!("{} under the sanitiser; {truths}{peers}", cases(report.cases))
 }
 
 fn outcome(variant: &VariantReport) -> String {
     match variant {
         VariantReport { failure: Some(_), .. } => "FAILED".to_owned(),
-        VariantReport { cases: 0, refusal, .. } => format!("unverified: {}", refusal.as_deref().unwrap_or_default()),
+        VariantReport { cases: 0, refusal, is_elsewhere, .. } => {
+            let why = refusal.iter().flat_map(|refusal| refusal.lines()).next().unwrap_or_default();
+            format!("{}: {why}", if *is_elsewhere { "not run" } else { "unverified" })
+        }
         VariantReport { verified: 0, .. } => format!("ran on {}", cases(variant.cases)),
         VariantReport { verified, .. } if *verified == variant.cases => format!("ok on {}", cases(*verified)),
         VariantReport { verified, .. } => {

@@ -9,7 +9,7 @@ mod trace;
 use serde::Serialize;
 
 use self::compare::ToleranceArgs;
-use super::{load::LoadArgs, print, tensors};
+use super::{debug::DebugArgs, load::LoadArgs, print, tensors};
 use crate::{Result, Tensor, runtime::Outputs};
 
 /// Runs a module or a model, and compares its outputs with expected ones
@@ -22,14 +22,16 @@ use crate::{Result, Tensor, runtime::Outputs};
 pub(super) struct VerifyCommand {
     #[command(flatten)]
     load: LoadArgs,
+    #[command(flatten)]
+    debug: DebugArgs,
     /// The expected outputs, given as inputs are. Repeatable
     #[arg(long, required_unless_present_any = ["trace", "against_f32"], value_name = tensors::VALUE_NAME)]
     expect: Vec<String>,
     /// References for a model's inner tensors: names the first node that differs [default: those of --expect]
-    #[arg(long, value_name = "FILE.npz", hide = cfg!(not(feature = "compiler")))]
+    #[arg(long, value_name = "FILE.npz", conflicts_with = "debug", hide = cfg!(not(feature = "compiler")))]
     trace: Option<Option<String>>,
     /// Compares a model in f16 with itself in f32
-    #[arg(long, conflicts_with_all = ["expect", "trace", "function"], hide = cfg!(not(feature = "compiler")))]
+    #[arg(long, conflicts_with_all = ["expect", "trace", "function", "debug"], hide = cfg!(not(feature = "compiler")))]
     against_f32: bool,
     #[command(flatten)]
     tolerance: ToleranceArgs,
@@ -87,7 +89,7 @@ impl VerifyCommand {
     fn verify(&self, judge: &mut Judge) -> Result<()> {
         let expected = tensors::read(&self.expect)?;
         ensure!(!expected.is_empty(), Invalid, "--expect holds no tensor, so there is nothing to verify");
-        let outputs = self.load.load_to_run()?.run()?;
+        let outputs = self.debug.run(&self.load, None, || Ok(()))?;
         let mut problems = Vec::new();
         for (name, want) in &expected {
             let problem = judge.judge(&outputs, name, want, &self.tolerance)?;

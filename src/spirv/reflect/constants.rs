@@ -6,7 +6,7 @@ use rspirv::spirv::Op;
 
 use crate::spirv::parse::{Instruction, NumberType, Parsed};
 
-pub(super) struct Constants<'m> {
+pub(in crate::spirv) struct Constants<'m> {
     module: &'m Parsed<'m>,
     /// Zero above each value's width.
     values: BTreeMap<u32, u64>,

@@ -21,7 +21,7 @@ use super::{
     words::in_native_order,
 };
 use crate::Result;
-use constants::Constants;
+pub(super) use constants::Constants;
 pub(crate) use demands::{Demand, Trait};
 pub use facts::*;
 use layout::Layouts;

@@ -1,9 +1,13 @@
 //! Making new modules out of the instructions of others.
 
 mod draft;
+#[cfg(feature = "compiler")]
+mod editor;
 mod extract;
 mod link;
 mod merge;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+pub(crate) mod probes;
 #[cfg(feature = "compiler")]
 mod specials;
 mod split;

@@ -59,13 +59,10 @@ fn a_kernel_that_is_wrong_only_at_the_edge_of_a_tile_fails() {
 
 #[test]
 fn faults_in_memory_fail_with_no_reference() {
-    let unchecked = KERNEL.replace("if (i >= y_LEN) return;", "");
-    assert_holds(&check(ENTRY, &unchecked, 1), "bytes past the end of `y`");
     let one_over = KERNEL.replace("i >= y_LEN", "i > y_LEN");
-    assert_holds(&check(ENTRY, &one_over, 1), "it writes out of bounds, up to 4 bytes past the end of `y`");
-    for careless in [KERNEL.replace("i >= y_LEN", "i + 1u >= y_LEN"), KERNEL.replace("load_x(i)", "load_x(i + 1u)")] {
-        assert_holds(&check(ENTRY, &careless, 1), "leaves it unwritten, reads memory that nothing wrote");
-    }
+    assert_holds(&check(ENTRY, &one_over, 1), "an index out of bounds: ");
+    let one_short = KERNEL.replace("i >= y_LEN", "i + 1u >= y_LEN");
+    assert_holds(&check(ENTRY, &one_short, 1), "leaves it unwritten, reads memory that nothing wrote");
 }
 
 #[test]

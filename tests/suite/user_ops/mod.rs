@@ -1,11 +1,13 @@
 //! Ops in a user's folder: the commands, the examples, the manual and the errors.
 
+mod cases;
 mod check;
 mod counted;
 mod errors;
 mod examples;
 mod features;
 mod meaning;
+mod sanitiser;
 
 use std::{fs, path::Path, process::Output};
 

@@ -1,0 +1,207 @@
+//! Runs a function with probes in its kernels, and finds their mistakes whether or not those happen to show.
+//!
+//! A probe checks an index on the device, and brings it into bounds. All else is only logged there: each access to
+//! shared memory, each barrier, each store and each `ks_print`. The host replays that log. So the probes take one
+//! binding and no shared memory, and the rules of what races are in one place, [`replay`].
+//!
+//! A log has a limit. Where a dispatch has more events, only the workgroups at both ends of its grid are logged.
+
+mod bounds;
+mod kernel;
+mod log;
+mod module;
+mod replay;
+mod report;
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use self::{
+    bounds::{Indices, Operands},
+    kernel::ProbedKernel,
+    log::Log,
+};
+use crate::{
+    Device, ErrorKind, Module, Result, Runner, Shader, Target, Tensor,
+    module::{Function, Port},
+    runtime::Outputs,
+    spirv::probes::Watched,
+};
+
+/// A first run logs about this many threads of each dispatch, and tells how much room the rest would take.
+const FIRST_THREADS: u32 = 1 << 12;
+const FIRST_EVENTS: usize = 1 << 14;
+/// The room in the log of one dispatch, and in those of all.
+const MAX_EVENTS: usize = 1 << 18;
+const MAX_EVENTS_IN_ALL: usize = 1 << 23;
+/// Workgroups may differ in their work, so an estimate may need correcting.
+const MAX_RUNS: usize = 3;
+
+/// Sanitises functions that were compiled for one target, and keeps their kernels for the next.
+pub(crate) struct Sanitiser {
+    device: Device,
+    target: Target,
+    /// Of random numbers. A function may run several times, and must do the same each time.
+    pub seed: u64,
+    /// By their GLSL.
+    kernels: Mutex<HashMap<String, Arc<LazyKernel>>>,
+}
+
+type LazyKernel = OnceLock<Result<Arc<ProbedKernel>>>;
+
+/// What a run with probes found.
+pub(crate) struct Sanitised {
+    /// Or the fault that a kernel reported.
+    pub outputs: Result<Outputs>,
+    pub dispatches: Vec<Findings>,
+    /// It keeps the pipelines for other runs.
+    _runner: Option<Runner>,
+}
+
+pub(crate) struct Findings {
+    /// The nodes that the dispatch computes.
+    pub nodes: Vec<String>,
+    /// The first.
+    pub mistake: Option<String>,
+    pub prints: Vec<String>,
+    /// Whether all its events were replayed. Indices are checked in any case.
+    pub is_complete: bool,
+}
+
+/// How one dispatch is watched.
+struct Watch {
+    kernel: Arc<ProbedKernel>,
+    groups: [u32; 3],
+    bounds: Vec<Indices>,
+    /// The number of cells in each of the kernel's memories.
+    lens: Vec<u32>,
+    groups_at_ends: u32,
+    /// The events that its log has room for.
+    capacity: usize,
+}
+
+/// `target` without the binding that probes take, if `device` has none beyond it.
+pub(crate) fn leaving_room(mut target: Target, device: &Device) -> Target {
+    let spare = device.target().limits.storage_buffers.saturating_sub(1);
+    target.limits.storage_buffers = target.limits.storage_buffers.min(spare);
+    target
+}
+
+impl Sanitiser {
+    pub fn new(device: &Device, target: &Target) -> Sanitiser {
+        Sanitiser { device: device.clone(), target: target.clone(), seed: 0, kernels: Mutex::default() }
+    }
+
+    /// Runs a module of one function, given the shader of each of its dispatches.
+    pub fn run(&self, module: &Module, shaders: &[&Shader], inputs: &[(&str, &Tensor)]) -> Result<Sanitised> {
+        let function = &module.programs[0].functions[0];
+        let dispatches = Vec::from_iter(function.dispatches());
+        if dispatches.is_empty() {
+            let outputs = self.device.load(module)?.call(&function.name, inputs.iter().copied());
+            return Ok(Sanitised { outputs, dispatches: Vec::new(), _runner: None });
+        }
+        let most_events = MAX_EVENTS.min(MAX_EVENTS_IN_ALL / dispatches.len()).max(1);
+        let watches = dispatches.par_iter().zip(shaders).map(|(&dispatch, &shader)| {
+            let operands = Operands { module, dispatch, set: &function.sets[dispatch.set as usize], shader };
+            Ok(Watch::new(self.kernel(shader)?, &operands, FIRST_EVENTS.min(most_events)))
+        });
+        let mut watches: Vec<Watch> = watches.collect::<Result<_>>()?;
+
+        let mut attempt = self.attempt(module, function, &watches, inputs)?;
+        for _ in 1..MAX_RUNS {
+            let widened = watches.iter_mut().zip(&attempt.logs).map(|(watch, log)| watch.fit(log, most_events));
+            if widened.filter(|&is_changed| is_changed).count() == 0 {
+                break;
+            }
+            attempt = self.attempt(module, function, &watches, inputs)?;
+        }
+        let findings = watches.par_iter().zip(&attempt.logs).zip(dispatches).map(|((watch, log), dispatch)| {
+            let mistake = replay::first_mistake(log, &watch.kernel.probes, watch.kernel.threads, &watch.lens);
+            Findings {
+                nodes: dispatch.nodes.clone(),
+                mistake: mistake.map(|mistake| watch.describe(&mistake)),
+                prints: watch.prints(log),
+                is_complete: log.is_whole() && watch.watched_groups() == watch.all_groups(),
+            }
+        });
+        Ok(Sanitised { dispatches: findings.collect(), outputs: attempt.outputs, _runner: Some(attempt.runner) })
+    }
+
+    fn kernel(&self, shader: &Shader) -> Result<Arc<ProbedKernel>> {
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        let cell = kernels.entry(shader.glsl().to_owned()).or_default().clone();
+        drop(kernels);
+        cell.get_or_init(|| ProbedKernel::new(shader, &self.target).map(Arc::new)).clone()
+    }
+
+    fn attempt(
+        &self,
+        module: &Module,
+        function: &Function,
+        watches: &[Watch],
+        inputs: &[(&str, &Tensor)],
+    ) -> Result<Attempt> {
+        let (probed, places) = module::probed(module, function, watches, self.device.target())?;
+        let mut runner = self.device.load(&probed)?;
+        runner.set_seed(self.seed)?;
+        let mut call = runner.stage(inputs.iter().copied())?;
+        let ended = match call.submit() {
+            Err(error) if error.kind() != ErrorKind::Data => return Err(error),
+            ended => ended,
+        };
+        let bytes = call.output(module::LOGS)?;
+        let logs = places.iter().zip(watches).map(|(place, watch)| {
+            Log::read(&bytes[place.offset as usize..][..place.len as usize], watch.kernel.bounds)
+        });
+        let output = |port: &Port| {
+            Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), call.output(&port.name)?.to_vec())?))
+        };
+        let (logs, outputs) = (logs.collect(), ended.and_then(|()| function.outputs.iter().map(output).collect()));
+        Ok(Attempt { outputs, logs, runner })
+    }
+}
+
+struct Attempt {
+    outputs: Result<Outputs>,
+    logs: Vec<Log>,
+    runner: Runner,
+}
+
+impl Watch {
+    fn new(kernel: Arc<ProbedKernel>, operands: &Operands, capacity: usize) -> Watch {
+        let len = |memory: &Watched| memory.shared_cells.or(operands.len(&memory.name).filter(|_| memory.is_tensor()));
+        Watch {
+            groups: operands.dispatch.groups,
+            bounds: kernel.probes.bounds.iter().map(|bound| operands.indices(bound)).collect(),
+            lens: kernel.probes.memories.iter().map(|memory| len(memory).unwrap_or(u32::MAX)).collect(),
+            groups_at_ends: (FIRST_THREADS / 2).div_ceil(kernel.threads),
+            capacity,
+            kernel,
+        }
+    }
+
+    fn all_groups(&self) -> u64 {
+        self.groups.into_iter().map(u64::from).product()
+    }
+
+    fn watched_groups(&self) -> u64 {
+        self.all_groups().min(2 * u64::from(self.groups_at_ends))
+    }
+
+    /// Watches as many workgroups as `most_events` should hold, going by `log`. Says whether to run again.
+    fn fit(&mut self, log: &Log, most_events: usize) -> bool {
+        let is_largest = self.capacity == most_events;
+        if log.stray.is_some() || log.is_whole() && (is_largest || self.watched_groups() == self.all_groups()) {
+            return false;
+        }
+        // A quarter is added for workgroups that do more than these.
+        let for_each_group = (log.count as u64 * 5 / 4).div_ceil(self.watched_groups()).max(self.kernel.threads.into());
+        let groups = self.all_groups().min(most_events as u64 / for_each_group);
+        let capacity = if groups < self.all_groups() { most_events } else { (groups * for_each_group) as usize };
+        let before = (self.groups_at_ends, self.capacity);
+        (self.groups_at_ends, self.capacity) = (groups.div_ceil(2).max(1) as u32, capacity);
+        before != (self.groups_at_ends, self.capacity)
+    }
+}
