@@ -71,6 +71,7 @@ pub mod cli;
 mod files;
 mod memory;
 mod module;
+mod plan;
 mod process;
 mod spelling;
 pub mod spirv;
@@ -101,8 +102,6 @@ mod op_check;
 mod ops;
 #[cfg(feature = "compiler")]
 mod passes;
-#[cfg(feature = "compiler")]
-mod plan;
 #[cfg(feature = "runtime")]
 pub mod runtime;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
@@ -113,6 +112,8 @@ mod select;
 mod session;
 #[cfg(feature = "compiler")]
 mod shader;
+#[cfg(feature = "compiler")]
+mod size;
 #[cfg(feature = "compiler")]
 mod source;
 #[cfg(feature = "compiler")]
@@ -127,7 +128,7 @@ mod tune;
 mod view;
 
 pub use error::{Error, ErrorKind, Hint, Result};
-pub use module::{Module, Signature};
+pub use module::{Dim, FreeSignature, Module, PortInfo, Signature};
 pub use target::Target;
 pub use tensor::{DType, Element, Tensor, TensorType, npz};
 #[cfg(feature = "compiler")]
@@ -139,6 +140,6 @@ pub use {
 };
 #[cfg(feature = "runtime")]
 pub use {
-    runtime::{Device, DeviceTensor, Dim, OnDevice, PortInfo, Runner},
+    runtime::{Device, DeviceTensor, OnDevice, Runner},
     session::{Session, SessionOptions},
 };

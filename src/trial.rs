@@ -6,9 +6,10 @@ use crate::{
     Compiler, Device, Module, Options, Result, Runner,
     compiler::Dump,
     ir::{Graph, ValueId},
+    lower::Store,
     module::Region,
     ops::Choice,
-    plan::{Layout, Store},
+    plan::Layout,
     runtime::Call,
     select::Problem,
 };
@@ -62,7 +63,7 @@ impl Trial {
         let (mut store, mut no_dump) = (Store::default(), Dump::default());
         let dump = dump.unwrap_or(&mut no_dump);
         let plan = compiler.function(graph, FUNCTION.into(), &options, Some(&chooser), &mut store, dump)?;
-        compiler.add_program(&mut store, vec![plan.function])?;
+        compiler.add_program(&mut store, vec![plan.function], Vec::new())?;
         Ok((store.module, plan.places))
     }
 

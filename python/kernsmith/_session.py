@@ -39,6 +39,7 @@ class InferenceSession:
         ops: Folders of ops and templates that add to, or replace, the built-in ones.
         tuning: A file from `kernsmith tune`.
         cached_shapes: How many shapes of input are kept ready.
+        memory_budget: The most bytes of scratch, and of buffers for inputs and outputs.
         seed: As for `set_seed`.
     """
 
@@ -56,12 +57,15 @@ class InferenceSession:
         ops: Path | Sequence[Path] = (),
         tuning: Path | None = None,
         cached_shapes: int = 64,
+        memory_budget: int | None = None,
         seed: int | None = None,
     ) -> None:
         if precision not in ("f32", "f16"):
             raise ValueError(f'precision is "f32" or "f16", not {precision!r}')
         if not isinstance(cached_shapes, int) or cached_shapes < 1:
             raise ValueError(f"cached_shapes is a count of 1 or more, not {cached_shapes!r}")
+        if memory_budget is not None and not (isinstance(memory_budget, int) and 0 <= memory_budget < 2**64):
+            raise ValueError(f"memory_budget is a count of bytes, not {memory_budget!r}")
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         settings = {
             "half": precision == "f16",
@@ -69,6 +73,7 @@ class InferenceSession:
             "ops": folders(ops),
             "tuning": tuning,
             "cached_shapes": cached_shapes,
+            "memory_budget": memory_budget,
         }
         self._device = _open_device(str(device), None if loader is None else os.fspath(loader))
         self._session = _native.Session(source, self._device, settings)

@@ -74,11 +74,13 @@ struct Settings {
     ops: Vec<PathBuf>,
     tuning: Option<PathBuf>,
     cached_shapes: usize,
+    memory_budget: Option<u64>,
 }
 
 impl Settings {
     fn options(self) -> kernsmith::Result<kernsmith::SessionOptions> {
         let options = kernsmith::Session::options().cached_shapes(self.cached_shapes);
+        let options = options.memory_budget(self.memory_budget.unwrap_or(u64::MAX));
         let options = self.ops.into_iter().fold(options, |options, folder| options.ops(folder));
         if !self.half && self.keep_f32.is_empty() && self.tuning.is_none() {
             return Ok(options);

@@ -117,14 +117,14 @@ impl Builder<'_> {
     }
 
     fn known_at_generation(&self, id: ValueId) -> bool {
-        self.is_constant(id)
+        self.is_constant(id) || self.listed_sizes(id).is_some()
     }
 
     /// The results of those of `calls` that the host worked out.
     pub(super) fn known_results(&self, calls: &[&ModelNode]) -> HashSet<String> {
         let value = |name: &str| self.lookup(name).ok().flatten();
         let is_known = |name: &str| value(name).is_some_and(|id| self.known_at_generation(id));
-        let is_empty = |name: &str| value(name).is_some_and(|id| self.len(id) == 0);
+        let is_empty = |name: &str| value(name).is_some_and(|id| self[id].ty.is_empty());
         // An empty result counts as a constant whatever it comes from, but it may not be empty in the next run.
         let is_worked_out = |call: &ModelNode| {
             call.results().all(is_known) && (!call.results().any(is_empty) || call.reads().into_iter().all(is_known))

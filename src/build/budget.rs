@@ -28,7 +28,7 @@ impl Budget {
     pub fn new(graph: &Graph) -> Budget {
         let constants = graph.values().filter(|value| matches!(value.def, Def::Constant(_)));
         let mut budget = Budget { nodes: 0, foldable_bytes: FOLDED_BYTES };
-        constants.for_each(|value| budget.earn(value.ty.byte_len()));
+        constants.for_each(|value| budget.earn(value.ty.example().byte_len()));
         budget
     }
 

@@ -35,7 +35,7 @@ pub(super) enum Container {
 }
 
 /// One of the tensors that stand for a container among a stage's inputs and outputs.
-pub(crate) enum Piece<'a> {
+pub(crate) enum ContainerPiece<'a> {
     /// An empty tensor of a sequence's element type.
     Sequence,
     /// Says that a sequence starts with all of this input.
@@ -44,13 +44,13 @@ pub(crate) enum Piece<'a> {
     EmptyOptional,
 }
 
-impl Piece<'_> {
+impl ContainerPiece<'_> {
     pub fn name_in(&self, container: &str) -> String {
         match self {
-            Piece::Sequence => format!("{container}#sequence"),
-            Piece::Extends(input) => format!("{container}#extends#{input}"),
-            Piece::Item(position) => format!("{container}#item{position}"),
-            Piece::EmptyOptional => format!("{container}#nothing"),
+            ContainerPiece::Sequence => format!("{container}#sequence"),
+            ContainerPiece::Extends(input) => format!("{container}#extends#{input}"),
+            ContainerPiece::Item(position) => format!("{container}#item{position}"),
+            ContainerPiece::EmptyOptional => format!("{container}#nothing"),
         }
     }
 }
@@ -91,13 +91,13 @@ impl Builder<'_> {
         let mark = self.filled(self.dtype(id), &[0], 0.0)?;
         let (mut pieces, items) = match self.containers.get(&id) {
             None => return Ok(None),
-            Some(Container::EmptyOptional) => (vec![(Piece::EmptyOptional, mark)], &[][..]),
-            Some(Container::Sequence(items)) => (vec![(Piece::Sequence, mark)], &items[..]),
+            Some(Container::EmptyOptional) => (vec![(ContainerPiece::EmptyOptional, mark)], &[][..]),
+            Some(Container::Sequence(items)) => (vec![(ContainerPiece::Sequence, mark)], &items[..]),
             Some(Container::Extended { input, appended }) => {
-                (vec![(Piece::Sequence, mark), (Piece::Extends(input), mark)], &appended[..])
+                (vec![(ContainerPiece::Sequence, mark), (ContainerPiece::Extends(input), mark)], &appended[..])
             }
         };
-        pieces.extend(items.iter().enumerate().map(|(position, &item)| (Piece::Item(position), item)));
+        pieces.extend(items.iter().enumerate().map(|(position, &item)| (ContainerPiece::Item(position), item)));
         Ok(Some(pieces.into_iter().map(|(piece, id)| (piece.name_in(name), id)).collect()))
     }
 

@@ -3,7 +3,11 @@
 //! While a node is built, such a result has the shape of its capacity. It is cut to its count when the node ends.
 
 use super::{Args, Builder, blocked::Cause};
-use crate::{DType, Result, TensorType, ir::ValueId, model::ModelNode};
+use crate::{
+    DType, Result,
+    ir::{ValueId, ValueType},
+    model::ModelNode,
+};
 
 /// Only the first `count` places of `value` along `axis` are filled.
 #[derive(Clone, Copy, Debug)]
@@ -30,18 +34,18 @@ impl Builder<'_> {
         let (wanted, given) = (args.outputs, op.results().len());
         let types = op.output_types(self.bind(&op, &args.attrs, &args.inputs)?)?;
         for (ty, declared) in types.iter().zip(op.outputs()).skip(given) {
-            let is_count = ty.len() == 1 && !ty.dtype().is_float() && ty.dtype() != DType::Bool;
+            let is_count = ty.numel() == 1 && !ty.dtype().is_float() && ty.dtype() != DType::Bool;
             ensure!(is_count, Template, "the count `{}` is {ty}, and not one integer", declared.name);
         }
         ensure!(wanted <= given, Unsupported, "it has {wanted} outputs, and the op gives {given}");
-        if types[..given].iter().all(TensorType::is_empty) {
-            return types.iter().map(|ty| self.filled(ty.dtype(), ty.shape(), 0.0)).collect();
+        if types[..given].iter().all(ValueType::is_empty) {
+            return types.iter().map(|ty| self.filled(ty.dtype(), ty.dims(), 0.0)).collect();
         }
         let scope = self.scope_of(&args)?;
         let outputs = self.push(args, types);
         for (declared, &value) in op.outputs().iter().zip(&outputs) {
             let Some(counted) = &declared.counted else { continue };
-            let axis = super::rules::axis(counted.axis.integer(&scope)?, self.shape(value).len());
+            let axis = super::rules::axis(counted.axis.integer(&scope)?, self.rank(value));
             self.count(value, axis.map_err(|error| op.error(error.message()))?, outputs[counted.by]);
         }
         Ok(outputs)
@@ -78,8 +82,12 @@ impl Builder<'_> {
 
     /// The part of a value that is filled.
     pub fn cut(&mut self, Count { value, axis, count }: Count) -> Result<ValueId> {
-        let (count, capacity) = (self.single(count)?.int(), self.shape(value)[axis]);
-        ensure!((0..=capacity as i128).contains(&count), Data, "it counted {count}, and has room for 0 to {capacity}");
-        self.slice(value, axis, 0, count as usize, 1)
+        let count = match self.listed_sizes(count) {
+            Some(_) => self.sizes(count)?[0],
+            None => (self.single(count)?.int() as i64).into(),
+        };
+        let capacity = self.dims(value)[axis];
+        ensure!(count >= 0 && count <= capacity, Data, "it counted {count}, and has room for 0 to {capacity}");
+        self.slice(value, axis, 0, count, 1)
     }
 }

@@ -1,9 +1,9 @@
 //! Elementwise operations: broadcasting, and choosing the order in which to compute them.
 
-use super::{Args, Builder, fold, views::broadcast_shapes};
+use super::{Args, Builder, fold, sizes, views::broadcast_shapes};
 use crate::{
     DType, Result, TensorType,
-    ir::{Def, ValueId, View, attrs},
+    ir::{Def, ValueId, ValueType, View, attrs},
     ops::{Elementwise, Primitive},
 };
 
@@ -38,35 +38,39 @@ impl Builder<'_> {
         if converts && dtype == self.dtype(given[0]) {
             return Ok(given[0]);
         }
-        let shape = broadcast_shapes(&given.iter().map(|&x| self.shape(x)).collect::<Vec<_>>())?;
-        if shape.contains(&0) {
-            return self.empty(TensorType::new(dtype, shape)?);
+        let shape = broadcast_shapes(&given.iter().map(|&x| self.dims(x)).collect::<Vec<_>>())?;
+        if shape.iter().any(|size| size.is(0)) {
+            return self.empty(ValueType::new(dtype, &shape)?);
         }
         let given = given.into_iter().map(|x| self.broadcast(x, &shape)).collect::<Result<Vec<_>>>()?;
         let distinct = self.without_repeats(&given)?;
-        let distinct_shape = self.shape(distinct[0]).to_vec();
+        let distinct_shape = self.dims(distinct[0]).to_vec();
         let (ordered, back) = self.in_memory_order(distinct)?;
 
         let ty = self[ordered[0]].ty.with_dtype(dtype);
         args.inputs.iter_mut().flatten().zip(ordered).for_each(|(input, x)| *input = x);
-        let folded =
-            if self.budget.can_fold(ty.byte_len()) { fold::elementwise(&self.graph, &args, &ty)? } else { None };
-        let result = match folded {
-            Some(tensor) => self.add_folded(tensor),
-            None => self.push(args, vec![ty])[0],
-        };
+        let folded = if ty.is_symbolic() { None } else { self.fold_elementwise(&args, ty.example())? };
+        let result = folded.unwrap_or_else(|| self.push(args, vec![ty])[0]);
         let result = self.view(result, &back, &distinct_shape)?;
         self.broadcast(result, &shape)
+    }
+
+    fn fold_elementwise(&mut self, args: &Args, ty: &TensorType) -> Result<Option<ValueId>> {
+        if let Some(sizes) = sizes::elementwise(self, args, ty.dtype())? {
+            return self.size_tensor(ty, sizes).map(Some);
+        }
+        let folded = if self.budget.can_fold(ty.byte_len()) { fold::elementwise(self, args, ty)? } else { None };
+        Ok(folded.map(|tensor| self.add_folded(tensor)))
     }
 
     /// Moves a transposition from an input to the result: returns the inputs in the order of that one's memory,
     /// and the view that restores the result. So the op can fuse into the kernel before it, and two
     /// transpositions around it meet and cancel.
     fn in_memory_order(&mut self, inputs: Vec<ValueId>) -> Result<(Vec<ValueId>, View)> {
-        let unchanged = View::whole(self.len(inputs[0]));
+        let unchanged = View::whole(self.numel(inputs[0]));
         let reordering = |&x: &ValueId| {
             let access = self.access(x);
-            Some((access.view.inverse(self.len(access.base))?, access))
+            Some((access.view.inverse(self.numel(access.base))?, access))
         };
         let candidates = inputs.iter().filter(|&&x| !self.is_constant(x)).filter_map(reordering);
         let leader = candidates
@@ -77,7 +81,7 @@ impl Builder<'_> {
         if inputs.iter().any(|&x| inverse.through(&self.access(x).view).is_none()) {
             return Ok((inputs, unchanged));
         }
-        let shape = self.shape(access.base).to_vec();
+        let shape = self.dims(access.base).to_vec();
         Ok((inputs.into_iter().map(|x| self.view(x, &inverse, &shape)).collect::<Result<_>>()?, access.view))
     }
 }

@@ -107,7 +107,7 @@ fn evaluate(function: Fold, args: &Args, operands: &[Scalar]) -> Option<Scalar> 
 
 /// The op's host function, if it has one and every input is constant.
 fn function(graph: &Graph, args: &Args) -> Option<Fold> {
-    args.op.properties.fold.filter(|_| args.given().iter().all(|&input| graph.is_constant(input)))
+    args.op.properties.fold.filter(|_| args.given().iter().all(|&input| graph.is_known(input)))
 }
 
 fn scalars(graph: &Graph, args: &Args) -> Result<Vec<Vec<Scalar>>> {
@@ -122,20 +122,20 @@ pub(super) fn elementwise(graph: &Graph, args: &Args, ty: &TensorType) -> Result
     values.map(|values| Tensor::from_scalars(ty.clone(), values)).transpose()
 }
 
-pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Result<Option<Tensor>> {
-    let (Some(function), [ty]) = (function(graph, args), types) else { return Ok(None) };
+pub(super) fn kernel_op(graph: &Graph, args: &Args, ty: &TensorType) -> Result<Option<Tensor>> {
+    let Some(function) = function(graph, args) else { return Ok(None) };
     let inputs = args.given();
-    let stored: usize = inputs.iter().map(|&input| graph[graph.base(input)].ty.byte_len()).sum();
+    let stored: usize = inputs.iter().map(|&input| graph[graph.base(input)].ty.example().byte_len()).sum();
     let packs = ty.byte_len() <= stored + MAX_GROWTH_BYTES;
     match (function, &inputs[..]) {
         (Fold::Copy, &[x]) if packs => graph.constant(x),
         (Fold::Concat, parts) if packs && ty.shape().len() == 2 => {
             let parts = parts.iter().map(|&part| graph.known(part)).collect::<Result<Vec<_>>>()?;
-            let (sources, join) = (parts.iter().map(Tensor::shared_bytes), || pack::concatenate(&parts, 1, ty));
-            graph.memo.try_get(format_args!("join as {ty}"), sources, join).map(Some)
+            let (sources, concat) = (parts.iter().map(Tensor::shared_bytes), || pack::concatenate(&parts, 1, ty));
+            graph.memo.try_get(format_args!("concat as {ty}"), sources, concat).map(Some)
         }
         (Fold::Gather, &[data, indices]) if ty.len() <= MAX_LEN => {
-            let (&[_, size, inner], access) = (graph.shape(data), graph.access(data)) else { return Ok(None) };
+            let (&[_, size, inner], access) = (graph.fixed_shape(data), graph.access(data)) else { return Ok(None) };
             let (base, width) = (graph.known(access.base)?, ty.dtype().size());
             let rows: Vec<i128> = graph.known(indices)?.scalars().map(Scalar::int).collect();
             let mut bytes = crate::memory::with_capacity(ty.byte_len())?;
@@ -149,8 +149,10 @@ pub(super) fn kernel_op(graph: &Graph, args: &Args, types: &[TensorType]) -> Res
             }
             Tensor::from_bytes(ty.clone(), bytes).map(Some)
         }
-        (Fold::Reduce, &[x]) if args.int("parts")? == 1 && graph.len(x).max(ty.len()) <= MAX_LEN => {
-            let (&[_, size, inner], values) = (graph.shape(x), &scalars(graph, args)?[0]) else { return Ok(None) };
+        (Fold::Reduce, &[x]) if args.int("parts")? == 1 && graph.fixed_len(x).max(ty.len()) <= MAX_LEN => {
+            let (&[_, size, inner], values) = (graph.fixed_shape(x), &scalars(graph, args)?[0]) else {
+                return Ok(None);
+            };
             let divisor = args.int("divisor")?;
             let (function, identity) = match args.text("combine")? {
                 "add" => (Fold::Add, Some(Int(0))),

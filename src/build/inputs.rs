@@ -1,12 +1,13 @@
-//! Gives each of a model's inputs a concrete type.
+//! Gives each of a model's inputs its type.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Bindings, Builder};
 use crate::{
-    Hint, Result, TensorType,
-    ir::{Def, ValueId},
-    model::{Declared, Dim, Subgraph},
+    Hint, Result,
+    ir::{Def, Size, ValueId, ValueType},
+    model::{Declared, DeclaredDim, Subgraph},
+    size::sizes_of,
     spelling::suggestion,
 };
 
@@ -32,18 +33,19 @@ pub(super) fn declare_inputs(
             ids.push(Some(builder.add_constant(tensor.clone())));
             continue;
         }
-        let mut size = |dim: &Dim| match dim {
-            Dim::Fixed(size) => *size,
-            Dim::Named(dim) if dims.contains_key(dim) => dims[dim],
-            Dim::Named(dim) => usize::from(open_dims.insert(dim.clone())),
-            Dim::Unknown => usize::from(open_inputs.insert(name.clone())),
+        let mut size = |dim: &DeclaredDim| match dim {
+            DeclaredDim::Fixed(size) => *size,
+            DeclaredDim::Named(dim) if dims.contains_key(dim) => dims[dim],
+            DeclaredDim::Named(dim) => usize::from(open_dims.insert(dim.clone())),
+            DeclaredDim::Unknown => usize::from(open_inputs.insert(name.clone())),
         };
-        let shape = match (bindings.shapes.get(name), &input.shape) {
-            (Some(given), _) => given.clone(),
-            (None, Some(declared)) => declared.iter().map(size).collect(),
-            (None, None) => vec![size(&Dim::Unknown)],
+        let shape = match (bindings.free_shapes.get(name), bindings.shapes.get(name), &input.shape) {
+            (Some(free), ..) => free.clone(),
+            (_, Some(given), _) => sizes_of(given),
+            (.., Some(declared)) => declared.iter().map(size).map(Size::from).collect(),
+            (.., None) => vec![size(&DeclaredDim::Unknown).into()],
         };
-        let ty = TensorType::new(dtype, shape).map_err(|error| error.within(format!("the input {name:?}")))?;
+        let ty = ValueType::new(dtype, &shape).map_err(|error| error.within(format!("the input {name:?}")))?;
         let id = builder.graph.add_value(name.as_str().into(), ty, Def::Input);
         builder.graph.inputs.push(id);
         ids.push(Some(id));
@@ -74,13 +76,13 @@ fn named_dims(graph: &Subgraph, bindings: &Bindings) -> Result<BTreeMap<String, 
         ensure!(given.len() == rank, Invalid, "the input {name:?} has {rank} axes, so it cannot be {given:?}");
         for (axis, (dim, &size)) in declared.iter().zip(given).enumerate() {
             let (needed, why) = match dim {
-                Dim::Fixed(fixed) => (*fixed, "fixed at".to_owned()),
-                Dim::Named(dim) if bindings.dims.contains_key(dim) => (dims[dim], format!("{dim:?}, which is")),
-                Dim::Named(dim) => {
+                DeclaredDim::Fixed(fixed) => (*fixed, "fixed at".to_owned()),
+                DeclaredDim::Named(dim) if bindings.dims.contains_key(dim) => (dims[dim], format!("{dim:?}, which is")),
+                DeclaredDim::Named(dim) => {
                     dims.entry(dim.clone()).or_insert(size);
                     continue;
                 }
-                Dim::Unknown => continue,
+                DeclaredDim::Unknown => continue,
             };
             ensure!(size == needed, Invalid, "axis {axis} of the input {name:?} is {why} {needed}, not {size}");
         }
@@ -89,5 +91,5 @@ fn named_dims(graph: &Subgraph, bindings: &Bindings) -> Result<BTreeMap<String, 
 }
 
 fn names_in(input: &Declared) -> impl Iterator<Item = &String> {
-    input.shape.iter().flatten().filter_map(|dim| if let Dim::Named(name) = dim { Some(name) } else { None })
+    input.shape.iter().flatten().filter_map(|dim| if let DeclaredDim::Named(name) = dim { Some(name) } else { None })
 }

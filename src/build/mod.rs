@@ -13,6 +13,7 @@ mod part;
 mod random;
 mod refusal;
 mod rules;
+mod sizes;
 mod views;
 mod walk;
 
@@ -25,7 +26,7 @@ use foldhash::HashMap;
 
 pub(crate) use blocked::{Blocked, Wait, inlined_op_graph, is_wait};
 use budget::Budget;
-pub(crate) use containers::Piece;
+pub(crate) use containers::ContainerPiece;
 pub(crate) use counts::Count;
 pub(crate) use part::{Bindings, build};
 pub(crate) use refusal::NEVER_RUN;
@@ -34,8 +35,9 @@ pub(crate) use rules::Args;
 use crate::{
     DType, Result, Tensor, TensorType,
     expr::{Scope, Value},
-    ir::{Access, Attr, Attrs, Def, Graph, Label, Operation, ValueId},
+    ir::{Access, Attr, Attrs, Def, Graph, Label, Operation, Size, ValueId, ValueType, View},
     ops::{Body, Op, Ops},
+    size::{IntoSize, blame},
     tensor::Scalar,
 };
 
@@ -73,7 +75,7 @@ pub(crate) struct Builder<'a> {
 #[derive(Default)]
 struct Interned {
     operations: HashMap<OperationKey, Vec<ValueId>>,
-    views: HashMap<(Access, Vec<usize>), ValueId>,
+    views: HashMap<(Access, ValueType), ValueId>,
     constants: HashMap<Tensor, ValueId>,
     /// Larger constants, by the address of their bytes: each iteration of a loop meets its body's weights again.
     weights: HashMap<(usize, TensorType), ValueId>,
@@ -158,6 +160,7 @@ impl<'a> Builder<'a> {
 
     pub fn call(&mut self, mut args: Args) -> Result<Vec<ValueId>> {
         let (op, wanted) = (args.op.clone(), args.outputs);
+        blame(&self.label);
         while args.inputs.last() == Some(&None) {
             args.inputs.pop();
         }
@@ -203,18 +206,26 @@ impl<'a> Builder<'a> {
 
     fn kernel_op(&mut self, args: Args) -> Result<Vec<ValueId>> {
         let types = args.op.output_types(self.bind(&args.op, &args.attrs, &args.inputs)?)?;
-        if types.iter().all(TensorType::is_empty) {
+        if types.iter().all(ValueType::is_empty) {
             return types.into_iter().map(|ty| self.empty(ty)).collect();
         }
-        let can_fold = self.budget.can_fold(types.iter().map(TensorType::byte_len).sum());
-        match if can_fold { fold::kernel_op(&self.graph, &args, &types)? } else { None } {
-            Some(tensor) => Ok(vec![self.add_folded(tensor)]),
-            None => Ok(self.push(args, types)),
+        if let [ty] = &types[..]
+            && !ty.is_symbolic()
+        {
+            if let Some(sizes) = sizes::kernel_op(self, &args)? {
+                return Ok(vec![self.size_tensor(ty.example(), sizes)?]);
+            }
+            if self.budget.can_fold(ty.example().byte_len())
+                && let Some(tensor) = fold::kernel_op(&self.graph, &args, ty.example())?
+            {
+                return Ok(vec![self.add_folded(tensor)]);
+            }
         }
+        Ok(self.push(args, types))
     }
 
     /// Appends an operation whose types are known, unless the graph has it already.
-    fn push(&mut self, Args { op, attrs, inputs, .. }: Args, types: Vec<TensorType>) -> Vec<ValueId> {
+    fn push(&mut self, Args { op, attrs, inputs, .. }: Args, types: Vec<ValueType>) -> Vec<ValueId> {
         let (operation, graph) = (Operation::new(self.label.clone(), op, attrs, inputs), &mut self.graph);
         let key = OperationKey::of(&operation);
         let results = types.into_iter().map(|ty| (self.label.name.clone(), ty));
@@ -231,7 +242,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Appends an operation with new results of these types, which its entry need not give, under its outputs' names.
-    pub fn keep_with_results(&mut self, operation: Operation, types: Vec<TensorType>) -> Vec<ValueId> {
+    pub fn keep_with_results(&mut self, operation: Operation, types: Vec<ValueType>) -> Vec<ValueId> {
         let results = operation.outputs.iter().map(|&output| self[output].name.clone()).zip(types).collect();
         self.graph.add_operation(operation, results).outputs.clone()
     }
@@ -269,25 +280,28 @@ impl<'a> Builder<'a> {
     }
 
     /// `value` everywhere, in no memory.
-    pub fn filled(&mut self, dtype: DType, shape: &[usize], value: f64) -> Result<ValueId> {
+    pub fn filled(&mut self, dtype: DType, shape: &[impl IntoSize], value: f64) -> Result<ValueId> {
         let scalar = self.scalar(dtype, value)?;
         self.broadcast(scalar, shape)
     }
 
-    fn empty(&mut self, ty: TensorType) -> Result<ValueId> {
-        Ok(self.add_constant(Tensor::from_bytes(ty, Vec::new())?))
+    /// A constant has no symbolic axis, so the result is a view of one where `ty` has.
+    fn empty(&mut self, ty: ValueType) -> Result<ValueId> {
+        let stored = if ty.is_symbolic() { TensorType::new(ty.dtype(), [0])? } else { ty.example().clone() };
+        let base = self.add_constant(Tensor::from_bytes(stored, Vec::new())?);
+        Ok(self.add_view(Access { base, view: View::whole(Size::ZERO) }, ty))
     }
 
-    /// The elements of an integer tensor that decides a shape.
+    /// The elements of an integer tensor that decides a shape, as numbers.
     pub fn ints(&self, id: ValueId) -> Result<Vec<i64>> {
         ensure!(!self.dtype(id).is_float(), Invalid, "{:?} is {}, not integers", self[id].name, self[id].ty);
-        ensure!(self.len(id) <= fold::MAX_LEN, Limit, "{:?} has over {} elements", self[id].name, fold::MAX_LEN);
+        ensure!(self.fixed_len(id) <= fold::MAX_LEN, Limit, "{:?} has over {} elements", self[id].name, fold::MAX_LEN);
         Ok(self.known(id)?.scalars().map(|value| value.int().min(i64::MAX.into()) as i64).collect())
     }
 
     /// The one element of a tensor that decides a shape.
     pub fn single(&self, id: ValueId) -> Result<Scalar> {
-        ensure!(self.len(id) == 1, Invalid, "{:?} is {}, not one element", self[id].name, self[id].ty);
+        ensure!(self.fixed_len(id) == 1, Invalid, "{:?} is {}, not one element", self[id].name, self[id].ty);
         Ok(Scalar::read(self.dtype(id), self.known(id)?.bytes()))
     }
 }

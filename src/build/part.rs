@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Builder, budget::inlined_nodes, inputs::declare_inputs, refusal::Refusals};
 use crate::{
     ErrorKind, Hint, Model, Result, Tensor, TensorType,
-    ir::{Def, Graph, Memo},
+    ir::{Def, Graph, Memo, Size},
     module::Generator,
     ops::Ops,
     spelling::suggestion,
@@ -18,13 +18,15 @@ use crate::{
 pub(crate) struct Bindings {
     pub dims: BTreeMap<String, usize>,
     pub shapes: BTreeMap<String, Vec<usize>>,
+    /// The shapes that depend on free dimensions.
+    pub free_shapes: BTreeMap<String, Vec<Size>>,
     /// Inputs whose values are fixed.
     pub constants: BTreeMap<String, Tensor>,
     /// Tensors to take as inputs instead of computing them, each with its type if that is stated.
     pub inputs: Vec<(String, Option<TensorType>)>,
     /// Tensors to compute in place of the model's outputs.
     pub outputs: Vec<String>,
-    /// Whether an output may be a container, which becomes its [pieces](super::Piece).
+    /// Whether an output may be a container, which becomes its [pieces](super::ContainerPiece).
     pub is_stage: bool,
     pub memo: Memo,
 }
@@ -124,7 +126,7 @@ fn cut_types(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Vec<(Strin
         let before = before.map_err(|error| {
             error.within(format!("inferring the type of {name:?}")).with_hint(Hint::StateType(name.clone()))
         })?;
-        Ok((name.clone(), before[before.outputs[0].1].ty.clone()))
+        Ok((name.clone(), before[before.outputs[0].1].ty.fixed().clone()))
     };
     cut.map(typed).collect()
 }

@@ -9,8 +9,9 @@ use foldhash::HashMap;
 use super::Builder;
 use crate::{
     DType, Result, Tensor, TensorType,
-    ir::{Def, ValueId, attrs},
+    ir::{Def, ValueId, ValueType, attrs},
     module::Generator,
+    size::IntoSize,
 };
 
 #[derive(Default)]
@@ -22,8 +23,8 @@ pub(super) struct Draws {
 
 impl Builder<'_> {
     /// Fresh numbers of one of `ks.Philox`'s distributions, from a node's own seed or else from the caller's.
-    pub fn draw(&mut self, distribution: &str, shape: &[usize], seed: Option<u64>) -> Result<ValueId> {
-        let count = TensorType::new(DType::F32, shape)?.len();
+    pub fn draw(&mut self, distribution: &str, shape: &[impl IntoSize], seed: Option<u64>) -> Result<ValueId> {
+        let count = ValueType::new(DType::F32, shape)?.numel();
         let state = self.generator_state()?;
         let key = match seed {
             Some(seed) => self.add_constant(Tensor::new([2], &[seed as u32, (seed >> 32) as u32])?),

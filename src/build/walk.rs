@@ -21,12 +21,12 @@ const FIRST_STABLE_OPSET: i64 = 7;
 #[derive(Default)]
 pub(super) struct Environment<'a> {
     model: Option<&'a Model>,
-    callee: Callee,
+    callee: CalledFunction,
 }
 
 /// A model, a function or an op's graph, which sees nothing of its caller but inputs and attributes.
 #[derive(Default)]
-struct Callee {
+struct CalledFunction {
     /// One for each enclosing subgraph. `None` is an optional input that was left out.
     frames: Vec<HashMap<String, Option<ValueId>>>,
     opsets: BTreeMap<String, i64>,
@@ -38,8 +38,10 @@ struct Callee {
 impl<'a> Builder<'a> {
     /// Puts a model's inputs, constants and functions in reach.
     pub(super) fn enter_model(&mut self, model: &'a Model, inputs: &[Option<ValueId>]) {
-        self.environment =
-            Environment { model: Some(model), callee: Callee { opsets: model.opsets.clone(), ..Callee::default() } };
+        self.environment = Environment {
+            model: Some(model),
+            callee: CalledFunction { opsets: model.opsets.clone(), ..CalledFunction::default() },
+        };
         self.enter(&model.graph, inputs);
     }
 
@@ -81,10 +83,19 @@ impl<'a> Builder<'a> {
         let value = |expression: &Expression| expression.evaluate(&scope).map(|value| Attr::computed(&value));
         let computed = computed.iter().map(|(text, expression)| (text.clone(), value(expression))).collect();
         let (opsets, attrs) = (model.opsets.clone(), args.attrs.clone());
-        self.inline_body(Callee { opsets, attrs, computed: Some(computed), frames: Vec::new() }, &model.graph, &inputs)
+        self.inline_body(
+            CalledFunction { opsets, attrs, computed: Some(computed), frames: Vec::new() },
+            &model.graph,
+            &inputs,
+        )
     }
 
-    fn inline_body(&mut self, body: Callee, graph: &Subgraph, inputs: &[Option<ValueId>]) -> Result<Vec<ValueId>> {
+    fn inline_body(
+        &mut self,
+        body: CalledFunction,
+        graph: &Subgraph,
+        inputs: &[Option<ValueId>],
+    ) -> Result<Vec<ValueId>> {
         let outer = std::mem::replace(&mut self.environment.callee, body);
         let outputs = self.inline(graph, inputs);
         self.environment.callee = outer;
@@ -144,7 +155,7 @@ impl<'a> Builder<'a> {
         let outer_counts = std::mem::take(&mut self.counts);
         let mut outputs = match self.function_called(call) {
             Some((body, attrs, opsets)) => {
-                self.inline_body(Callee { opsets, attrs, ..Callee::default() }, body, &inputs)?
+                self.inline_body(CalledFunction { opsets, attrs, ..CalledFunction::default() }, body, &inputs)?
             }
             None => {
                 let op = self.find_op(&call.op)?;
@@ -197,7 +208,7 @@ impl<'a> Builder<'a> {
 
     /// A node's attributes, with those that it takes from its caller. In an op's graph, `"=.."` is an expression.
     fn attrs_of(&self, call: &ModelNode) -> Result<Attrs> {
-        let Callee { attrs: callers, computed, .. } = &self.environment.callee;
+        let CalledFunction { attrs: callers, computed, .. } = &self.environment.callee;
         let forwarded =
             call.forwarded.iter().filter_map(|(name, from)| Some((name.clone(), callers.get(from)?.clone())));
         let mut attrs: Attrs = call.attrs.clone().into_iter().chain(forwarded).collect();
@@ -216,7 +227,7 @@ impl<'a> Builder<'a> {
 
     /// One graph in `ops.def` serves every type: a constant of no axes takes the type of the tensor beside it.
     fn adapt_scalars(&mut self, inputs: &mut [Option<ValueId>]) -> Result<()> {
-        let is_scalar = |graph: &Graph, id: ValueId| graph.is_constant(id) && graph.shape(id).is_empty();
+        let is_scalar = |graph: &Graph, id: ValueId| graph.is_constant(id) && graph.rank(id) == 0;
         let numbers: Vec<&mut ValueId> =
             inputs.iter_mut().flatten().filter(|id| self.dtype(**id) != DType::Bool).collect();
         let Some(leader) = numbers.iter().min_by_key(|id| is_scalar(self, ***id)) else { return Ok(()) };

@@ -1,6 +1,9 @@
 //! The arguments of every command that compiles.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
 
 use super::progress::Progress;
 use crate::{
@@ -80,7 +83,7 @@ impl TuningArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiling a model")]
 pub(super) struct CompileArgs {
-    /// A named dimension's value, or several for a function each. 1..128 is a range, with both ends. Repeatable
+    /// A named dimension's value; several, for a function each; or a range such as 1..128, for one function. Repeatable
     #[arg(long = "dim", value_name = "NAME=N[,N..]", value_parser = dimension)]
     dims: Vec<DimValues>,
     /// An input's whole shape. Repeatable
@@ -113,9 +116,15 @@ impl CompileArgs {
 
     pub fn untuned_options(&self) -> Result<Options> {
         let mut options = Options::new().precision(self.precision);
-        options = self.dims.iter().fold(options, |options, dim| options.dim(&dim.name, dim.values.clone()));
-        if self.dims.iter().any(|dim| dim.has_range) {
-            options = options.pushed_sizes();
+        for DimValues { name, ranges } in &self.dims {
+            let is_alone = self.dims.iter().filter(|dim| dim.name == *name).count() == 1;
+            options = match &ranges[..] {
+                [range] if is_alone && range.start() < range.end() => options.dim_range(name, range.clone()),
+                _ => options.dim(name, ranges.iter().flat_map(|range| range.clone().take(MAX_FUNCTIONS + 1))),
+            };
+            // The many functions of a listed range share their kernels.
+            options.push_sizes |=
+                (ranges.len() > 1 || !is_alone) && ranges.iter().any(|range| range.start() < range.end());
         }
         options = self.shapes.iter().fold(options, |options, (name, shape)| options.shape(name, shape.clone()));
         options = self.keep_f32.iter().fold(options, Options::keep_f32);
@@ -126,28 +135,24 @@ impl CompileArgs {
 #[derive(Clone)]
 struct DimValues {
     name: String,
-    values: Vec<usize>,
-    /// The many functions of a range share their kernels.
-    has_range: bool,
+    /// A single value is a range of one.
+    ranges: Vec<RangeInclusive<usize>>,
 }
 
 fn dimension(text: &str) -> Result<DimValues, String> {
     let (name, list) = text.rsplit_once('=').ok_or("expected a name, `=` and numbers")?;
-    let mut values = Vec::new();
+    let mut ranges = Vec::new();
     for item in list.split(',').filter(|_| !list.is_empty()) {
         let (first, last) = item.split_once("..").unwrap_or((item, item));
         let parse =
             |size: &str| size.trim().parse().map_err(|_| format!("{item:?} is not a size, nor a range like 1..128"));
         let (first, last): (usize, usize) = (parse(first)?, parse(last)?);
-        match last.checked_sub(first) {
-            None => return Err(format!("the range {item} is empty; its least value comes first")),
-            Some(MAX_FUNCTIONS..) => {
-                return Err(format!("the range {item} is past the limit of {MAX_FUNCTIONS} functions"));
-            }
-            Some(_) => values.extend(first..=last),
+        if last < first {
+            return Err(format!("the range {item} is empty; its least value comes first"));
         }
+        ranges.push(first..=last);
     }
-    Ok(DimValues { name: name.to_owned(), values, has_range: list.contains("..") })
+    Ok(DimValues { name: name.to_owned(), ranges })
 }
 
 pub(super) fn sizes(text: &str) -> Result<(String, Vec<usize>), String> {

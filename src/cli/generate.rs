@@ -15,8 +15,10 @@ use crate::{
     build::Bindings,
     compiler::Dump,
     files::{Holding, InputFile, guard},
+    ir::Graph,
+    lower::Store,
     module::{Command, Function, Program},
-    plan::Store,
+    plan,
 };
 
 /// Compiles a model into a module; with no model, generates every op's example
@@ -96,12 +98,21 @@ impl GenCommand {
         let dump = write_dump(&compiled.dump)?;
         compiled.module().save(&out)?;
         let mut programs = Vec::new();
-        for Program { needs, functions } in &compiled.module().programs {
-            let dispatches = functions.iter().flat_map(Function::dispatches).count();
-            let commands = functions.iter().flat_map(|function| &function.commands);
+        for program @ Program { needs, functions, .. } in &compiled.module().programs {
+            let examples = program.variants().map(|variant| plan::at_example(variant, &needs.limits));
+            let examples = examples.collect::<Result<Vec<_>>>()?;
+            let functions = || functions.iter().chain(examples.iter().map(|plan| &plan.function));
+            let dispatches = functions().flat_map(Function::dispatches).count();
+            let commands = functions().flat_map(|function| &function.commands);
             let barriers = commands.filter(|command| matches!(command, Command::Barrier { .. })).count();
-            say!("wrote {} for {}: {dispatches} dispatches, {barriers} barriers", out.display(), needs.name)?;
-            programs.push(json!({ "target": needs.name, "dispatches": dispatches, "barriers": barriers }));
+            let variants = examples.len();
+            let spread = if variants > 1 { format!(", in {variants} variants") } else { String::new() };
+            say!("wrote {} for {}: {dispatches} dispatches, {barriers} barriers{spread}", out.display(), needs.name)?;
+            let mut summary = json!({ "target": needs.name, "dispatches": dispatches, "barriers": barriers });
+            if variants > 0 {
+                summary["variants"] = variants.into();
+            }
+            programs.push(summary);
         }
         print::answer(&json!({ "module": out.to_string_lossy(), "programs": programs, "dump": dump }))
     }
@@ -123,13 +134,13 @@ fn examples(compilers: &[Compiler], options: &Options) -> Result<(Dump, Vec<Valu
         for (done, op) in compiler.ops.iter().enumerate() {
             progress.set(done, compiler.ops.iter().count());
             let Some(model) = op.example_model()? else { continue };
-            let (graph, mut store) = (compiler.graph(&model, &Bindings::default(), options)?, Store::default());
+            let (graph, mut store) = (example_graph(compiler, model, options)?, Store::default());
             match compiler.function(graph, op.name.to_string(), options, None, &mut store, &mut dump) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
                     note!("note: left out for {target}: {}", error.without_hints())
                 }
                 plan => {
-                    compiler.add_program(&mut store, vec![plan?.function])?;
+                    compiler.add_program(&mut store, vec![plan?.function], Vec::new())?;
                     store.module.check()?;
                     count += 1;
                 }
@@ -139,4 +150,12 @@ fn examples(compilers: &[Compiler], options: &Options) -> Result<(Dump, Vec<Valu
         counts.push(json!({ "target": target, "ops": count }));
     }
     Ok((dump, counts))
+}
+
+/// Results whose lengths are counted stay at their capacity, beside their counts.
+fn example_graph(compiler: &Compiler, mut model: Model, options: &Options) -> Result<Graph> {
+    for node in &mut model.graph.nodes {
+        node.counts = node.outputs.iter().map(|output| Some(format!("the count of {output}"))).collect();
+    }
+    compiler.graph(&model, &Bindings::default(), options)
 }

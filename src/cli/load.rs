@@ -23,7 +23,7 @@ pub(super) struct LoadArgs {
     /// Inputs: an archive keyed by the model's names, or one input from a .npy or .pb file. Repeatable
     #[arg(short, long = "input", value_name = tensors::VALUE_NAME)]
     inputs: Vec<String>,
-    /// The module's function [default: the one that takes these inputs]
+    /// The module's function, or sizes for a free one, as batch=2,seq=16 [default: the one that takes these inputs]
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
     #[command(flatten)]
@@ -161,10 +161,7 @@ impl Loaded {
     /// The chosen function, with the inputs copied in.
     pub fn stage(&mut self) -> Result<Call<'_>> {
         let _progress = Progress::new("building pipelines");
-        let Some(function) = &self.function else { return self.runner.stage(&self.inputs) };
-        let mut call = self.runner.prepare(function)?;
-        call.set_inputs(&self.inputs)?;
-        Ok(call)
+        self.runner.stage_in(self.function.as_deref(), &self.inputs)
     }
 
     pub fn run(&mut self) -> Result<Outputs> {

@@ -8,7 +8,14 @@ use std::{
     sync::Arc,
 };
 
-use crate::{Error, Result, Shader, files, lower::Task, module::Command, plan::Plan, spirv};
+use crate::{
+    Error, Result, Shader, files,
+    lower::{CompiledLaunch, Scheduled},
+    module::{Command, Schedule, Variant},
+    plan::{self, Plan},
+    spirv,
+    target::Limits,
+};
 
 const MAX_NAME_CHARS: usize = 60;
 
@@ -23,16 +30,46 @@ pub(crate) struct Dump {
 }
 
 impl Dump {
-    pub(super) fn add(&mut self, title: &str, plan: &Plan, tasks: &[Task]) {
+    /// `launches` are those behind the schedule's.
+    pub(crate) fn add_variant(
+        &mut self,
+        title: &str,
+        variant: &Variant,
+        launches: &[&CompiledLaunch],
+        limits: &Limits,
+    ) -> Result<()> {
+        let mut title =
+            format!("{title}\n  the numbers below are for {}", variant.bindings(&variant.example_symbols()));
+        for line in variant.conditions() {
+            let _ = write!(title, "\n  valid if {line}");
+        }
+        self.add(&title, &plan::at_example(variant, limits)?, launches, &variant.schedule, Some(variant));
+        Ok(())
+    }
+
+    pub(super) fn add_fixed(&mut self, title: &str, plan: &Plan, scheduled: &Scheduled) {
+        self.add(title, plan, &scheduled.launches, &scheduled.schedule, None);
+    }
+
+    fn add(
+        &mut self,
+        title: &str,
+        plan: &Plan,
+        launches: &[&CompiledLaunch],
+        schedule: &Schedule,
+        variant: Option<&Variant>,
+    ) {
         self.ops
-            .extend(tasks.iter().flat_map(|task| &task.launch.nodes).map(|node| (node.name.clone(), node.op.clone())));
+            .extend(launches.iter().flat_map(|launch| &launch.nodes).map(|node| (node.name.clone(), node.op.clone())));
         let function = &plan.function;
         let mut text = format!("{title}\n");
-        let ports = [("input", &function.inputs), ("output", &function.outputs)];
-        for (kind, (index, port)) in
-            ports.into_iter().flat_map(|(kind, ports)| ports.iter().enumerate().map(move |p| (kind, p)))
-        {
-            let _ = writeln!(text, "  {kind}{index} {:?}: {}", port.name, port.ty);
+        let inputs = schedule.inputs.iter().map(|input| &input.port).zip(&function.inputs).collect::<Vec<_>>();
+        let outputs = schedule.outputs.iter().map(|output| &output.port).zip(&function.outputs).collect();
+        for (kind, ports) in [("input", inputs), ("output", outputs)] {
+            for (index, (sized, port)) in ports.into_iter().enumerate() {
+                let ty = variant.map_or_else(|| port.ty.to_string(), |variant| variant.port_type(sized));
+                let _ = writeln!(text, "  {kind}{index} {:?}: {ty}", port.name);
+            }
         }
         let (scratch, state, pool) =
             (function.scratch.iter().sum::<u64>(), function.state.iter().sum::<u64>(), function.pool);
@@ -47,8 +84,13 @@ impl Dump {
             pool.sets, pool.storage_buffers, pool.uniform_buffers
         );
 
-        let mut order = plan.order.iter();
-        for (heading, commands) in [("once, at load", &function.setup), ("each run", &function.commands)] {
+        let mut tasks = plan.tasks.iter();
+        let (at_load, each_run) = launches.split_at(schedule.setup.launches.len());
+        let phases = [
+            ("once, at load", &function.setup, at_load, &schedule.setup),
+            ("each run", &function.commands, each_run, &schedule.run),
+        ];
+        for (heading, commands, launches, phase) in phases {
             if !commands.is_empty() {
                 let _ = writeln!(text, "\n{heading}:");
             }
@@ -56,13 +98,21 @@ impl Dump {
                 let _ = match command {
                     Command::Copy { from, to } => writeln!(text, "copy {from} to {to}"),
                     Command::Zero(zeroed) => writeln!(text, "zero {zeroed}"),
+                    Command::Write { to, words } => writeln!(text, "write {words:?} to {to}"),
                     Command::Submit => writeln!(text, "submit"),
                     Command::Barrier { after, before, hazard } => {
                         writeln!(text, "barrier {after} to {before}: {hazard}")
                     }
                     Command::Dispatch(dispatch) => {
-                        let Some(&index) = order.next() else { continue };
-                        let task = &tasks[index].launch;
+                        let Some(task) = tasks.next() else { continue };
+                        let sizes = variant.map(|variant| {
+                            variant.free_sizes(
+                                &phase.launches[task.launch],
+                                task.grid,
+                                launches[task.launch].shader.reflection(),
+                            )
+                        });
+                        let task = launches[task.launch];
                         let (name, interface) = (self.file_name(&task.label.name), &task.shader.interface);
                         let nodes: Vec<String> = task
                             .nodes
@@ -71,6 +121,9 @@ impl Dump {
                             .collect();
                         let _ = writeln!(text, "dispatch {name}: {}, groups {:?}", task.kernel_name, dispatch.groups);
                         let _ = writeln!(text, "    nodes: {}", nodes.join(", "));
+                        for line in sizes.into_iter().flatten() {
+                            let _ = writeln!(text, "    {line}");
+                        }
                         for binding in &function.sets[dispatch.set as usize] {
                             let parts = interface.slots.get(binding.slot as usize).map_or(&[][..], |slot| &slot.parts);
                             let names: Vec<&str> =

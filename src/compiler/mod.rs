@@ -1,12 +1,13 @@
 //! Runs the stages in order, from a model to a module.
 
 mod dump;
+mod free;
 mod ir_dump;
 mod needs;
 mod options;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::Path,
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
@@ -14,6 +15,9 @@ use std::{
 use serde_json::Value;
 
 pub(crate) use dump::Dump;
+#[cfg(feature = "runtime")]
+pub(crate) use free::FreeRegion;
+pub(crate) use free::{FreeDims, Tracer};
 pub(crate) use ir_dump::IrDump;
 pub(crate) use needs::least_target;
 pub use options::{Options, Precision};
@@ -22,13 +26,13 @@ use crate::{
     Error, Model, Module, Node, Result, Shader, Target,
     build::{Bindings, build, built_in_ops},
     fuse::fuse,
-    ir::Graph,
+    ir::{Graph, Memo, ValueId},
     launch::Launcher,
-    lower::lower,
-    module::Program,
+    lower::{Scheduled, Store, lower, schedule},
+    module::{FreeFunction, Function, Program, Region},
     ops::Ops,
     passes::{self, LEGALISE, OPTIMISE, PassContext},
-    plan::{Plan, Store, plan},
+    plan::{Spill, plan, verify},
     select::{Chooser, Problem},
     shader::{Finishing, Shaders, beyond_shaderc},
 };
@@ -59,6 +63,23 @@ pub struct Compiled {
     pub(crate) dump: Dump,
     warnings: Vec<String>,
 }
+
+/// A graph of fixed sizes, planned.
+pub(crate) struct FixedFunction {
+    pub function: Function,
+    /// Where each of the graph's tensors lies.
+    pub places: BTreeMap<ValueId, Region>,
+}
+
+/// What the functions of one compilation share.
+pub(crate) struct Sink<'a> {
+    pub chooser: Option<&'a Chooser<'a>>,
+    pub store: &'a mut Store,
+    pub dump: &'a mut Dump,
+}
+
+/// A program's functions, with fixed sizes and with free ones.
+type Functions = (Vec<Function>, Vec<FreeFunction>);
 
 /// Renders `template`, a built-in template's name or a template's own text, for `node`, and compiles it for the least
 /// Vulkan 1.1 device. The keys of `ctx` join the generated context. [`Compiler::compile_shader`] does the same for any
@@ -153,12 +174,43 @@ impl Compiler {
         options: &Options,
         report: impl Fn(usize, usize),
     ) -> Result<Compiled> {
-        crate::process::claim_thread_pool()?;
         let compilers = Vec::from_iter(compilers);
+        let options = if options.has_cuts() { options.clone().listing_ranges() } else { options.clone() };
         let count = options.function_count();
         ensure!(count > 0, Invalid, "a dimension is given no value");
         ensure!(count <= MAX_FUNCTIONS, Limit, "the dimensions make {count} functions; the limit is {MAX_FUNCTIONS}");
-        let options = &if count > 1 { options.clone().remembering_weights() } else { options.clone() };
+        let (memo, mut done) = (options.memo().or_new(), 0);
+        Compiler::assemble(&compilers, &options, |compiler, sink| {
+            let (mut fixed, mut free) = Functions::default();
+            for (name, mut bindings) in options.functions() {
+                report(done, compilers.len() * count);
+                log::info!("compiling the function {name:?} for the target {:?}", compiler.target.name);
+                let dims = &options.free_dims(model, &bindings)?;
+                if count > 1 || !dims.dims.is_empty() {
+                    bindings.memo = memo.clone();
+                }
+                if dims.dims.is_empty() {
+                    bindings.free_shapes = dims.shapes(&[])?;
+                    let graph = compiler.graph(model, &bindings, &options)?;
+                    fixed.push(compiler.function(graph, name, &options, sink.chooser, sink.store, sink.dump)?.function);
+                } else {
+                    let tracer =
+                        Tracer { compiler, model, options: &options, name: &name, bindings: &bindings, free: dims };
+                    free.push(tracer.function(sink)?);
+                }
+                done += 1;
+            }
+            Ok((fixed, free))
+        })
+    }
+
+    /// A module with a program of `functions` for each compiler's target.
+    pub(crate) fn assemble(
+        compilers: &[&Compiler],
+        options: &Options,
+        mut functions: impl FnMut(&Compiler, &mut Sink) -> Result<Functions>,
+    ) -> Result<Compiled> {
+        crate::process::claim_thread_pool()?;
         let (mut store, mut dump) = (Store::default(), Dump::default());
         let stale = Mutex::new(BTreeSet::new());
         let tuned =
@@ -174,19 +226,14 @@ impl Compiler {
                 }
                 found => Ok(found.and_then(Result::ok).map(|(_, choice)| choice)),
             };
-        for (programs, compiler) in compilers.iter().enumerate() {
-            let mut functions = Vec::new();
-            for (name, bindings) in options.functions() {
-                report(programs * count + functions.len(), compilers.len() * count);
-                log::info!("compiling the function {name:?} for the target {:?}", compiler.target.name);
-                let graph = compiler.graph(model, &bindings, options)?;
-                functions.push(compiler.function(graph, name, options, Some(&tuned), &mut store, &mut dump)?.function);
-            }
-            compiler.add_program(&mut store, functions)?;
+        for compiler in compilers {
+            let sink = &mut Sink { chooser: Some(&tuned), store: &mut store, dump: &mut dump };
+            let (fixed, free) = functions(compiler, sink)?;
+            compiler.add_program(&mut store, fixed, free)?;
         }
         ensure!(!store.module.programs.is_empty(), Invalid, "there is no target to compile for");
         store.module.programs.sort_by_key(|program| needs::rank(&program.needs));
-        store.module.check().map_err(|error| error.within("the generated module fails its check"))?;
+        verify(&store.module).map_err(|error| error.within("the generated module fails its check"))?;
         let warnings = stale.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
         Ok(Compiled { module: store.module, dump, warnings })
     }
@@ -229,29 +276,55 @@ impl Compiler {
         chooser: Option<&Chooser>,
         store: &mut Store,
         dump: &mut Dump,
-    ) -> Result<Plan> {
-        log::info!("built a graph of {} operations", graph.operations.len());
-        let (graph, limits) = (self.legalise(graph, options, chooser)?, &self.target.limits);
-        let launcher = Launcher::new(&graph, &self.ops, &self.shaders, &self.target, options.push_sizes);
-        let launches = fuse(&graph, &launcher, limits, !options.no_fusion)?;
-        log::info!("chose kernels, and fused them into {} launches", launches.len());
-        let tasks = lower(&graph, &launches, &self.shaders, limits)?;
-        log::info!("compiled their shaders");
-        let mut plan = plan(&graph, &tasks, &self.target, options.layout, store)?;
-        log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
-        if options.dump {
-            let matches: String = graph.matches.iter().map(|found| format!("\n  matched {found}")).collect();
-            let title = format!("function {name:?} for the target {:?}{matches}", self.target.name);
-            dump.add(&title, &plan, &tasks);
-        }
-        plan.function.name = name;
-        drop_aside((graph, launches, tasks));
-        Ok(plan)
+    ) -> Result<FixedFunction> {
+        self.lower_graph(graph, options, &|| Ok(()), &mut Sink { chooser, store, dump }, |scheduled, matches, sink| {
+            let (values, limits) = (scheduled.sizes.evaluate(&[]), &self.target.limits);
+            let spill = Spill::ToWeights(&mut |bytes| sink.store.weight(bytes, &Memo::default()));
+            let plan = plan(&scheduled.schedule, &values, limits, options.layout, spill)?;
+            log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
+            if options.dump {
+                let title = format!("function {name:?} for the target {:?}{matches}", self.target.name);
+                sink.dump.add_fixed(&title, &plan, &scheduled);
+            }
+            let places = scheduled.values.iter().zip(plan.places).filter_map(|(&value, place)| Some((value, place?)));
+            Ok(FixedFunction { function: Function { name, ..plan.function }, places: places.collect() })
+        })
     }
 
-    pub(crate) fn add_program(&self, store: &mut Store, functions: Vec<crate::module::Function>) -> Result<()> {
-        let needs = needs::least_target(&self.target, &store.module, &functions)?;
-        store.module.programs.push(Program { needs, functions });
+    /// What `finish` makes of the graph's schedule, and of a line for each pattern that matched. `check_symbols` may
+    /// stop this before the slow steps, and before anything is stored.
+    fn lower_graph<T>(
+        &self,
+        graph: Graph,
+        options: &Options,
+        check_symbols: &dyn Fn() -> Result<()>,
+        sink: &mut Sink,
+        finish: impl FnOnce(Scheduled, &str, &mut Sink) -> Result<T>,
+    ) -> Result<T> {
+        log::info!("built a graph of {} operations", graph.operations.len());
+        let graph = self.legalise(graph, options, sink.chooser)?;
+        let launcher = Launcher::new(&graph, &self.ops, &self.shaders, &self.target, options.push_sizes);
+        let launches = fuse(&graph, &launcher, &self.target.limits, !options.no_fusion)?;
+        log::info!("chose kernels, and fused them into {} launches", launches.len());
+        check_symbols()?;
+        let compiled = lower(&graph, &launches, &self.shaders)?;
+        log::info!("compiled their shaders");
+        check_symbols()?;
+        let matches: String = graph.matches.iter().map(|found| format!("\n  matched {found}")).collect();
+        let finished = finish(schedule(&graph, &compiled, sink.store)?, &matches, sink);
+        drop_aside((graph, launches, compiled));
+        finished
+    }
+
+    pub(crate) fn add_program(
+        &self,
+        store: &mut Store,
+        functions: Vec<Function>,
+        free_functions: Vec<FreeFunction>,
+    ) -> Result<()> {
+        let mut program = Program { needs: self.target.clone(), functions, free_functions };
+        program.needs = needs::least_target(&store.module, &program)?;
+        store.module.programs.push(program);
         Ok(())
     }
 }

@@ -2,18 +2,23 @@
 
 use crate::{
     Module, Result, Target,
-    module::{Function, ModuleKernel, Space},
+    module::{ModuleKernel, Program, Space},
+    plan,
     target::Feature,
 };
 
-pub(crate) fn least_target(target: &Target, module: &Module, functions: &[Function]) -> Result<Target> {
-    let dispatches = || functions.iter().flat_map(Function::dispatches);
-    let used: std::collections::BTreeSet<u32> = dispatches().map(|dispatch| dispatch.kernel).collect();
+/// `program` has the whole target in place of its needs. A variant counts at its example: at other sizes it is planned
+/// within the limits of the device that runs it.
+pub(crate) fn least_target(module: &Module, program: &Program) -> Result<Target> {
+    let (target, used) = (&program.needs, program.kernels());
+    let examples = program.variants().map(|variant| plan::at_example(variant, &target.limits));
+    let examples = examples.collect::<Result<Vec<_>>>()?;
+    let functions = Vec::from_iter(program.functions.iter().chain(examples.iter().map(|plan| &plan.function)));
     let kernels = || used.iter().map(|&kernel| &module.kernels[kernel as usize]);
     let mut needs = target.least_for(&kernels().map(ModuleKernel::reflection).collect::<Result<Vec<_>>>()?)?;
 
     let limits = &mut needs.limits;
-    for dispatch in dispatches() {
+    for dispatch in functions.iter().flat_map(|function| function.dispatches()) {
         limits.workgroup_count = std::array::from_fn(|axis| limits.workgroup_count[axis].max(dispatch.groups[axis]));
     }
     for binding in functions.iter().flat_map(|function| function.sets.iter().flatten()) {

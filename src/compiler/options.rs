@@ -1,9 +1,14 @@
 //! What to make of a model.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
-use super::IrDump;
-use crate::{Tensor, TensorType, Tuning, build::Bindings, ir::Graph, plan::Layout};
+use super::{FreeDims, IrDump, MAX_FUNCTIONS};
+use crate::{
+    Model, Result, Tensor, TensorType, Tuning,
+    build::Bindings,
+    ir::{Graph, Memo},
+    plan::Layout,
+};
 
 /// The type that a model's f32 tensors are stored in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +31,7 @@ pub enum Precision {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     dims: BTreeMap<String, Vec<usize>>,
+    ranges: BTreeMap<String, RangeInclusive<usize>>,
     bindings: Bindings,
     pub(super) precision: Precision,
     pub(super) keep_f32: Vec<String>,
@@ -39,7 +45,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// The model as it is, which then must have no dimension without a value.
+    /// The model as it is. A dimension that it gives no value stays free: one function serves all its sizes.
     pub fn new() -> Options {
         Options::default()
     }
@@ -50,6 +56,12 @@ impl Options {
         known.extend(values);
         known.sort_unstable();
         known.dedup();
+        self
+    }
+
+    /// Narrows a free dimension to a range, all of which one function serves.
+    pub fn dim_range(mut self, name: impl Into<String>, range: RangeInclusive<usize>) -> Options {
+        self.ranges.insert(name.into(), range);
         self
     }
 
@@ -112,14 +124,14 @@ impl Options {
     #[cfg(feature = "runtime")]
     pub(crate) fn with_shapes_of<'a>(
         mut self,
-        model: &crate::Model,
+        model: &Model,
         inputs: impl IntoIterator<Item = (&'a String, &'a Tensor)>,
     ) -> Options {
-        use crate::model::Dim;
-        let is_open = |dim: &Dim| match dim {
-            Dim::Fixed(_) => false,
-            Dim::Named(name) => !self.dims.contains_key(name),
-            Dim::Unknown => true,
+        use crate::model::DeclaredDim;
+        let is_open = |dim: &DeclaredDim| match dim {
+            DeclaredDim::Fixed(_) => false,
+            DeclaredDim::Named(name) => !self.dims.contains_key(name) && !self.ranges.contains_key(name),
+            DeclaredDim::Unknown => true,
         };
         let declared = model.graph.inputs_by_name();
         for (name, tensor) in inputs {
@@ -142,6 +154,37 @@ impl Options {
     pub(crate) fn remembering_weights(mut self) -> Options {
         self.bindings.memo = self.bindings.memo.or_new();
         self
+    }
+
+    /// The bindings of the first function, which in a session is the only one.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn only_function(&self) -> Bindings {
+        self.functions().next().map(|(_, bindings)| bindings).unwrap_or_default()
+    }
+
+    pub(super) fn memo(&self) -> Memo {
+        self.bindings.memo.clone()
+    }
+
+    /// With a function of fixed sizes for each value in each range.
+    pub(crate) fn listing_ranges(mut self) -> Options {
+        for (name, range) in std::mem::take(&mut self.ranges) {
+            self = self.dim(name, range.take(MAX_FUNCTIONS + 1)).pushed_sizes();
+        }
+        self
+    }
+
+    /// A tensor that is made an input has a fixed type, and so no dimension can stay free.
+    pub(super) fn has_cuts(&self) -> bool {
+        !self.bindings.inputs.is_empty()
+    }
+
+    /// The dimensions that the function with these bindings leaves free.
+    pub(super) fn free_dims(&self, model: &Model, bindings: &Bindings) -> Result<FreeDims> {
+        if let Some((name, range)) = self.ranges.iter().find(|(_, range)| range.is_empty()) {
+            bail!(Invalid, "the range {range:?} of the dimension {name:?} is empty");
+        }
+        if self.has_cuts() { Ok(FreeDims::default()) } else { FreeDims::declared(model, bindings, &self.ranges) }
     }
 
     /// Adds `graph`, as `stage` leaves it, to any dump of the IR.

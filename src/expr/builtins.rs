@@ -5,10 +5,10 @@ use std::cmp::Ordering;
 use super::{
     Expected, Type, Value,
     eval::MAX_WEIGHT,
-    operators::{self, contains, integer, number},
+    operators::{self, Operator, contains, integer, number},
     tree::CallStyle::{self, Filter, Function, Test},
 };
-use crate::DType;
+use crate::{DType, size::Size};
 
 type Applied = Result<Value, String>;
 
@@ -75,6 +75,7 @@ pub(super) static BUILTINS: &[Builtin] = &[
         |_| Type::Float,
         round,
     ),
+    builtin(Filter, "typical", &[INT], |_| Type::Int, |given| Ok(given[0].with_numbers(Size::example))),
     // Lists.
     builtin(Filter, "concat", &[LIST, ("with", Expected::List)], either, concat),
     builtin(Filter, "first", &[LIST], item, |given| Ok(list(&given[0])?.first().cloned().into())),
@@ -84,10 +85,10 @@ pub(super) static BUILTINS: &[Builtin] = &[
     builtin(Filter, "max", &[LIST], item, |given| extreme(&given[0], Ordering::Greater)),
     builtin(Filter, "min", &[LIST], item, |given| extreme(&given[0], Ordering::Less)),
     builtin(Filter, "nth", &[LIST, ("n", Expected::Int)], item, nth),
-    builtin(Filter, "product", &[INTS], |_| Type::Int, |given| total(&given[0], 1, i128::checked_mul)),
+    builtin(Filter, "product", &[INTS], |_| Type::Int, |given| total(&given[0], 1, Operator::Multiply)),
     builtin(Filter, "reverse", &[COLLECTION], subject, reverse),
     builtin(Filter, "sort", &[LIST, ("attribute?", Expected::Text)], subject, sort),
-    builtin(Filter, "sum", &[INTS], |_| Type::Int, |given| total(&given[0], 0, i128::checked_add)),
+    builtin(Filter, "sum", &[INTS], |_| Type::Int, |given| total(&given[0], 0, Operator::Add)),
     builtin(Filter, "unique", &[LIST], subject, unique),
     // Tables.
     builtin(Filter, "get", &[TABLE, ("key", Expected::Text), ("default?", Expected::Any)], |_| Type::Any, get),
@@ -101,15 +102,15 @@ pub(super) static BUILTINS: &[Builtin] = &[
     test("undefined", &[ANY], |given| Ok((given[0] == Value::Undefined).into())),
     test("none", &[ANY], |given| Ok((given[0] == Value::None).into())),
     test("bool", &[ANY], |given| Ok(matches!(given[0], Value::Bool(_)).into())),
-    test("integer", &[ANY], |given| Ok(matches!(given[0], Value::Int(_)).into())),
+    test("integer", &[ANY], |given| Ok(given[0].is_integer().into())),
     test("float", &[ANY], |given| Ok(matches!(given[0], Value::Float(_)).into())),
-    test("number", &[ANY], |given| Ok(given[0].as_float().is_some().into())),
+    test("number", &[ANY], |given| Ok((given[0].is_integer() || given[0].as_float().is_some()).into())),
     test("string", &[ANY], |given| Ok(given[0].as_text().is_some().into())),
     test("array", &[ANY], |given| Ok(given[0].as_list().is_some().into())),
     test("map", &[ANY], |given| Ok(given[0].as_table().is_some().into())),
     test("iterable", &[ANY], |given| Ok(length(given).is_ok().into())),
-    test("even", &[INT], |given| Ok((integer(&given[0])? % 2 == 0).into())),
-    test("odd", &[INT], |given| Ok((integer(&given[0])? % 2 != 0).into())),
+    test("even", &[INT], |given| divisible_by(&[given[0].clone(), Value::Int(2)])),
+    test("odd", &[INT], |given| Ok((!divisible_by(&[given[0].clone(), Value::Int(2)])?.is_true()).into())),
     test("divisible_by", &[INT, ("divisor", Expected::Int)], divisible_by),
     test("containing", &[COLLECTION, ("pat", Expected::Any)], |given| contains(&given[0], &given[1]).map(Value::Bool)),
     test("starting_with", &[TEXT, ("pat", Expected::Text)], |given| on_texts(given, |text, pat| text.starts_with(pat))),
@@ -154,16 +155,23 @@ fn range(given: &[Value]) -> Applied {
 fn abs(given: &[Value]) -> Applied {
     match given[0] {
         Value::Int(value) => Ok(value.saturating_abs().into()),
+        Value::Symbolic(size) => Ok(size.max(-size).into()),
         _ => Ok(number(&given[0])?.abs().into()),
     }
 }
 
 fn ceil_div(given: &[Value]) -> Applied {
+    if let Some((size, by)) = given[0].symbolic_pair(&given[1]).filter(|&(_, by)| by > 0) {
+        return Ok(size.div_ceil(by).into());
+    }
     let quotient = integer(&given[0])?.saturating_neg().checked_div_euclid(integer(&given[1])?);
     Ok(quotient.ok_or("`ceil_div` divides by zero")?.saturating_neg().into())
 }
 
 fn divisible_by(given: &[Value]) -> Applied {
+    if let Some((size, divisor)) = given[0].symbolic_pair(&given[1]) {
+        return Ok((divisor != 0 && size.is_multiple_of(divisor)).into());
+    }
     Ok((integer(&given[0])?.checked_rem(integer(&given[1])?) == Some(0)).into())
 }
 
@@ -223,21 +231,25 @@ fn reverse(given: &[Value]) -> Applied {
 }
 
 fn extreme(items: &Value, better: Ordering) -> Applied {
-    let (mut best, rest) = list(items)?.split_first().ok_or("the list is empty")?;
+    let (first, rest) = list(items)?.split_first().ok_or("the list is empty")?;
+    let mut best = first.clone();
     for item in rest {
-        if item.compare(best).ok_or_else(|| format!("{best:#} and {item:#} have no order"))? == better {
-            best = item;
+        if let Some((best_size, size)) = best.symbolic_pair(item) {
+            best = if better.is_gt() { best_size.max(size) } else { best_size.min(size) }.into();
+        } else if item.compare(&best).ok_or_else(|| format!("{best:#} and {item:#} have no order"))? == better {
+            best = item.clone();
         }
     }
-    Ok(best.clone())
+    Ok(best)
 }
 
-fn total(items: &Value, identity: i128, combine: fn(i128, i128) -> Option<i128>) -> Applied {
-    let mut total = identity;
+fn total(items: &Value, identity: i128, combine: Operator) -> Applied {
+    let mut total = Value::Int(identity);
     for item in list(items)? {
-        total = combine(total, integer(item)?).ok_or("the result overflows")?;
+        let item = if item.is_integer() { item } else { &integer(item)?.into() };
+        total = combine.apply(&total, item)?;
     }
-    Ok(total.into())
+    Ok(total)
 }
 
 /// The field of `item` at the dotted path `attribute`, or `item` itself if there is none.
@@ -261,12 +273,13 @@ fn sort(given: &[Value]) -> Applied {
 }
 
 fn unique(given: &[Value]) -> Applied {
-    Ok(list(&given[0])?.iter().collect::<indexmap::IndexSet<_>>().into_iter().cloned().collect())
+    let items = given[0].with_numbers(Size::fixed);
+    Ok(list(&items)?.iter().collect::<indexmap::IndexSet<_>>().into_iter().cloned().collect())
 }
 
 fn group_by(given: &[Value]) -> Applied {
-    let mut groups = indexmap::IndexMap::<&Value, Vec<Value>>::new();
-    for item in list(&given[0])? {
+    let (items, mut groups) = (given[0].with_numbers(Size::fixed), indexmap::IndexMap::<&Value, Vec<Value>>::new());
+    for item in list(&items)? {
         groups.entry(attribute_of(item, &given[1])?).or_default().push(item.clone());
     }
     Ok(Value::table(groups.into_iter().map(|(key, items)| (key.clone(), Value::List(items.into())))))

@@ -6,7 +6,6 @@ use super::{
     Expected, Helpers, Names, Snippet, Type, Value,
     builtins::BUILTINS,
     helpers::Helper,
-    size_fact,
     tree::{CallStyle, Comprehension, Expr, Form, Member, NamedCall},
 };
 use crate::{Error, Result, spelling::suggestion};
@@ -142,8 +141,8 @@ impl<'a> TypeChecker<'a> {
     fn field(&mut self, of: &mut Expr, name: &str, span: &Range<usize>, is_optional: bool) -> Result<Type> {
         let known: Vec<(String, Type)> = match self.probing(is_optional, |this| this.any(of))? {
             Type::Any => return Ok(Type::Any),
-            Type::Int | Type::Number if size_fact(1, name).is_some() => return Ok(Type::Int),
-            Type::Int | Type::Number => ["max", "multiple_of"].map(|fact| (fact.to_owned(), Type::Int)).into(),
+            Type::Int | Type::Number if Value::Int(1).size_fact(name).is_some() => return Ok(Type::Int),
+            Type::Int | Type::Number => ["about", "max", "multiple_of"].map(|fact| (fact.to_owned(), Type::Int)).into(),
             Type::Table(fields) => match fields.iter().rfind(|(known, _)| known == name) {
                 Some((_, ty)) => return Ok(ty.clone()),
                 None => fields.to_vec(),

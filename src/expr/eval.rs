@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 use super::{
     Scope, Snippet, Value,
     operators::{self, Operator},
-    size_fact,
     tree::{Comprehension, Expr, Form, Member},
 };
 use crate::{Error, Result};
@@ -100,9 +99,7 @@ impl<'a> Evaluator<'a> {
 
     fn field(&mut self, whole: &Expr, of: &'a Expr, name: &str, is_optional: bool) -> Result<Cow<'a, Value>> {
         let found = self.holder(of, is_optional)?.and_then(|holder| match holder {
-            Cow::Borrowed(&Value::Int(size)) | Cow::Owned(Value::Int(size)) => {
-                size_fact(size, name).map(|fact| Cow::Owned(fact.into()))
-            }
+            size if size.is_integer() => size.size_fact(name).map(|fact| Cow::Owned(fact.into())),
             Cow::Borrowed(table) => table.field(name).map(Cow::Borrowed),
             Cow::Owned(table) => table.field(name).cloned().map(Cow::Owned),
         });

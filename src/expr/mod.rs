@@ -22,9 +22,9 @@ use std::{fmt::Display, ops::Range, sync::Arc};
 pub(crate) use helpers::Helpers;
 pub(crate) use scope::{Names, Scope};
 pub(crate) use types::{Expected, Type};
-pub(crate) use value::{Value, size_fact};
+pub(crate) use value::Value;
 
-use crate::{Error, Result, source::Source};
+use crate::{Error, Result, size::Size, source::Source};
 
 /// An expression's text, and where that stands.
 #[derive(Debug)]
@@ -73,6 +73,11 @@ impl Expression {
         Expression { root: tree::Expr { span: 0..snippet.text.len(), form: tree::Form::Constant(value) }, snippet, ty }
     }
 
+    /// Whether it may read `name`. A helper sees only its arguments, so the text tells.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.snippet.text.split(|next: char| !next.is_ascii_alphanumeric() && next != '_').any(|word| word == name)
+    }
+
     pub fn ty(&self) -> &Type {
         &self.ty
     }
@@ -97,8 +102,12 @@ impl Expression {
         self.convert(scope, "a count", Value::as_integer)
     }
 
-    pub fn integers<T: TryFrom<i128>>(&self, scope: &Scope) -> Result<Vec<T>> {
-        self.convert(scope, "a list of counts", |value| value.as_list()?.iter().map(Value::as_integer).collect())
+    pub fn size(&self, scope: &Scope) -> Result<Size> {
+        self.convert(scope, "a count", count)
+    }
+
+    pub fn sizes(&self, scope: &Scope) -> Result<Vec<Size>> {
+        self.convert(scope, "a list of counts", |value| value.as_list()?.iter().map(count).collect())
     }
 
     /// What `convert` makes of the value, or else an error that says that it is not `wanted`.
@@ -110,4 +119,8 @@ impl Expression {
     pub fn error(&self, message: impl Display) -> Error {
         self.snippet.error(self.root.span.clone(), message)
     }
+}
+
+pub(crate) fn count(value: &Value) -> Option<Size> {
+    value.as_size().filter(|&size| size >= 0)
 }

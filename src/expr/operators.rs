@@ -1,6 +1,7 @@
 //! The binary operators, indices and slices: their types and their values.
 
 use super::{Expected, Type, Value};
+use crate::size::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operator {
@@ -72,6 +73,9 @@ impl Operator {
     }
 
     pub fn apply(self, left: &Value, right: &Value) -> Result<Value, String> {
+        if let Some(result) = left.symbolic_pair(right).and_then(|(left, right)| self.on_sizes(left, right)) {
+            return Ok(result);
+        }
         let order = || left.compare(right).ok_or_else(|| format!("{left:#} and {right:#} have no order"));
         Ok(match self {
             Equal => left.equals(right).into(),
@@ -85,12 +89,28 @@ impl Operator {
             Divide | FloorDivide | Remainder if right.as_float() == Some(0.0) => {
                 return Err("this divides by zero".to_owned());
             }
-            _ => match (left, right) {
-                (&Value::Int(left), &Value::Int(right)) if self != Divide && (self != Power || right >= 0) => {
+            _ => match (left.as_integer(), right.as_integer()) {
+                (Some(left), Some(right)) if self != Divide && (self != Power || right >= 0) => {
                     self.on_integers(left, right).ok_or("the result overflows")?.into()
                 }
                 _ => self.on_floats(number(left)?, number(right)?).into(),
             },
+        })
+    }
+
+    /// `None` where the result is no size, or is an error.
+    fn on_sizes(self, left: Size, right: Size) -> Option<Value> {
+        Some(match self {
+            Add => (left + right).into(),
+            Subtract => (left - right).into(),
+            Multiply => (left * right).into(),
+            FloorDivide if right != 0 => (left / right).into(),
+            Remainder if right != 0 => (left % right).into(),
+            Less => (left < right).into(),
+            LessOrEqual => (left <= right).into(),
+            Greater => (left > right).into(),
+            GreaterOrEqual => (left >= right).into(),
+            _ => return None,
         })
     }
 
@@ -137,7 +157,7 @@ pub(super) fn integer(value: &Value) -> Result<i128, String> {
 pub(super) fn contains(collection: &Value, sought: &Value) -> Result<bool, String> {
     match collection {
         Value::List(items) => Ok(items.iter().any(|item| item.equals(sought))),
-        Value::Table(fields) => Ok(fields.iter().any(|(key, _)| key == sought)),
+        Value::Table(fields) => Ok(fields.iter().any(|(key, _)| *key == sought.with_numbers(Size::fixed))),
         Value::Text(text) => Ok(sought.as_text().is_some_and(|part| text.contains(part))),
         other => Err(format!("nothing can be in {other:#}")),
     }
@@ -158,7 +178,8 @@ pub(super) fn index(of: &Value, index: &Value) -> Result<Value, String> {
         Value::List(items) => item(items),
         Value::Text(text) => item(&characters(text)),
         Value::Table(fields) => {
-            Ok(fields.iter().rfind(|(key, _)| key == index).map_or(Value::Undefined, |(_, value)| value.clone()))
+            let index = index.with_numbers(Size::fixed);
+            Ok(fields.iter().rfind(|(key, _)| *key == index).map_or(Value::Undefined, |(_, value)| value.clone()))
         }
         _ => Ok(Value::Undefined),
     }

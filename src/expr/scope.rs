@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Type, Value};
+use crate::size::Size;
 
 /// The names in reach, in the order in which a [`Scope`] gets their values.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +48,15 @@ impl Scope {
 
     pub fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
         self.0.iter_mut().rfind(|(known, _)| **known == *name).map(|(_, value)| value)
+    }
+
+    pub fn is_symbolic(&self) -> bool {
+        self.0.iter().any(|(_, value)| value.is_symbolic())
+    }
+
+    /// As [`Value::with_numbers`].
+    pub fn with_numbers(&self, number: fn(Size) -> i64) -> Scope {
+        Scope(self.0.iter().map(|(name, value)| (name.clone(), value.with_numbers(number))).collect())
     }
 
     pub(super) fn at(&self, place: usize) -> Option<&(Arc<str>, Value)> {

@@ -36,7 +36,7 @@ impl Type {
             Value::Undefined => Type::Any,
             Value::None => Type::None,
             Value::Bool(_) => Type::Bool,
-            Value::Int(_) => Type::Int,
+            Value::Int(_) | Value::Symbolic(_) => Type::Int,
             Value::Float(_) => Type::Float,
             Value::Text(_) => Type::Text,
             Value::List(items) => Type::list(items.iter().map(Type::of).reduce(Type::or).unwrap_or(Type::Any)),

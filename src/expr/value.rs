@@ -10,6 +10,8 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
+use crate::size::Size;
+
 /// `multiple_of` stops here, so that sizes which differ in nothing that matters render the same text.
 const MAX_MULTIPLE: i128 = 128;
 
@@ -21,19 +23,12 @@ pub(crate) enum Value {
     None,
     Bool(bool),
     Int(i128),
+    /// An integer that depends on a free dimension. To an expression it is like any other.
+    Symbolic(Size),
     Float(f64),
     Text(Cow<'static, str>),
     List(Arc<[Value]>),
     Table(Arc<[(Value, Value)]>),
-}
-
-/// What may be known of a size by code that also serves the sizes near it: powers of two below and above.
-pub(crate) fn size_fact(size: i128, fact: &str) -> Option<i128> {
-    match fact {
-        "max" => (size.max(1) as u128).checked_next_power_of_two()?.try_into().ok(),
-        "multiple_of" => Some(1 << (size | MAX_MULTIPLE).trailing_zeros()),
-        _ => None,
-    }
 }
 
 impl Value {
@@ -41,11 +36,55 @@ impl Value {
         Value::Table(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 
+    /// What may be known of an integer by code that also serves those near it: powers of two below and above.
+    /// `about` is `max` with no promise, for choices of speed.
+    pub fn size_fact(&self, fact: &str) -> Option<i128> {
+        let power_above = |size: i128| (size.max(1) as u128).checked_next_power_of_two()?.try_into().ok();
+        let power_within = |size: i128| Some(1 << (size | MAX_MULTIPLE).trailing_zeros());
+        match (self, fact) {
+            (&Value::Int(size), "max" | "about") => power_above(size),
+            (&Value::Symbolic(size), "about") => power_above(size.example().into()),
+            (&Value::Int(size), "multiple_of") => power_within(size),
+            (&Value::Symbolic(size), "max") => {
+                power_above(size.example().into()).filter(|&max| size <= i64::try_from(max).unwrap_or(i64::MAX))
+            }
+            (&Value::Symbolic(size), "multiple_of") => power_within(size.known_divisor()),
+            _ => None,
+        }
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Value::Int(_) | Value::Symbolic(_))
+    }
+
+    pub fn is_symbolic(&self) -> bool {
+        match self {
+            Value::Symbolic(_) => true,
+            Value::List(items) => items.iter().any(Value::is_symbolic),
+            Value::Table(fields) => fields.iter().any(|(_, value)| value.is_symbolic()),
+            _ => false,
+        }
+    }
+
+    /// The value with `number` of each symbolic size in that one's place.
+    pub fn with_numbers(&self, number: fn(Size) -> i64) -> Value {
+        match self {
+            _ if !self.is_symbolic() => self.clone(),
+            &Value::Symbolic(size) => number(size).into(),
+            Value::List(items) => items.iter().map(|item| item.with_numbers(number)).collect(),
+            Value::Table(fields) => {
+                Value::table(fields.iter().map(|(k, value)| (k.clone(), value.with_numbers(number))))
+            }
+            _ => self.clone(),
+        }
+    }
+
     pub fn is_true(&self) -> bool {
         match self {
             Value::Undefined | Value::None => false,
             Value::Bool(flag) => *flag,
             Value::Int(value) => *value != 0,
+            Value::Symbolic(size) => *size != 0,
             Value::Float(value) => *value != 0.0,
             Value::Text(text) => !text.is_empty(),
             Value::List(items) => !items.is_empty(),
@@ -53,16 +92,32 @@ impl Value {
         }
     }
 
-    pub fn as_integer<T: TryFrom<i128>>(&self) -> Option<T> {
-        if let Value::Int(value) = *self { value.try_into().ok() } else { None }
-    }
-
-    pub fn as_float(&self) -> Option<f64> {
+    pub fn as_size(&self) -> Option<Size> {
         match *self {
-            Value::Int(value) => Some(value as f64),
-            Value::Float(value) => Some(value),
+            Value::Int(value) => i64::try_from(value).ok().map(Size::from),
+            Value::Symbolic(size) => Some(size),
             _ => None,
         }
+    }
+
+    /// This [fixes](Size::fixed) a symbolic size.
+    pub fn as_integer<T: TryFrom<i128>>(&self) -> Option<T> {
+        match *self {
+            Value::Int(value) => value.try_into().ok(),
+            Value::Symbolic(size) => i128::from(size.fixed()).try_into().ok(),
+            _ => None,
+        }
+    }
+
+    /// And so does this.
+    pub fn as_float(&self) -> Option<f64> {
+        if let Value::Float(value) = *self { Some(value) } else { self.as_integer::<i128>().map(|value| value as f64) }
+    }
+
+    /// Both as sizes, if both are integers and either is symbolic.
+    pub(super) fn symbolic_pair(&self, other: &Value) -> Option<(Size, Size)> {
+        let is_symbolic = |value: &Value| matches!(value, Value::Symbolic(_));
+        if is_symbolic(self) || is_symbolic(other) { self.as_size().zip(other.as_size()) } else { None }
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -83,6 +138,9 @@ impl Value {
 
     /// Equality as expressions have it: numbers are compared by value.
     pub(super) fn equals(&self, other: &Value) -> bool {
+        if let Some((ours, theirs)) = self.symbolic_pair(other) {
+            return ours == theirs;
+        }
         match (self, other) {
             (Value::Table(ours), Value::Table(theirs)) => {
                 let is_shared = |(key, value): &(Value, Value)| {
@@ -99,6 +157,9 @@ impl Value {
 
     /// `None` for values of unlike sorts. NaN is the greatest number.
     pub(super) fn compare(&self, other: &Value) -> Option<Ordering> {
+        if let Some((ours, theirs)) = self.symbolic_pair(other) {
+            return ours.partial_cmp(&theirs);
+        }
         match (self, other) {
             (Value::Int(ours), Value::Int(theirs)) => Some(ours.cmp(theirs)),
             (Value::Undefined, Value::Undefined) | (Value::None, Value::None) => Some(Ordering::Equal),
@@ -108,6 +169,7 @@ impl Value {
                 let mut orders = ours.iter().zip(theirs.iter()).map(|(ours, theirs)| ours.compare(theirs));
                 orders.find(|order| *order != Some(Ordering::Equal)).unwrap_or(Some(ours.len().cmp(&theirs.len())))
             }
+            (Value::Symbolic(_), Value::Undefined | Value::None) => None,
             _ => {
                 let (ours, theirs) = (self.as_float()?, other.as_float()?);
                 ours.partial_cmp(&theirs).or(Some(ours.is_nan().cmp(&theirs.is_nan())))
@@ -132,6 +194,7 @@ impl PartialEq for Value {
             (Value::Undefined, Value::Undefined) | (Value::None, Value::None) => true,
             (Value::Bool(ours), Value::Bool(theirs)) => ours == theirs,
             (Value::Int(ours), Value::Int(theirs)) => ours == theirs,
+            (Value::Symbolic(ours), Value::Symbolic(theirs)) => ours.is(*theirs),
             (Value::Float(ours), Value::Float(theirs)) => ours.to_bits() == theirs.to_bits(),
             (Value::Text(ours), Value::Text(theirs)) => ours == theirs,
             (Value::List(ours), Value::List(theirs)) => ours == theirs,
@@ -150,6 +213,7 @@ impl Hash for Value {
             Value::Undefined | Value::None => {}
             Value::Bool(flag) => flag.hash(state),
             Value::Int(value) => value.hash(state),
+            Value::Symbolic(size) => size.key().hash(state),
             Value::Float(value) => value.to_bits().hash(state),
             Value::Text(text) => text.hash(state),
             Value::List(items) => items.hash(state),
@@ -168,6 +232,8 @@ impl fmt::Display for Value {
             Value::Undefined | Value::None => Ok(()),
             Value::Bool(flag) => write!(f, "{flag}"),
             Value::Int(value) => write!(f, "{value}"),
+            Value::Symbolic(size) if f.alternate() => write!(f, "{size}"),
+            Value::Symbolic(size) => write!(f, "{}", size.fixed()),
             Value::Float(value) => write!(f, "{value:?}"),
             Value::Text(text) => f.write_str(text),
             Value::List(items) => {
@@ -193,6 +259,7 @@ impl Serialize for Value {
                 (_, Ok(value)) => serializer.serialize_u64(value),
                 _ => serializer.serialize_f64(value as f64),
             },
+            Value::Symbolic(size) => serializer.serialize_i64(size.fixed()),
             Value::Float(value) if value.is_finite() => serializer.serialize_f64(value),
             Value::Float(value) => {
                 serializer.collect_str(&format_args!("uintBitsToFloat({:#x}u)", (value as f32).to_bits()))
@@ -235,6 +302,7 @@ conversions! {
     i64 => |value| Value::Int(value.into()),
     i128 => |value| Value::Int(value),
     usize => |value| Value::Int(value as i128),
+    Size => |size| size.constant().map_or(Value::Symbolic(size), Value::from),
     f64 => |value| Value::Float(value),
     &'static str => |text| Value::Text(text.into()),
     String => |text| Value::Text(text.into()),

@@ -72,7 +72,7 @@ impl Clusters {
     /// The result of the cluster that reads `value`, if nothing else does and it reads each element where it lies.
     pub fn only_reader(&self, graph: &Graph, value: ValueId) -> Option<ValueId> {
         match self.readers(value).filter(|readers| readers.len() == 1)?.iter().next()? {
-            Consumer::Cluster(root, view) if view.is_whole(graph.len(value)) => Some(*root),
+            Consumer::Cluster(root, view) if view.is_whole(graph.numel(value)) => Some(*root),
             _ => None,
         }
     }

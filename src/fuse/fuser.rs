@@ -94,7 +94,8 @@ impl<'a> Fuser<'a> {
             if self.attach(&formula, result) || self.inline(&formula, result, is_cheap) {
                 return Ok(());
             }
-            let is_small = self.graph.len(result) <= MAX_RECOMPUTED_LEN && formula.terms.len() <= MAX_INLINED_TERMS;
+            let is_small =
+                self.graph[result].ty.example().len() <= MAX_RECOMPUTED_LEN && formula.terms.len() <= MAX_INLINED_TERMS;
             if is_small && !self.stored.contains(&result) {
                 self.recomputed.insert(result, formula.clone());
             }

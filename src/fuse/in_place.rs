@@ -4,7 +4,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    ir::{Access, Graph, ValueId, View},
+    ir::{Access, Graph, Size, ValueId, View},
     launch::Launch,
     ops::Primitive,
     shader::{Term, TermKind},
@@ -65,7 +65,7 @@ fn parts(graph: &Graph, launch: &Launch, limits: &Limits) -> Option<Vec<(ValueId
     let mut parts = Vec::new();
     for read in &launch.reads {
         let [Term { dtype, kind: TermKind::Read(part) }] = &read.load.terms[..] else { return None };
-        if write.epilogue.computes() || *dtype != ty.dtype() || !part.view.is_whole(graph.len(part.base)) {
+        if write.epilogue.computes() || *dtype != ty.dtype() || !part.view.is_whole(graph.numel(part.base)) {
             return None;
         }
         parts.push(part.base);
@@ -74,13 +74,13 @@ fn parts(graph: &Graph, launch: &Launch, limits: &Limits) -> Option<Vec<(ValueId
         return Some(vec![(*parts.first()?, write.destination.clone())]);
     }
 
-    let pays = parts.len() <= FEW_PARTS || ty.byte_len() >= parts.len() * LARGE_PART_BYTES;
-    let is_small = ty.byte_len() as u64 <= limits.storage_buffer_bytes / 4;
-    let &[rows, columns] = graph.shape(write.value) else { return None };
-    let mut start = 0;
+    let pays = parts.len() <= FEW_PARTS || ty.example().byte_len() >= parts.len() * LARGE_PART_BYTES;
+    let is_small = ty.example().byte_len() as u64 <= limits.storage_buffer_bytes / 4;
+    let &[rows, columns] = graph.dims(write.value) else { return None };
+    let mut start = Size::ZERO;
     let place = |part: ValueId| {
-        let width = graph.len(part) / rows;
-        let view = View::new(&[rows, width], &[columns as i64, 1], start);
+        let width = graph.numel(part) / rows;
+        let view = View::new(&[rows, width], &[columns, Size::ONE], start);
         start += width;
         (part, Access { base: write.destination.base, view })
     };
@@ -96,8 +96,9 @@ fn reordered(graph: &Graph, launch: &Launch) -> Option<(ValueId, Access)> {
     if !is_copy || *dtype != graph.dtype(*base) || source.view.is_contiguous() {
         return None;
     }
-    let view = source.view.inverse(graph.len(source.base))?.through(destination)?;
-    let has_rows = view.keeps_runs_of(4) && view.axes().last()?.size * dtype.size() >= LEAST_ROW_BYTES;
+    let view = source.view.inverse(graph.numel(source.base))?.through(destination)?;
+    let has_rows =
+        view.keeps_runs_of(4) && view.axes().last()?.size.example() as usize * dtype.size() >= LEAST_ROW_BYTES;
     has_rows.then_some((source.base, Access { base: *base, view }))
 }
 

@@ -5,8 +5,13 @@ use std::{collections::BTreeSet, ops::Index, sync::Arc};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::{Label, Memo, Operation, View, pack};
-use crate::{DType, Result, Tensor, TensorType, tensor::Scalar};
+use super::{Attr, Label, Memo, Operation, View, pack};
+use crate::{
+    DType, Result, Tensor,
+    ops::Primitive,
+    size::{Size, ValueType},
+    tensor::Scalar,
+};
 
 /// A kernel's indices are 32 bits, and some arithmetic on them is signed.
 pub(crate) const MAX_ELEMENTS: usize = 1 << 31;
@@ -41,7 +46,7 @@ impl std::error::Error for Unknown {}
 pub(crate) struct ValueData {
     /// The model's name for it, or else that of the node that made it.
     pub name: Arc<str>,
-    pub ty: TensorType,
+    pub ty: ValueType,
     pub def: Def,
 }
 
@@ -93,13 +98,13 @@ impl Index<ValueId> for Graph {
 }
 
 impl Graph {
-    pub fn add_value(&mut self, name: Arc<str>, ty: TensorType, def: Def) -> ValueId {
-        self.values.push(ValueData { name, ty, def });
+    pub fn add_value(&mut self, name: Arc<str>, ty: impl Into<ValueType>, def: Def) -> ValueId {
+        self.values.push(ValueData { name, ty: ty.into(), def });
         ValueId(self.values.len() as u32 - 1)
     }
 
     /// Appends `operation`, with a new result of each name and type in place of its outputs.
-    pub fn add_operation(&mut self, operation: Operation, results: Vec<(Arc<str>, TensorType)>) -> Arc<Operation> {
+    pub fn add_operation(&mut self, operation: Operation, results: Vec<(Arc<str>, ValueType)>) -> Arc<Operation> {
         let ids = self.values.len()..self.values.len() + results.len();
         let operation = Arc::new(Operation { outputs: ids.map(|index| ValueId(index as u32)).collect(), ..operation });
         for (name, ty) in results {
@@ -133,16 +138,30 @@ impl Graph {
         self.values.len()
     }
 
-    pub fn shape(&self, id: ValueId) -> &[usize] {
-        self[id].ty.shape()
+    pub fn dims(&self, id: ValueId) -> &[Size] {
+        self[id].ty.dims()
+    }
+
+    pub fn rank(&self, id: ValueId) -> usize {
+        self.dims(id).len()
+    }
+
+    pub fn numel(&self, id: ValueId) -> Size {
+        self[id].ty.numel()
+    }
+
+    /// [`dims`](Self::dims) as numbers. This [fixes](Size::fixed) any that is symbolic.
+    pub fn fixed_shape(&self, id: ValueId) -> &[usize] {
+        self[id].ty.fixed().shape()
     }
 
     pub fn dtype(&self, id: ValueId) -> DType {
         self[id].ty.dtype()
     }
 
-    pub fn len(&self, id: ValueId) -> usize {
-        self[id].ty.len()
+    /// [`numel`](Self::numel) as a number. This [fixes](Size::fixed) it.
+    pub fn fixed_len(&self, id: ValueId) -> usize {
+        self.numel(id).fixed() as usize
     }
 
     /// Whether `id`, which the node `label` writes, is f16 only because of half precision.
@@ -161,7 +180,7 @@ impl Graph {
     pub fn access(&self, id: ValueId) -> Access {
         match &self[id].def {
             Def::View(access) => access.clone(),
-            _ => Access { base: id, view: View::whole(self.len(id)) },
+            _ => Access { base: id, view: View::whole(self.numel(id)) },
         }
     }
 
@@ -173,7 +192,7 @@ impl Graph {
     /// Whether `id` is all of its base, in order.
     pub fn is_whole(&self, id: ValueId) -> bool {
         let Access { base, view } = self.access(id);
-        view.is_whole(self.len(base))
+        view.is_whole(self.numel(base))
     }
 
     /// The operation that computes `id`'s base.
@@ -196,10 +215,31 @@ impl Graph {
         self.constant_base(id).is_some()
     }
 
+    /// Whether `id` is constant, and the same for all sizes. A slice or a broadcast of a constant need not be.
+    pub fn is_known(&self, id: ValueId) -> bool {
+        self.is_constant(id) && !self.is_symbolic(id)
+    }
+
+    /// Whether the shape of `id`, or the way in which it lies in its base, depends on a free dimension.
+    pub fn is_symbolic(&self, id: ValueId) -> bool {
+        self[id].ty.is_symbolic() || matches!(&self[id].def, Def::View(access) if access.view.is_symbolic())
+    }
+
+    pub fn has_symbols(&self, operation: &Operation) -> bool {
+        let is_symbolic = |attr: &Attr| matches!(attr, Attr::Size(_) | Attr::Sizes(_));
+        operation.operands().any(|id| self.is_symbolic(id)) || operation.attrs.values().any(is_symbolic)
+    }
+
+    /// The elements of `id`'s base, if that is a list of sizes such as `Shape` gives, and not a constant.
+    pub fn listed_sizes(&self, id: ValueId) -> Option<&[Size]> {
+        let list = self.producer(id).filter(|operation| operation.op.computes(Primitive::Sizes))?;
+        if let Some(Attr::Sizes(sizes)) = list.attrs.get("values") { Some(sizes) } else { None }
+    }
+
     /// The elements of `id`, if it is constant.
     pub fn constant(&self, id: ValueId) -> Result<Option<Tensor>> {
         let Some(base) = self.constant_base(id) else { return Ok(None) };
-        let (view, ty) = (self.access(id).view, &self[id].ty);
+        let (view, ty) = (self.access(id).view.fixed(), self[id].ty.fixed());
         let pack = || pack::pack(base, &view, ty);
         self.memo.try_get(format_args!("pack {view:?} as {ty}"), [base.shared_bytes()], pack).map(Some)
     }
@@ -208,6 +248,11 @@ impl Graph {
     pub fn known(&self, id: ValueId) -> Result<Tensor> {
         if let Some(tensor) = self.constant(id)? {
             return Ok(tensor);
+        }
+        if let Some(sizes) = self.listed_sizes(id) {
+            let view = self.access(id).view;
+            let element = |index: usize| Scalar::Int(sizes[view.locate(index)].fixed().into());
+            return Tensor::from_scalars(self[id].ty.fixed().clone(), (0..self.fixed_len(id)).map(element));
         }
         let (mut seen, mut pending) = (BTreeSet::new(), vec![id]);
         while let Some(next) = pending.pop() {
@@ -228,9 +273,10 @@ impl Graph {
 
     /// The one constant element that `access` sees everywhere, if so.
     pub fn splat(&self, access: &Access) -> Option<Scalar> {
-        let (tensor, extent) = (self.constant_base(access.base)?, access.view.extent());
+        let (tensor, view) = (self.constant_base(access.base)?, &access.view);
+        let place = view.offset().constant().filter(|_| view.axes().iter().all(|axis| axis.stride.is(0)))?;
         let size = tensor.dtype().size();
-        (extent.len() == 1).then(|| Scalar::read(tensor.dtype(), &tensor.bytes()[extent.start * size..][..size]))
+        Some(Scalar::read(tensor.dtype(), tensor.bytes().get(place as usize * size..)?.get(..size)?))
     }
 
     /// Drops the operations that no output needs, and the constants that nothing reads.

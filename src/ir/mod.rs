@@ -3,7 +3,7 @@
 //!
 //! # Values
 //!
-//! A [`Graph`] is a list of [`Operation`]s on values. Each value has one element type, a concrete shape, and one
+//! A [`Graph`] is a list of [`Operation`]s on values. Each value has one element type, a shape of [`Size`]s, and one
 //! [definition](Def):
 //!
 //! | definition | its elements |
@@ -16,6 +16,9 @@
 //! | scratch | They live between the passes of one kernel. Only `select-kernels` makes these. |
 //!
 //! Every value but a view has memory of its own, in row-major order, unless fusion finds that it needs none.
+//!
+//! Shapes that must agree are equal for all sizes, or else under the trace's guards. The verifier records none, and so
+//! checks the example.
 //!
 //! # Operations
 //!
@@ -55,6 +58,7 @@
 //!
 //! - A value goes by the model's name for it, in quotes unless that is a plain word. A number after a dot tells apart
 //!   those of one name. All but results are defined just before their first use.
+//! - A size that depends on free dimensions is an expression of their names, as in `f32[batch*seq,768]`.
 //! - A small constant lists its elements, and any other has the start of their hash.
 //! - A view has a stride for each of its axes, in elements, and an `offset` unless that is 0. Where no such strides
 //!   exist, `sizes` first gives the axes that do have them.
@@ -81,5 +85,6 @@ pub(crate) use operation::{Operation, Selection};
 
 pub(crate) use crate::{
     model::{Attr, Attrs, Label, attrs},
+    size::{Size, ValueType},
     view::{Axis, View, row_major},
 };

@@ -12,8 +12,8 @@ const ROWS_AT_ONCE: usize = 32;
 pub(crate) fn pack(base: &Tensor, view: &View, ty: &TensorType) -> Result<Tensor> {
     let size = ty.dtype().size();
     if view.is_contiguous() {
-        let extent = view.extent();
-        return Tensor::from_shared(ty.clone(), base.shared_bytes().slice(extent.start * size..extent.end * size));
+        let start = view.offset().fixed() as usize * size;
+        return Tensor::from_shared(ty.clone(), base.shared_bytes().slice(start..start + ty.byte_len()));
     }
     let mut bytes = memory::zeros(ty.byte_len())?;
     match size {
@@ -26,7 +26,8 @@ pub(crate) fn pack(base: &Tensor, view: &View, ty: &TensorType) -> Result<Tensor
 }
 
 fn gather<const SIZE: usize>(from: &[u8], view: &View, to: &mut [u8]) {
-    let Some(&Axis { size: columns, stride }) = view.axes().last() else { return };
+    let Some(&Axis { size, stride }) = view.axes().last() else { return };
+    let (columns, stride) = (size.fixed() as usize, stride.fixed());
     let from = from.as_chunks::<SIZE>().0;
     to.as_chunks_mut::<SIZE>().0.par_chunks_mut(columns * ROWS_AT_ONCE).enumerate().for_each(|(block, rows)| {
         let first_row = block * ROWS_AT_ONCE;

@@ -71,7 +71,7 @@ impl<'a> GraphParser<'a> {
             operation.outputs.push(self.values[part]);
             self.graph.redefine(operation);
         } else {
-            let typed = results.iter().map(|(name, ty)| (stem(name), ty.clone().unwrap())).collect();
+            let typed = results.iter().map(|(name, ty)| (stem(name), ty.clone().unwrap().into())).collect();
             let outputs = self.graph.add_operation(operation, typed).outputs.clone();
             self.values.extend(results.iter().map(|(name, _)| *name).zip(outputs));
         }
@@ -81,8 +81,8 @@ impl<'a> GraphParser<'a> {
         let base = self.value();
         let sizes = if self.accept("sizes") { self.numbers() } else { ty.shape().to_vec() };
         self.expect("strides");
-        let strides = self.numbers();
-        let offset = if self.accept("offset") { self.token().parse().unwrap() } else { 0 };
+        let strides = self.numbers::<i64>();
+        let offset = if self.accept("offset") { self.token().parse().unwrap() } else { 0usize };
         Access { base, view: View::new(&sizes, &strides, offset) }
     }
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use foldhash::HashMap;
 
 use super::{Access, Attr, Def, Graph, Label, Operation, Selection, ValueId};
-use crate::{DType, Tensor, tensor::Scalar};
+use crate::{DType, Tensor, size::Size, tensor::Scalar};
 
 /// A constant of at most this many elements lists them.
 const MAX_LISTED: usize = 16;
@@ -85,7 +85,7 @@ impl<'a> GraphPrinter<'a> {
         let definition = match &graph[id].def {
             Def::Input => "input".to_owned(),
             Def::Constant(tensor) => format!("constant {}", elements(tensor)),
-            Def::View(access) => format!("view {}{}", self.define(access.base)?, layout(access, graph.shape(id))),
+            Def::View(access) => format!("view {}{}", self.define(access.base)?, layout(access, graph.dims(id))),
             Def::Assembled => "assembled".to_owned(),
             Def::Scratch => "scratch".to_owned(),
             // A graph that breaks its invariants is printed too, to show how.
@@ -105,7 +105,7 @@ impl<'a> GraphPrinter<'a> {
     }
 }
 
-fn layout(Access { view, .. }: &Access, shape: &[usize]) -> String {
+fn layout(Access { view, .. }: &Access, shape: &[Size]) -> String {
     let steps = match view.strides(shape) {
         Some(strides) => format!(" strides {}", list(strides)),
         None => {
@@ -113,7 +113,7 @@ fn layout(Access { view, .. }: &Access, shape: &[usize]) -> String {
             format!(" sizes {} strides {}", list(sizes), list(strides))
         }
     };
-    if view.offset() == 0 { steps } else { format!("{steps} offset {}", view.offset()) }
+    if view.offset().is(0) { steps } else { format!("{steps} offset {}", view.offset()) }
 }
 
 fn elements(tensor: &Tensor) -> String {

@@ -5,6 +5,7 @@ use crate::{
     Result,
     expr::{Scope, Value},
     ops::{Choice, Op, describe_tensor},
+    size::Size,
 };
 
 /// The most elements of a `constant` input that expressions are shown.
@@ -23,7 +24,7 @@ impl Graph {
             operands.push(match *input {
                 None => Value::None,
                 Some(id) if op.needs_value_of(position) => {
-                    ensure!(self.len(id) <= MAX_VALUES, Limit, "`{name}` has over {MAX_VALUES} values");
+                    ensure!(self.fixed_len(id) <= MAX_VALUES, Limit, "`{name}` has over {MAX_VALUES} values");
                     let values = Attr::Tensor(self.known(id)?).to_value();
                     describe_tensor(&name, &self[id].ty, &self.access(id).view, Some(values))
                 }
@@ -44,17 +45,17 @@ impl Graph {
     pub fn kernel_scope(&self, operation: &Operation, choice: &Choice, target: &Value) -> Result<Scope> {
         let mut scope = self.scope(&operation.op, &operation.attrs, &operation.inputs)?;
         operation.op.enter_kernels(&mut scope, target)?;
-        choice.kernel.define(&choice.values, &mut scope)?;
+        choice.kernel.define_chosen(&choice.values, &mut scope)?;
         Ok(scope)
     }
 
     /// The arithmetic that an operation does, or 0 if its entry does not say.
-    pub fn flops(&self, Operation { op, attrs, inputs, outputs, .. }: &Operation) -> Result<u64> {
-        let Some(flops) = op.kernel_op().and_then(|body| body.flops.as_ref()) else { return Ok(0) };
+    pub fn flops(&self, Operation { op, attrs, inputs, outputs, .. }: &Operation) -> Result<Size> {
+        let Some(flops) = op.kernel_op().and_then(|body| body.flops.as_ref()) else { return Ok(Size::ZERO) };
         let mut scope = self.scope(op, attrs, inputs)?;
         for (declared, &id) in op.outputs().iter().zip(outputs) {
             scope.push(declared.name.clone(), self.describe(&declared.name, id));
         }
-        flops.integer(&scope)
+        flops.size(&scope)
     }
 }

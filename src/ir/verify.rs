@@ -2,8 +2,9 @@
 
 use super::{Access, Def, Graph, Operation, Selection, ValueId};
 use crate::{
-    DType, Result, TensorType,
+    DType, Result,
     ops::{Body, Elementwise, Primitive},
+    size::{ValueType, are_same},
 };
 
 impl Graph {
@@ -54,8 +55,8 @@ impl Verifier<'_> {
         self.check_view(id)?;
         let (base, value) = (self.graph.base(id), &self.graph[self.graph.base(id)]);
         let is_defined = match &value.def {
-            Def::Constant(tensor) => *tensor.ty() == value.ty,
-            Def::Input | Def::Result(_) | Def::Assembled => self.written[base.index()] == value.ty.len(),
+            Def::Constant(tensor) => tensor.ty() == value.ty.example() && !value.ty.is_symbolic(),
+            Def::Input | Def::Result(_) | Def::Assembled => self.written[base.index()] == value.ty.example().len(),
             Def::View(_) | Def::Scratch | Def::Removed => false,
         };
         ensure!(is_defined, Internal, "it reads {:?}, which is not defined there", value.name);
@@ -65,8 +66,9 @@ impl Verifier<'_> {
     fn write(&mut self, id: ValueId) -> Result<()> {
         self.check_view(id)?;
         let (graph, base) = (self.graph, self.graph.base(id));
-        self.written[base.index()] += graph.len(id);
-        ensure!(self.written[base.index()] <= graph.len(base), Internal, "{:?} is defined twice", graph[base].name);
+        self.written[base.index()] += graph[id].ty.example().len();
+        let is_once = self.written[base.index()] <= graph[base].ty.example().len();
+        ensure!(is_once, Internal, "{:?} is defined twice", graph[base].name);
         Ok(())
     }
 
@@ -75,7 +77,8 @@ impl Verifier<'_> {
         let Def::View(Access { base, view }) = &value.def else { return Ok(()) };
         let (name, ty) = (&graph[*base].name, &graph[*base].ty);
         ensure!(!matches!(graph[*base].def, Def::View(_)), Internal, "{name:?} is a view, and has one of its own");
-        let is_inside = view.len() == value.ty.len() && view.extent().end <= ty.len();
+        let is_inside =
+            view.len().example() == value.ty.numel().example() && view.extent().end.example() <= ty.numel().example();
         ensure!(
             is_inside && value.ty.dtype() == ty.dtype(),
             Internal,
@@ -103,18 +106,18 @@ impl Verifier<'_> {
         let may_be_split =
             operation.selection.as_ref().is_some_and(|selection| selection.choice.kernel.split.is_some());
         for (expected, found) in expected.iter().zip(outputs.iter().map(|&id| &graph[id].ty)) {
-            let is_whole =
-                found.shape() == expected.shape() && computed_as(found.dtype()) == computed_as(expected.dtype());
-            let is_stack = may_be_split && matches!(found.shape(), &[_, len] if len == expected.len());
+            let is_whole = found.example().shape() == expected.example().shape()
+                && computed_as(found.dtype()) == computed_as(expected.dtype());
+            let is_stack = may_be_split && matches!(found.dims(), &[_, len] if len.is(expected.numel()));
             ensure!(is_whole || is_stack, Invalid, "a result is {found}, not {expected}");
         }
         Ok(())
     }
 
-    fn elementwise_result(&self, operation: &Operation, body: &Elementwise) -> Result<TensorType> {
+    fn elementwise_result(&self, operation: &Operation, body: &Elementwise) -> Result<ValueType> {
         let (graph, Operation { op, attrs, inputs, .. }) = (self.graph, operation);
         let Some(first) = operation.given_inputs().next() else { bail!(Invalid, "it has no input") };
-        let is_of_one_shape = operation.given_inputs().all(|input| graph.shape(input) == graph.shape(first));
+        let is_of_one_shape = operation.given_inputs().all(|input| are_same(graph.dims(input), graph.dims(first)));
         ensure!(is_of_one_shape, Invalid, "its inputs differ in shape");
         Ok(match &body.result {
             Some(result) => graph[first].ty.with_dtype(result.dtype(&graph.scope(op, attrs, inputs)?)?),

@@ -6,9 +6,10 @@ use super::{Grid, Launch, Loading, Read, Write};
 use crate::{
     Result, Target,
     expr::{Scope, Value},
-    ir::{Graph, Operation, Selection, ValueId},
+    ir::{Graph, Operation, Selection, Size, ValueId},
     ops::{Choice, Definition, KernelPass, Ops, TensorDecl, describe_target},
     shader::{BodyUsage, Formula, NamedSize, Passing, STEP, Shaders, Storage, TermKind},
+    size::blame,
 };
 
 /// The most times that one pass may repeat.
@@ -40,6 +41,7 @@ impl<'a> Launcher<'a> {
 
     /// The launches of an operation with kernels, with nothing fused into them.
     pub fn launches(&self, operation: &Arc<Operation>) -> Result<Vec<Launch>> {
+        blame(&operation.label);
         self.launches_of(operation).map_err(|error| error.within(&operation.label))
     }
 
@@ -86,8 +88,8 @@ impl<'a> Launcher<'a> {
         let count = pass.repeat.as_ref().map_or(Ok(1), |repeat| repeat.integer(&call.scope))?;
         ensure!(count <= MAX_REPEAT, Limit, "a pass repeats {count} times; the limit is {MAX_REPEAT}");
         let renders_step = count > 1 && self.ops.templates.outline(&pass.template)?.reads.includes(STEP);
-        let elements = call.written_by(pass).next().map_or(0, |(_, id)| self.graph.len(id));
-        let is_wrapped = |grid: Grid| grid.working_groups(self.target.limits.workgroup_count).is_some();
+        let elements = call.written_by(pass).next().map_or(Size::ZERO, |(_, id)| self.graph.numel(id));
+        let is_wrapped = |grid: Grid| grid.is_wrapped(self.target.limits.workgroup_count);
 
         let (mut launches, mut scope) = (Vec::<Launch>::new(), call.scope.clone());
         for step in 0..count {
@@ -125,7 +127,8 @@ impl<'a> Launcher<'a> {
             pushes_sizes: self.pushes_sizes,
             first_step: step,
             grids: vec![grid],
-            flops: 0,
+            wraps_grid: false,
+            flops: Size::ZERO,
             is_alone: is_one_dispatch && !writes_part,
         };
         // The items of a variadic input also go by their own names.
@@ -134,7 +137,7 @@ impl<'a> Launcher<'a> {
                 launch.context.push(read.name.as_str(), graph.describe(&read.name, read.value));
             }
         }
-        let unfused = launch.node(graph, &self.target.limits, |_| Storage::Scratch);
+        let unfused = launch.node(graph, |_| Storage::Scratch);
         self.shaders.usage(&unfused, &pass.template, |usage| self.restrict(&mut launch, usage))??;
         let writes_anywhere = launch.writes.iter().all(|write| write.takes_view);
         ensure!(
@@ -148,6 +151,8 @@ impl<'a> Launcher<'a> {
 
     /// Withdraws what the entry allows and the template does not.
     fn restrict(&self, launch: &mut Launch, usage: &BodyUsage) -> Result<()> {
+        let (grid, limits) = (launch.grids[0], self.target.limits.workgroup_count);
+        launch.wraps_grid = usage.allows_wrapped_grid() && grid.may_wrap(limits) || grid.is_wrapped(limits);
         for write in &mut launch.writes {
             write.takes_epilogue &= usage.applies_epilogue(&write.name);
             write.takes_view = write.takes_epilogue && !usage.addresses(&write.name);

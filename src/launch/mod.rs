@@ -10,7 +10,7 @@ pub(crate) use launcher::Launcher;
 
 use crate::{
     expr::Scope,
-    ir::{Access, Graph, Label, Operation, ValueId},
+    ir::{Access, Graph, Label, Operation, Size, ValueId},
     module::ALIGNMENT,
     ops::Choice,
     shader::{Formula, NamedSize, Node, Operand, Storage},
@@ -35,8 +35,10 @@ pub(crate) struct Launch {
     /// The `STEP` of its first iteration, and the grid of each.
     pub first_step: usize,
     pub grids: Vec<Grid>,
+    /// Whether its shader expects a line of workgroups that is wrapped, with some to spare.
+    pub wraps_grid: bool,
     /// Those of the whole operation, which the first launch that writes a result accounts for.
-    pub flops: u64,
+    pub flops: Size,
     /// Whether nothing else computes a part of its results.
     pub is_alone: bool,
 }
@@ -91,6 +93,12 @@ impl Launch {
         self.formulas().flat_map(Formula::reads)
     }
 
+    /// Whether any of its sizes depends on a free dimension.
+    pub fn is_symbolic(&self) -> bool {
+        let mut accesses = self.sources().chain(self.writes.iter().map(|write| &write.destination));
+        self.context.is_symbolic() || accesses.any(|access| access.view.is_symbolic())
+    }
+
     /// The node whose result `write` stores.
     pub fn label_of<'a>(&'a self, write: &'a Write) -> &'a Label {
         write.epilogue.operations().last().map_or(self.label(), |operation| &operation.label)
@@ -111,11 +119,11 @@ impl Launch {
     pub fn fits(&self, graph: &Graph, limits: &Limits) -> bool {
         let accesses = self.sources().chain(self.writes.iter().map(|write| &write.destination));
         let spans = accesses.map(|access| access.view.span(graph.dtype(access.base)));
-        limits.can_bind(spans.chain([self.status_words(graph) * ALIGNMENT]))
+        limits.can_bind(spans.chain([(self.status_words(graph) * ALIGNMENT).into()]))
     }
 
     /// The argument of `compile_shader`. `storage` tells where a value with memory of its own lies.
-    pub fn node(&self, graph: &Graph, limits: &Limits, storage: impl Fn(ValueId) -> Storage) -> Node {
+    pub fn node(&self, graph: &Graph, storage: impl Fn(ValueId) -> Storage) -> Node {
         let operand = |name: &str, value: ValueId, formula: &Formula, memory: Option<Access>| Operand {
             name: name.to_owned(),
             ty: graph[value].ty.clone(),
@@ -141,7 +149,7 @@ impl Launch {
             context: self.context.clone(),
             hooks: op.template_hooks().map(|(name, template)| (name.clone(), template.clone())).collect(),
             pushes_sizes: self.pushes_sizes,
-            wraps_grid: self.grids.iter().any(|grid| grid.working_groups(limits.workgroup_count).is_some()),
+            wraps_grid: self.wraps_grid,
             has_fault: op.fault().is_some(),
             status: status.map(|write| storage(write.destination.base)),
             ..Node::default()

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value as Json;
 
 use super::Subgraph;
-use crate::{DType, Tensor, expr::Value};
+use crate::{DType, Tensor, expr::Value, size::Size};
 
 pub(crate) type Attrs = BTreeMap<String, Attr>;
 
@@ -23,6 +23,11 @@ pub enum Attr {
     Tensor(Tensor),
     #[doc(hidden)]
     Graph(Arc<Subgraph>),
+    /// In place of `Int` and `Ints`, where a rule passes on what depends on a free dimension.
+    #[doc(hidden)]
+    Size(Size),
+    #[doc(hidden)]
+    Sizes(Vec<Size>),
 }
 
 /// `attrs! { axis: 1, mode: "max" }` makes [`Attrs`].
@@ -55,6 +60,8 @@ conversions! {
     Vec<i64> => |value| Attr::Ints(value),
     Vec<usize> => |value| Attr::from(&value[..]),
     &[usize] => |value| Attr::Ints(value.iter().map(|&size| size as i64).collect()),
+    Size => |size| size.constant().map_or(Attr::Size(size), Attr::Int),
+    Vec<Size> => |sizes| sizes.iter().map(|size| size.constant()).collect::<Option<_>>().map_or(Attr::Sizes(sizes), Attr::Ints),
     Vec<f64> => |value| Attr::Floats(value),
     Tensor => |value| Attr::Tensor(value),
 }
@@ -91,6 +98,8 @@ impl Attr {
             Attr::Tensor(tensor) if tensor.dtype().is_float() => tensor.to_f64().into_iter().collect(),
             Attr::Tensor(tensor) => tensor.scalars().map(|value| value.int() as i64).collect(),
             Attr::Graph(_) => Value::None,
+            Attr::Size(size) => (*size).into(),
+            Attr::Sizes(sizes) => sizes.iter().copied().collect(),
         }
     }
 }

@@ -78,7 +78,7 @@ impl Subgraph {
 pub(crate) struct Declared {
     pub name: String,
     pub dtype: Option<DType>,
-    pub shape: Option<Vec<Dim>>,
+    pub shape: Option<Vec<DeclaredDim>>,
     /// Why no module can take or give it.
     pub obstacle: Option<String>,
 }
@@ -90,7 +90,7 @@ impl Declared {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Dim {
+pub(crate) enum DeclaredDim {
     Fixed(usize),
     Named(String),
     Unknown,

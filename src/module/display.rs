@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Region, Space, Stages};
+use super::{Region, ScheduledLaunch, SizeExpr, SizeId, Space, Stages, Variant, Word, Workgroups};
+use crate::spirv::Reflection;
 
 impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,4 +26,51 @@ impl fmt::Display for Stages {
         let names: Vec<&str> = named.iter().filter(|(is_set, _)| *is_set).map(|(_, name)| *name).collect();
         f.write_str(&names.join(" and "))
     }
+}
+
+impl Variant {
+    /// Each guard, as `seq >= 2, for node "y"`.
+    pub fn conditions(&self) -> Vec<String> {
+        let names = self.symbol_names();
+        self.guards
+            .iter()
+            .map(|guard| printable(&format!("{}, for {}", guard.text(&self.sizes, &names), guard.node)))
+            .collect()
+    }
+
+    /// A line for each number of a dispatch that depends on a symbol, as `groups = (seq + 63) / 64`.
+    pub fn free_sizes(&self, launch: &ScheduledLaunch, grid: usize, kernel: &Reflection) -> Vec<String> {
+        let is_free = |size: &SizeId| !matches!(self.sizes.get(*size), Some(SizeExpr::Constant(_)));
+        let mut lines = Vec::new();
+        let counts = match &launch.grids[grid] {
+            Workgroups::Line { count, .. } => std::slice::from_ref(count),
+            Workgroups::Exactly(counts) => counts,
+        };
+        if counts.iter().any(is_free) {
+            lines.push(format!("groups = {}", Vec::from_iter(counts.iter().map(|&count| self.text(count))).join(", ")));
+        }
+        for constant in &kernel.push_constants {
+            if let Some(Word::Size(size)) = launch.push.get(constant.offset as usize / 4)
+                && is_free(size)
+            {
+                lines.push(format!("{} = {}", printable(&constant.name), self.text(*size)));
+            }
+        }
+        for binding in &launch.bindings {
+            for window in binding.windows.iter().filter(|window| is_free(&window.start) || is_free(&window.end)) {
+                lines.push(format!(
+                    "binding {} covers {} .. {}",
+                    binding.slot,
+                    self.text(window.start),
+                    self.text(window.end)
+                ));
+            }
+        }
+        lines
+    }
+}
+
+/// Text that comes from a file must not reach a terminal with control characters in it.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }

@@ -2,27 +2,51 @@
 //!
 //! A [`Module`] holds one [`Program`] for each target, over shared kernels and weights. A program holds
 //! [`Function`]s, each a list of [`Command`]s on byte ranges of a few [`Space`]s. Commands are unordered
-//! except by [`Command::Barrier`].
+//! except by [`Command::Barrier`]. It also holds [`FreeFunction`]s, whose [`Variant`]s the planner makes into such
+//! functions once their sizes are known.
 
 mod check;
 mod display;
 mod fault;
 mod file;
+mod fit;
+mod free;
 mod generator;
+mod naming;
+mod ports;
+mod renumber;
+mod schedule;
 mod signature;
+mod sizes;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) mod testing;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use check::Checker;
+pub(crate) use display::printable;
 pub(crate) use fault::Fault;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 pub(crate) use file::tests::with_index;
+pub(crate) use fit::Fit;
+pub(crate) use free::{DeclaredPort, FreeFunction, NamedDim, Variant};
 pub(crate) use generator::Generator;
-pub use signature::Signature;
+pub(crate) use naming::NamedSizes;
+pub use ports::{Dim, PortInfo};
+pub(crate) use ports::{InputTypes, check_inputs};
+pub(crate) use renumber::Renumbering;
+pub(crate) use schedule::{
+    Backing, Phase, Schedule, ScheduledBinding, ScheduledInput, ScheduledLaunch, ScheduledOutput, ScheduledTensor,
+    ScheduledWindow, SizedPort, Spilled, TensorId, Word, Workgroups,
+};
+pub use signature::{FreeSignature, Signature};
+pub(crate) use sizes::{Guard, SizeExpr, SizeId, SizeTable, SizeTest, SizeValues, Symbol};
 
 use crate::{
     Result, Target, TensorType,
@@ -39,6 +63,13 @@ pub struct Module {
     pub(crate) weights: Vec<Weight>,
     /// Best first: the runtime takes the first that the device can run.
     pub(crate) programs: Vec<Program>,
+}
+
+impl Module {
+    /// The size of each weight in device memory.
+    pub(crate) fn weight_lens(&self) -> Vec<u64> {
+        self.weights.iter().map(Weight::padded_len).collect()
+    }
 }
 
 /// A compute shader with one entry point, whose bindings are all in set 0.
@@ -90,6 +121,21 @@ pub(crate) struct Program {
     /// The least target that runs this program, under the name of the target that it was generated for.
     pub needs: Target,
     pub functions: Vec<Function>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub free_functions: Vec<FreeFunction>,
+}
+
+impl Program {
+    pub fn variants(&self) -> impl Iterator<Item = &Variant> {
+        self.free_functions.iter().flat_map(|function| &function.variants)
+    }
+
+    /// The kernels that it can dispatch.
+    pub fn kernels(&self) -> BTreeSet<u32> {
+        let fixed = self.functions.iter().flat_map(Function::dispatches).map(|dispatch| dispatch.kernel);
+        let launches = self.variants().flat_map(|variant| variant.schedule.launches());
+        fixed.chain(launches.map(|launch| launch.kernel)).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -183,6 +229,11 @@ pub(crate) enum Command {
     },
     /// A transfer that zeroes whole words.
     Zero(Region),
+    /// A transfer of a few words that lie in the command itself.
+    Write {
+        to: Region,
+        words: Vec<u32>,
+    },
     /// Every earlier command in the `after` stages ends, and its writes become visible, before any later
     /// command in the `before` stages starts.
     Barrier {
@@ -197,7 +248,7 @@ pub(crate) enum Command {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Dispatch {
     /// The nodes that it computes.
-    pub nodes: Vec<String>,
+    pub nodes: Arc<[String]>,
     pub kernel: u32,
     pub set: u32,
     pub push: Vec<u32>,

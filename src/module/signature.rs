@@ -1,8 +1,8 @@
 //! What a module's functions take and give.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
-use super::{Function, Module, Port};
+use super::{DeclaredPort, FreeFunction, Function, Module, Port, PortInfo};
 use crate::TensorType;
 
 /// A function's name, inputs and outputs.
@@ -10,9 +10,14 @@ use crate::TensorType;
 pub struct Signature<'a>(pub(crate) &'a Function);
 
 impl Module {
-    /// The module's functions, which are the same for each of its targets.
+    /// The module's functions of fixed sizes, which are the same for each of its targets.
     pub fn functions(&self) -> impl ExactSizeIterator<Item = Signature<'_>> {
         self.programs.first().map_or(&[][..], |program| &program.functions).iter().map(Signature)
+    }
+
+    /// The module's functions of free sizes.
+    pub fn free_functions(&self) -> impl ExactSizeIterator<Item = FreeSignature<'_>> {
+        self.programs.first().map_or(&[][..], |program| &program.free_functions).iter().map(FreeSignature)
     }
 }
 
@@ -50,6 +55,58 @@ impl fmt::Display for Signature<'_> {
 }
 
 impl fmt::Debug for Signature<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The name, dimensions, inputs and outputs of a function whose sizes are free until it is called.
+///
+/// A name such as `batch=2,seq=16` stands for it at those sizes.
+#[derive(Clone, Copy)]
+pub struct FreeSignature<'a>(pub(crate) &'a FreeFunction);
+
+impl<'a> FreeSignature<'a> {
+    /// The function's name: `main`, or if it is one of several the sizes that it fixes, such as `batch=8`.
+    pub fn name(self) -> &'a str {
+        &self.0.name
+    }
+
+    /// The name of each free dimension, and the sizes that it may have.
+    pub fn dims(self) -> impl ExactSizeIterator<Item = (&'a str, RangeInclusive<usize>)> {
+        let size = |size: &i64| usize::try_from(*size.max(&0)).unwrap_or(usize::MAX);
+        self.0.dims.iter().map(move |dim| (dim.name.as_str(), size(dim.range.start())..=size(dim.range.end())))
+    }
+
+    /// Its inputs.
+    pub fn inputs(self) -> Vec<PortInfo> {
+        self.0.describe(&self.0.inputs)
+    }
+
+    /// Its outputs.
+    pub fn outputs(self) -> Vec<PortInfo> {
+        self.0.describe(&self.0.outputs)
+    }
+}
+
+/// Written as `main(x: f32[n]) -> (y: f32[2 * n]) for n=1..128`.
+impl fmt::Display for FreeSignature<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let FreeFunction { name, dims, inputs, outputs, .. } = self.0;
+        let list = |ports: &[DeclaredPort]| {
+            let text = |port: PortInfo| format!("{}: {}", port.name.escape_debug(), port.type_text());
+            Vec::from_iter(self.0.describe(ports).into_iter().map(text)).join(", ")
+        };
+        write!(f, "{}({}) -> ({})", name.escape_debug(), list(inputs), list(outputs))?;
+        for (index, dim) in dims.iter().enumerate() {
+            let before = if index == 0 { " for" } else { "," };
+            write!(f, "{before} {}={}", dim.name.escape_debug(), dim.range_text())?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for FreeSignature<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

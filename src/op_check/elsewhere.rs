@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Examination, OpChecker, VariantReport, graph::apply, variants::Variant};
+use super::{Examination, OpChecker, VariantReport, graph::apply, variants::KernelVariant};
 use crate::{
     Compiler, ErrorKind, Result, Target,
     expr::Scope,
@@ -69,7 +69,7 @@ impl<'a> OpChecker<'a> {
     ) -> Result<VariantReport> {
         let mut found = VariantReport::default();
         for choice in choices.iter().take(MAX_CHOICES) {
-            let variant = Variant { choice: choice.clone(), cases: vec![at] };
+            let variant = KernelVariant { choice: choice.clone(), cases: vec![at] };
             let name = format!("{} on {}", variant.name(exam.op), self.compiler.target().name);
             found = VariantReport { name, is_elsewhere: true, ..VariantReport::default() };
 

@@ -14,7 +14,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rayon::prelude::*;
 
-use self::{cases::Case, run::CaseRun, truth::Expectation, variants::Variant};
+use self::{cases::Case, run::CaseRun, truth::Expectation, variants::KernelVariant};
 use crate::{
     Compiler, Device, Error, ErrorKind, Result, Tensor,
     compiler::Dump,
@@ -170,7 +170,12 @@ impl<'a> OpChecker<'a> {
     }
 
     /// Runs a variant on its cases, and completes `found`.
-    fn examine(&self, exam: &mut Examination, variant: &Variant, mut found: VariantReport) -> Result<VariantReport> {
+    fn examine(
+        &self,
+        exam: &mut Examination,
+        variant: &KernelVariant,
+        mut found: VariantReport,
+    ) -> Result<VariantReport> {
         let Examination { op, cases, truths, peers, report, dump } = exam;
         let run = |&case: &usize| self.run_case(op, &cases[case], variant.choice.as_ref());
         let runs: Vec<Result<CaseRun>> = variant.cases.par_iter().map(run).collect();

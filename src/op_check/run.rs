@@ -11,7 +11,7 @@ use super::{
     cases::Case,
     compare,
     graph::{CaseGraph, apply},
-    variants::Variant,
+    variants::KernelVariant,
 };
 use crate::{
     Module, Result, Target, Tensor,
@@ -59,7 +59,7 @@ impl OpChecker<'_> {
         }
 
         let mut run = |poison: u32| -> Result<(Vec<Tensor>, Option<String>)> {
-            trial.runner.poison_scratch(poison)?;
+            trial.runner.poison_scratch(poison);
             let mut call = trial.runner.stage(inputs)?;
             call.submit()?;
             let results = built.results(call.outputs()?.into_values().collect(), &self.compiler.ops)?;
@@ -118,7 +118,7 @@ impl OpChecker<'_> {
         Ok(())
     }
 
-    pub(super) fn dump(&self, op: &Arc<Op>, case: &Case, variant: &Variant, dump: &mut Dump) -> Result<()> {
+    pub(super) fn dump(&self, op: &Arc<Op>, case: &Case, variant: &KernelVariant, dump: &mut Dump) -> Result<()> {
         if self.settings.dump {
             let graph = case.graph(op, &self.compiler.ops, false, apply)?.graph;
             self.trial(graph, case, variant.choice.as_ref().map(|choice| (&**op, choice)), Some(dump))?;
@@ -134,7 +134,8 @@ fn require_subgroup_size(module: &mut Module, size: u32, device: &Target) -> Res
         ensure!(width % size == 0, Unsupported, "its workgroup's width, {width}, is no multiple of {size}");
         kernel.subgroup_size = Some(size);
     }
-    module.programs[0].needs = least_target(device, module, &module.programs[0].functions)?;
+    module.programs[0].needs = device.clone();
+    module.programs[0].needs = least_target(module, &module.programs[0])?;
     Ok(())
 }
 

@@ -16,14 +16,14 @@ use crate::{
 /// A kernel with more variants than this has only a sample of them run.
 const MAX_UNSAMPLED: usize = 8;
 
-pub(super) struct Variant {
+pub(super) struct KernelVariant {
     /// `None` where nothing is chosen: the op has no kernels of its own.
     pub choice: Option<Choice>,
     /// The cases that it applies to.
     pub cases: Vec<usize>,
 }
 
-impl Variant {
+impl KernelVariant {
     pub fn name(&self, op: &Op) -> String {
         self.choice.as_ref().map_or_else(|| op.form().to_owned(), Choice::to_string)
     }
@@ -61,11 +61,11 @@ impl OpChecker<'_> {
 }
 
 /// The variants to run, given each case's choices, and how many there are in all.
-pub(super) fn select(cases: &[Case], choices: &[Vec<Option<Choice>>], exhaustive: bool) -> (Vec<Variant>, usize) {
-    let mut by_kernel: IndexMap<_, IndexMap<Vec<i64>, Variant>> = IndexMap::new();
+pub(super) fn select(cases: &[Case], choices: &[Vec<Option<Choice>>], exhaustive: bool) -> (Vec<KernelVariant>, usize) {
+    let mut by_kernel: IndexMap<_, IndexMap<Vec<i64>, KernelVariant>> = IndexMap::new();
     for (case, choices) in choices.iter().enumerate() {
         for choice in choices {
-            let new = Variant { choice: choice.clone(), cases: Vec::new() };
+            let new = KernelVariant { choice: choice.clone(), cases: Vec::new() };
             let variants = by_kernel.entry(choice.as_ref().map(|choice| Arc::as_ptr(&choice.kernel))).or_default();
             variants.entry(new.values().map(|(_, value)| value).collect()).or_insert(new).cases.push(case);
         }
@@ -80,7 +80,7 @@ pub(super) fn select(cases: &[Case], choices: &[Vec<Option<Choice>>], exhaustive
 
 /// A few of one kernel's variants, in which each tuning value occurs. They share the cases out, and each also takes the
 /// one with ragged edges.
-fn sample(mut all: Vec<Variant>, cases: &[Case]) -> Vec<Variant> {
+fn sample(mut all: Vec<KernelVariant>, cases: &[Case]) -> Vec<KernelVariant> {
     let (mut kept, mut values_run, mut cases_run) = (Vec::new(), HashSet::new(), HashSet::new());
     // The first is the one that `gen` would take.
     let mut next = Some(0);

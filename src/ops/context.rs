@@ -17,9 +17,10 @@ use indexmap::IndexMap;
 
 use super::{AttrDecl, AttrKind, Definition, Hook, InputDecl, Op, TensorDecl, classes};
 use crate::{
-    DType, Result, Target, TensorType,
+    DType, Result, Target,
     expr::{Expression, Scope, Type, Value},
     model::{Attr, Attrs},
+    size::ValueType,
     target::Feature,
     view::View,
 };
@@ -41,13 +42,13 @@ pub(crate) fn glsl_type(dtype: DType) -> (&'static str, &'static str) {
 }
 
 /// A tensor called `name`, whose elements lie in memory as `view` says. Only a `constant` input has `values`.
-pub(crate) fn describe_tensor(name: &str, ty: &TensorType, view: &View, values: Option<Value>) -> Value {
-    let (dtype, shape) = (ty.dtype(), ty.shape());
-    let (glsl, glsl4) = glsl_type(dtype);
+pub(crate) fn describe_tensor(name: &str, ty: &ValueType, view: &View, values: Option<Value>) -> Value {
+    let (dtype, shape) = (ty.dtype(), ty.dims());
+    let ((glsl, glsl4), extent) = (glsl_type(dtype), view.extent());
     let fields = [
         ("shape", shape.iter().copied().collect()),
         ("type", dtype.name().into()),
-        ("len", ty.len().into()),
+        ("len", ty.numel().into()),
         ("rank", shape.len().into()),
         ("name", name.to_owned().into()),
         ("class", if dtype == DType::Bool { "bool" } else { classes(dtype)[1] }.into()),
@@ -55,7 +56,7 @@ pub(crate) fn describe_tensor(name: &str, ty: &TensorType, view: &View, values: 
         ("glsl", glsl.into()),
         ("glsl4", glsl4.into()),
         ("strides", view.strides(shape).map(Value::from_iter).into()),
-        ("span", (view.extent().len() * dtype.size()).into()),
+        ("span", ((extent.end - extent.start) * dtype.size()).into()),
     ];
     Value::table(fields.into_iter().chain(values.map(|values| ("values", values))))
 }
@@ -160,10 +161,10 @@ impl Op {
 
     /// The outputs' types, from what [`bind`](Self::bind) gave. Where all are empty no kernel runs, so a size may then
     /// fail, as by dividing by zero.
-    pub fn output_types(&self, mut scope: Scope) -> Result<Vec<TensorType>> {
+    pub fn output_types(&self, mut scope: Scope) -> Result<Vec<ValueType>> {
         let sizes = scope.define(&self.sizes);
         let types: Result<Vec<_>> = self.outputs().iter().map(|output| output.evaluate(&scope)).collect();
-        if types.as_ref().is_ok_and(|types| types.iter().all(TensorType::is_empty)) { types } else { sizes.and(types) }
+        if types.as_ref().is_ok_and(|types| types.iter().all(ValueType::is_empty)) { types } else { sizes.and(types) }
     }
 
     /// Adds the hooks and `target` to a scope that ends with the sizes. A template's hook is its name here.
@@ -203,7 +204,7 @@ impl Expression {
 }
 
 impl TensorDecl {
-    pub fn evaluate(&self, scope: &Scope) -> Result<TensorType> {
-        TensorType::new(self.dtype.dtype(scope)?, self.shape.integers::<usize>(scope)?)
+    pub fn evaluate(&self, scope: &Scope) -> Result<ValueType> {
+        ValueType::new(self.dtype.dtype(scope)?, &self.shape.sizes(scope)?)
     }
 }

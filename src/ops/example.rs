@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Op;
 use crate::{
     Model, Result, Tensor, TensorType,
-    model::{Attrs, Dim},
+    model::{Attrs, DeclaredDim},
 };
 
 pub(super) type Table = serde_json::Map<String, Value>;
@@ -32,7 +32,7 @@ impl Op {
 
     pub fn read_example(&self, table: &Table) -> Result<Example> {
         let Model { graph, .. } = self.model_of(table.clone())?;
-        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { Some(*size) } else { None };
+        let size = |dim: &DeclaredDim| if let DeclaredDim::Fixed(size) = dim { Some(*size) } else { None };
         let operand = |name: &String| {
             let Some(input) = graph.inputs.iter().find(|input| input.name == *name) else {
                 let constant = graph.constants.iter().find(|(known, _)| known == name);

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{Definition, TensorDecl};
 use crate::{
     Result,
-    expr::{Expression, Scope},
+    expr::{Expression, Scope, Value},
     target::Feature,
 };
 
@@ -25,6 +25,8 @@ pub(crate) struct Kernel {
     pub combinations: Vec<Vec<i64>>,
     /// Values derived from the parameters, in order.
     pub derived: Vec<Definition>,
+    /// For each of those, whether only the cost depends on it.
+    pub is_for_cost: Vec<bool>,
     /// Whether a combination suits a node.
     pub constraint: Option<Expression>,
     /// The default combination is the one for which this is least, or else the first.
@@ -78,10 +80,37 @@ pub(crate) struct Choice {
 impl Kernel {
     /// Adds tuning values, and those derived from them, to a scope that ends with the target.
     pub fn define(&self, values: &[i64], scope: &mut Scope) -> Result<()> {
+        self.define_where(values, scope, |_| true)
+    }
+
+    /// As [`define`](Self::define), once the values are chosen. To work out a cost on symbolic sizes would only record
+    /// needless guards.
+    pub fn define_chosen(&self, values: &[i64], scope: &mut Scope) -> Result<()> {
+        let is_symbolic = scope.is_symbolic();
+        self.define_where(values, scope, |place| !is_symbolic || !self.is_for_cost[place])
+    }
+
+    fn define_where(&self, values: &[i64], scope: &mut Scope, is_wanted: impl Fn(usize) -> bool) -> Result<()> {
         for (name, &value) in self.parameters.keys().zip(values) {
             scope.push(name.clone(), value);
         }
-        scope.define(&self.derived)
+        for (place, Definition { name, value }) in self.derived.iter().enumerate() {
+            scope.push(name.clone(), if is_wanted(place) { value.evaluate(scope)? } else { Value::Undefined });
+        }
+        Ok(())
+    }
+
+    /// Those that say whether and how it runs.
+    pub(super) fn expressions(&self) -> Vec<&Expression> {
+        let mut all = Vec::from_iter([&self.constraint, &self.split, &self.subgroup_size].into_iter().flatten());
+        all.extend(self.scratch.iter().flat_map(|tensor| [&tensor.shape, &tensor.dtype]));
+        for KernelPass { extent, repeat, sizes, .. } in &self.passes {
+            all.extend(repeat.iter().chain(sizes.iter().map(|size| &size.value)));
+            if let Extent::Threads(count) | Extent::Groups(count) = extent {
+                all.push(count);
+            }
+        }
+        all
     }
 }
 

@@ -32,6 +32,8 @@ pub(crate) enum Primitive {
     Copy,
     /// Matrices side by side.
     Concat,
+    /// The list in its attribute `values`.
+    Sizes,
     /// As `ks.MatMul`.
     Matmul,
     /// As `ks.Softmax`.
@@ -69,6 +71,7 @@ impl Primitive {
             Where => elementwise(3..=3, &[]),
             Copy => with_kernels(1..=1, &[]),
             Concat => with_kernels(ANY_NUMBER, &[]),
+            Sizes => with_kernels(0..=0, &["values"]),
             Matmul => with_kernels(2..=2, &["b_transposed"]),
             Softmax => with_kernels(1..=1, &["log"]),
             Reduce => with_kernels(1..=1, &["combine", "parts"]),

@@ -76,10 +76,10 @@ pub(crate) enum AttrKind {
 impl AttrKind {
     fn of(attr: &Attr) -> AttrKind {
         match attr {
-            Attr::Int(_) => AttrKind::Int,
+            Attr::Int(_) | Attr::Size(_) => AttrKind::Int,
             Attr::Float(_) => AttrKind::Float,
             Attr::Text(_) => AttrKind::Text,
-            Attr::Ints(_) => AttrKind::Ints,
+            Attr::Ints(_) | Attr::Sizes(_) => AttrKind::Ints,
             Attr::Floats(_) => AttrKind::Floats,
             Attr::Texts(_) => AttrKind::Texts,
             Attr::Tensor(_) => AttrKind::Tensor,

@@ -10,7 +10,7 @@ use super::{PassContext, rewrite};
 use crate::{
     Result, Target,
     build::Builder,
-    ir::{Def, Graph, MAX_ELEMENTS, Operation, ValueId},
+    ir::{Def, Graph, MAX_ELEMENTS, Operation, Size, ValueId},
     module::ALIGNMENT,
     ops::{Definition, Primitive},
 };
@@ -29,6 +29,11 @@ pub(super) fn cut_to_fit(graph: Graph, context: &PassContext) -> Result<Graph> {
         if !cutter.must_cut(b, operation) {
             return Ok(None);
         }
+        ensure!(
+            !b.has_symbols(operation),
+            Limit,
+            "its tensors are too large to bind whole, and cutting needs fixed sizes"
+        );
         cutter.pieces = 0;
         if !moves_elements(operation) && cutter.is_small_enough(b, operation)? {
             cutter.pack_inputs(b, operation)?;
@@ -60,23 +65,25 @@ struct Cutter<'a> {
 impl Cutter<'_> {
     fn must_cut(&self, graph: &Graph, operation: &Operation) -> bool {
         // No piece could index such a tensor, and the whole is refused sooner than thousands of pieces.
-        let is_in_reach = operation.operands().all(|id| graph.len(graph.base(id)) < MAX_ELEMENTS);
+        let is_in_reach = operation.operands().all(|id| graph.numel(graph.base(id)) < MAX_ELEMENTS);
         let is_separable = operation.op.kernel_op().is_some_and(|body| !body.separable.is_empty());
         let can_cut = is_in_reach && operation.selection.is_none() && (is_separable || moves_elements(operation));
         can_cut && (!self.fits(graph, operation, span) || is_separable && self.is_too_long(graph, operation))
     }
 
-    fn fits(&self, graph: &Graph, operation: &Operation, span: fn(&Graph, ValueId) -> u64) -> bool {
+    fn fits(&self, graph: &Graph, operation: &Operation, span: fn(&Graph, ValueId) -> Size) -> bool {
         let can_overflow = operation.outputs.iter().any(|&id| graph.is_narrowed(id, &operation.label));
         let status_words = u64::from(operation.op.fault().is_some()) + u64::from(can_overflow);
-        self.target.limits.can_bind(operation.operands().map(|id| span(graph, id)).chain([status_words * ALIGNMENT]))
+        self.target
+            .limits
+            .can_bind(operation.operands().map(|id| span(graph, id)).chain([(status_words * ALIGNMENT).into()]))
     }
 
     /// For a watchdog, or for a kernel's indices, as a view that repeats its elements may be. A mistake in `flops` is
-    /// reported when the kernel is launched.
+    /// reported when the kernel is launched. Symbolic work is cut for a watchdog only as it is recorded.
     fn is_too_long(&self, graph: &Graph, operation: &Operation) -> bool {
-        graph.flops(operation).is_ok_and(|flops| flops > self.target.work_per_dispatch())
-            || operation.operands().any(|id| graph.len(id) >= MAX_ELEMENTS)
+        graph.flops(operation).is_ok_and(|flops| !flops.is_symbolic() && flops > self.target.work_per_dispatch())
+            || operation.operands().any(|id| graph.numel(id) >= MAX_ELEMENTS)
     }
 
     /// Whether cutting a kernel's op any further is needless or impossible, once its operands are packed.
@@ -146,7 +153,7 @@ impl Cutter<'_> {
     fn concat(&mut self, b: &mut Builder, concat: &Operation) -> Result<bool> {
         let (mut start, mut fits) = (0, true);
         for part in concat.given_inputs() {
-            let &[_, width] = b.shape(part) else { return Ok(false) };
+            let &[_, width] = b.fixed_shape(part) else { return Ok(false) };
             if width > 0 {
                 let place = b.slice(concat.outputs[0], 1, start, width, 1)?;
                 fits &= self.copy(b, part, place)?;
@@ -167,13 +174,13 @@ fn moves_elements(Operation { op, .. }: &Operation) -> bool {
     op.is_elementwise() || op.computes(Primitive::Copy) || op.computes(Primitive::Concat)
 }
 
-fn span(graph: &Graph, id: ValueId) -> u64 {
+fn span(graph: &Graph, id: ValueId) -> Size {
     graph.access(id).view.span(graph.dtype(id))
 }
 
 /// The span of `id` or of a copy of it, whichever is less.
-fn packed_span(graph: &Graph, id: ValueId) -> u64 {
-    span(graph, id).min((graph[id].ty.byte_len() as u64).next_multiple_of(ALIGNMENT))
+fn packed_span(graph: &Graph, id: ValueId) -> Size {
+    span(graph, id).min(graph[id].ty.bytes().next_multiple_of(ALIGNMENT))
 }
 
 /// Gives the operands, which are of one length, a shape in which strides express each. False if there is none.
@@ -183,7 +190,7 @@ fn give_common_shape(b: &mut Builder, operation: &mut Operation) -> Result<bool>
     for id in operation.operands() {
         let mut block = 1;
         for axis in b.access(id).view.axes().iter().rev() {
-            block *= axis.size;
+            block *= axis.size.fixed() as usize;
             blocks.insert(block);
         }
     }
@@ -200,7 +207,7 @@ fn give_common_shape(b: &mut Builder, operation: &mut Operation) -> Result<bool>
 fn best_cut(graph: &Graph, operation: &Operation) -> Result<Option<Cut>> {
     let mut cuts = Vec::new();
     if moves_elements(operation) {
-        cuts.extend((0..graph.shape(operation.outputs[0]).len()).map(|axis| Cut::of_elements(graph, operation, axis)));
+        cuts.extend((0..graph.rank(operation.outputs[0])).map(|axis| Cut::of_elements(graph, operation, axis)));
     } else {
         for axes in operation.op.kernel_op().into_iter().flat_map(|body| &body.separable) {
             cuts.extend(Cut::declared(graph, operation, axes)?);
@@ -211,9 +218,9 @@ fn best_cut(graph: &Graph, operation: &Operation) -> Result<Option<Cut>> {
 
 impl Cut {
     fn of_elements(graph: &Graph, operation: &Operation, axis: usize) -> Cut {
-        let shape = graph.shape(operation.outputs[0]);
+        let shape = graph.fixed_shape(operation.outputs[0]);
         let reach = |id: ValueId| {
-            let stride = graph.access(id).view.strides(shape).map_or(0, |strides| strides[axis].unsigned_abs());
+            let stride = graph.access(id).view.strides(shape).map_or(0, |strides| strides[axis].fixed().unsigned_abs());
             stride * (shape[axis] as u64 - 1) * graph.dtype(id).size() as u64
         };
         let axes = vec![Some(axis); operation.inputs.len() + operation.outputs.len()];
@@ -234,11 +241,11 @@ impl Cut {
                 cut.axes.push(None);
                 continue;
             };
-            let (axis, shape) = (axis.value.integer::<isize>(&scope)?, graph.shape(id));
+            let (axis, shape) = (axis.value.integer::<isize>(&scope)?, graph.fixed_shape(id));
             let axis = if axis < 0 { shape.len().wrapping_add_signed(axis) } else { axis as usize };
             sizes.push(shape.get(axis).copied().unwrap_or(1));
             cut.axes.push(Some(axis));
-            cut.bytes += packed_span(graph, id);
+            cut.bytes += packed_span(graph, id).fixed() as u64;
         }
         cut.units = sizes.iter().copied().min().unwrap_or(0);
         Ok(sizes.iter().all(|size| size.is_multiple_of(cut.units)).then_some(cut))
@@ -250,7 +257,7 @@ impl Cut {
         let operands = piece.inputs.iter_mut().map(Option::as_mut).chain(piece.outputs.iter_mut().map(Some));
         for (id, axis) in operands.zip(&self.axes) {
             if let (Some(id), &Some(axis)) = (id, axis) {
-                let unit = b.shape(*id)[axis] / self.units;
+                let unit = b.fixed_shape(*id)[axis] / self.units;
                 *id = b.slice(*id, axis, start * unit, count * unit, 1)?;
             }
         }

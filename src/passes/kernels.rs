@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::{PassContext, cut::cut_to_fit, rewrite};
 use crate::{
-    DType, Result, TensorType,
+    DType, Result,
     build::Builder,
-    ir::{Def, Graph, Operation, Selection, ValueId, attrs},
+    ir::{Def, Graph, Operation, Selection, Size, ValueId, ValueType, attrs},
     ops::Choice,
     select::{Problem, Selector},
 };
@@ -36,7 +36,7 @@ struct KernelSelection<'a> {
     selector: Selector<'a>,
     /// Equal layers choose once.
     by_signature: HashMap<String, Choice>,
-    copies: HashMap<TensorType, Choice>,
+    copies: HashMap<ValueType, Choice>,
 }
 
 impl KernelSelection<'_> {
@@ -64,13 +64,20 @@ impl KernelSelection<'_> {
     }
 
     fn choose(&mut self, graph: &Graph, operation: &Operation) -> Result<Choice> {
-        if let Some(choice) = self.by_signature.get(&Problem::signature(graph, operation)?) {
+        let (signature, is_symbolic) = (Problem::signature(graph, operation)?, graph.has_symbols(operation));
+        if let Some(choice) = self.by_signature.get(&signature).filter(|_| !is_symbolic) {
             return Ok(choice.clone());
         }
         let problem = self.selector.problem(graph, operation)?;
-        let chosen = self.context.chooser.map_or(Ok(None), |chooser| chooser(&problem))?;
-        let choice = chosen.map_or_else(|| problem.default_choice(), Ok)?;
-        self.by_signature.insert(problem.signature, choice.clone());
+        let choice = match self.by_signature.get(&signature) {
+            Some(choice) => choice.clone(),
+            None => {
+                let chosen = self.context.chooser.map_or(Ok(None), |chooser| chooser(&problem))?;
+                chosen.map_or_else(|| problem.default_choice(), Ok)?
+            }
+        };
+        problem.guard(&choice)?;
+        self.by_signature.insert(signature, choice.clone());
         Ok(choice)
     }
 
@@ -80,7 +87,10 @@ impl KernelSelection<'_> {
         if let Some(choice) = self.copies.get(ty) {
             return Ok(choice.clone());
         }
-        let choice = self.selector.problem(graph, &operation.as_copy_of_result(self.context.ops)?)?.default_choice()?;
+        let copy = operation.as_copy_of_result(self.context.ops)?;
+        let problem = self.selector.problem(graph, &copy)?;
+        let choice = problem.default_choice()?;
+        problem.guard(&choice)?;
         self.copies.insert(ty.clone(), choice.clone());
         Ok(choice)
     }
@@ -110,9 +120,9 @@ impl KernelSelection<'_> {
 
 /// Lets `operation` write `parts` partial results, and returns their sum.
 fn sum_of_parts(b: &mut Builder, operation: &Operation, parts: usize) -> Result<ValueId> {
-    let (dtype, len) = (b.dtype(operation.outputs[0]), b.len(operation.outputs[0]));
+    let (dtype, len) = (b.dtype(operation.outputs[0]), b.numel(operation.outputs[0]));
     let partial = if dtype.is_float() && dtype.size() < 4 { DType::F32 } else { dtype };
-    let stacked = b.keep_with_results(operation.clone(), vec![TensorType::new(partial, [parts, len])?])[0];
+    let stacked = b.keep_with_results(operation.clone(), vec![ValueType::new(partial, &[parts.into(), len])?])[0];
     let sum = if parts <= MAX_FUSED_PARTS {
         let parts = (0..parts).map(|part| b.slice(stacked, 0, part, 1, 1)).collect::<Result<Vec<_>>>()?;
         b.op("Sum", &parts, attrs! {})?
@@ -124,18 +134,18 @@ fn sum_of_parts(b: &mut Builder, operation: &Operation, parts: usize) -> Result<
 
 /// `x`, or a copy of it, with contiguous rows that each start at a multiple of `alignment`.
 fn with_aligned_rows(b: &mut Builder, x: ValueId, alignment: usize) -> Result<ValueId> {
-    let (shape, view) = (b.shape(x).to_vec(), b.access(x).view);
-    let Some((&width, outer)) = shape.split_last().filter(|_| view.len() > 0) else { return Ok(x) };
-    let aligned = |strides: Vec<i64>| {
-        (width == 1 || strides[outer.len()] == 1)
-            && strides[..outer.len()].iter().all(|&stride| stride >= 0 && stride % alignment as i64 == 0)
+    let (shape, view) = (b.dims(x).to_vec(), b.access(x).view);
+    let Some((&width, outer)) = shape.split_last().filter(|_| !view.is_empty()) else { return Ok(x) };
+    let is_aligned = |size: Size| size >= 0 && size.exact_div(alignment).is_some();
+    let has_aligned_rows = |strides: Vec<Size>| {
+        (width.is(1) || strides[outer.len()].is(1)) && strides[..outer.len()].iter().copied().all(is_aligned)
     };
-    if view.offset().is_multiple_of(alignment) && view.strides(&shape).is_some_and(aligned) {
+    if is_aligned(view.offset()) && view.strides(&shape).is_some_and(has_aligned_rows) {
         return Ok(x);
     }
     let distinct = b.without_repeats(&[x])?[0];
-    let distinct = b.broadcast(distinct, &[&b.shape(distinct)[..outer.len()], &[width]].concat())?;
-    let mut after = vec![0; shape.len()];
+    let distinct = b.broadcast(distinct, &[&b.dims(distinct)[..outer.len()], &[width]].concat())?;
+    let mut after = vec![Size::ZERO; shape.len()];
     after[outer.len()] = width.next_multiple_of(alignment) - width;
     let padded = b.pad_with_zeros(distinct, &vec![0; shape.len()], &after)?;
     let padded = if b.is_whole(padded) { padded } else { b.copy(padded)? };

@@ -37,7 +37,7 @@ pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph
             let key = (
                 layer.op.clone(),
                 graph.access(layer.x),
-                graph.shape(layer.x)[1],
+                graph.dims(layer.x)[1].key(),
                 types,
                 layer.bias.map(|bias| graph.dtype(bias)),
             );
@@ -64,11 +64,11 @@ pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph
 
 fn layer(graph: &Graph, matmul: &Operation, readers: &[Vec<Arc<Operation>>], uses: &[usize]) -> Option<Layer> {
     let (&[Some(x), Some(weight)], &[result]) = (&matmul.inputs[..], &matmul.outputs[..]) else { return None };
-    let &[rows, columns] = graph.shape(result) else { return None };
+    let &[rows, columns] = graph.dims(result) else { return None };
     let is_layer = matmul.op.computes(Primitive::Matmul) && matmul.attrs.get("b_transposed") == Some(&Attr::Int(1));
     // A node that half precision keeps in f32 may still be given f16, and such a matmul cannot be built anew.
     let is_layer = is_layer && graph.dtype(x) == graph.dtype(weight);
-    if !is_layer || !graph.is_constant(weight) || graph.is_constant(x) || !columns.is_multiple_of(COLUMN_STEP) {
+    if !is_layer || !graph.is_known(weight) || graph.is_constant(x) || !columns.is_multiple_of(COLUMN_STEP) {
         return None;
     }
     let biased =
@@ -77,7 +77,7 @@ fn layer(graph: &Graph, matmul: &Operation, readers: &[Vec<Arc<Operation>>], use
         .filter(|add| add.given_inputs().any(|id| graph.base(id) == result && graph.is_whole(id)))
         .and_then(|add| {
             let is_by_column =
-                |id: &ValueId| graph.access(*id).view.strides(&[rows, columns]).is_some_and(|strides| strides[0] == 0);
+                |id: &ValueId| graph.access(*id).view.strides(&[rows, columns]).is_some_and(|strides| strides[0].is(0));
             Some((add.given_inputs().find(|id| graph.is_constant(*id) && is_by_column(id))?, add.outputs[0]))
         });
     let result = bias.map_or(result, |(_, sum)| sum);
@@ -87,7 +87,7 @@ fn layer(graph: &Graph, matmul: &Operation, readers: &[Vec<Arc<Operation>>], use
 
 /// Each layer's old result, and the columns of the joint result that stand for it.
 fn merge(b: &mut Builder, x: ValueId, family: &[Layer]) -> Result<Vec<(ValueId, ValueId)>> {
-    let widths: Vec<usize> = family.iter().map(|layer| b.shape(layer.weight)[0]).collect();
+    let widths: Vec<usize> = family.iter().map(|layer| b.fixed_shape(layer.weight)[0]).collect();
     let weights = b.op("Concat", &Vec::from_iter(family.iter().map(|layer| layer.weight)), attrs! { axis: 0 })?;
     let dtype = b.dtype(family[0].result);
     let mut joint =

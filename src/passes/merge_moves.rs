@@ -51,10 +51,10 @@ pub(super) fn merge_moves(graph: Graph, context: &PassContext) -> Result<Graph> 
         };
         let source = rewriter.current(chain.source)?;
         let b = &mut rewriter.builder;
-        let table = b.reshape(source, &[1, b.len(source) / chain.row, chain.row])?;
+        let table = b.reshape(source, &[1, b.fixed_len(source) / chain.row, chain.row])?;
         let rows = b.add_constant(Tensor::new([rows.len()], &rows)?);
         let gathered = b.op("ks.Gather", &[table, rows], attrs! {})?;
-        let shape = b.shape(result).to_vec();
+        let shape = b.fixed_shape(result).to_vec();
         let replacement = b.view(gathered, &view, &shape)?;
         rewriter.replaced.insert(result, replacement);
     }
@@ -90,13 +90,17 @@ impl<'a> Moves<'a> {
         if !operation.op.computes(Primitive::Copy) && !operation.op.computes(Primitive::Concat) {
             return None;
         }
+        // The host lists the rows.
+        if operation.operands().any(|id| graph.is_symbolic(id) || graph.is_symbolic(graph.base(id))) {
+            return None;
+        }
         let mut uses_here: HashMap<ValueId, usize> = HashMap::default();
         for input in operation.given_inputs() {
             *uses_here.entry(graph.base(input)).or_default() += 1;
         }
         let mut before = uses_here.into_iter().map(|(base, uses)| match self.chains.get(&base) {
             Some(&chain) if uses == self.uses[base.index()] => chain,
-            _ => Chain { source: base, row: graph.len(base), moves: 0 },
+            _ => Chain { source: base, row: graph.fixed_len(base), moves: 0 },
         });
         let mut chain = before.next().filter(|chain| !graph.is_constant(chain.source))?;
         for other in before {
@@ -108,7 +112,7 @@ impl<'a> Moves<'a> {
         for input in operation.given_inputs() {
             chain.row = gcd(chain.row, longest_row(&graph.access(input).view));
             if operation.op.computes(Primitive::Concat) {
-                chain.row = gcd(chain.row, *graph.shape(input).last()?);
+                chain.row = gcd(chain.row, *graph.fixed_shape(input).last()?);
             }
         }
         chain.moves += 1;
@@ -117,18 +121,18 @@ impl<'a> Moves<'a> {
 
     fn has_fit_rows(&self, chain: Chain, result: ValueId) -> bool {
         let row_bytes = chain.row * self.graph.dtype(result).size();
-        row_bytes >= LEAST_ROW_BYTES && self.graph.len(result) / chain.row <= MOST_ROWS
+        row_bytes >= LEAST_ROW_BYTES && self.graph.fixed_len(result) / chain.row <= MOST_ROWS
     }
 
     /// The gathers that save a dispatch, by the value that each stands for.
     fn gathers(&self) -> HashMap<ValueId, Gather> {
         let mut gathers = HashMap::default();
         for (&result, &chain) in &self.chains {
-            let whole = View::whole(self.graph.len(result));
+            let whole = View::whole(self.graph.fixed_len(result));
             let (chain, order, view) = self.with_readers_order(result, chain).unwrap_or((chain, whole.clone(), whole));
             if chain.moves > 1 {
                 let row_at = |start: usize| (self.trace(result, order.locate(start), chain.source) / chain.row) as i32;
-                let rows = (0..order.len()).step_by(chain.row).map(row_at).collect();
+                let rows = (0..order.len().fixed() as usize).step_by(chain.row).map(row_at).collect();
                 gathers.insert(result, Gather { chain, rows, view });
             }
         }
@@ -140,9 +144,10 @@ impl<'a> Moves<'a> {
     fn with_readers_order(&self, result: ValueId, chain: Chain) -> Option<(Chain, View, View)> {
         let graph = self.graph;
         let reader = self.readers[result.index()].first().filter(|_| self.uses[result.index()] == 1)?;
-        let input = reader.given_inputs().find(|&input| graph.base(input) == result)?;
+        let input = reader.given_inputs().find(|&input| graph.base(input) == result && !graph.is_symbolic(input))?;
         let order = graph.access(input).view;
-        let undone = order.inverse(graph.len(result)).filter(|_| order.strides(graph.shape(input)).is_none())?;
+        let undone =
+            order.inverse(graph.fixed_len(result)).filter(|_| order.strides(graph.fixed_shape(input)).is_none())?;
         let chain = Chain { row: gcd(chain.row, longest_row(&order)), moves: chain.moves + 1, ..chain };
         self.has_fit_rows(chain, result).then_some((chain, order, undone))
     }
@@ -152,7 +157,7 @@ impl<'a> Moves<'a> {
         let graph = self.graph;
         while let Some(operation) = graph.producer(value).filter(|_| value != source) {
             // A copy is like a concat of one part.
-            let width = |id: ValueId| graph.shape(id).last().copied().unwrap_or(1);
+            let width = |id: ValueId| graph.fixed_shape(id).last().copied().unwrap_or(1);
             let (line, mut column) = (index / width(value), index % width(value));
             for part in operation.given_inputs() {
                 if column < width(part) {
@@ -171,8 +176,8 @@ impl<'a> Moves<'a> {
 fn longest_row(view: &View) -> usize {
     match view.axes().split_last() {
         Some((inner, outer)) if inner.stride == 1 => {
-            let strides = outer.iter().map(|axis| axis.stride.unsigned_abs() as usize);
-            strides.fold(gcd(inner.size, view.offset()), gcd)
+            let strides = outer.iter().map(|axis| axis.stride.fixed().unsigned_abs() as usize);
+            strides.fold(gcd(inner.size.fixed() as usize, view.offset().fixed() as usize), gcd)
         }
         _ => 1,
     }

@@ -9,6 +9,7 @@ use crate::{
     build::Builder,
     ir::{Def, Graph, Operation, ValueId},
     ops::Ops,
+    size::blame,
 };
 
 /// Offers each operation, in order and with its inputs already rewritten, to `rule`. The rule either builds values
@@ -47,6 +48,7 @@ impl<'a> Rewriter<'a> {
     pub fn updated(&mut self, operation: &Operation) -> Result<Operation> {
         let mut operation = operation.clone();
         self.builder.label = operation.label.clone();
+        blame(&operation.label);
         for input in operation.inputs.iter_mut().flatten() {
             *input = self.current(*input)?;
         }
@@ -57,7 +59,7 @@ impl<'a> Rewriter<'a> {
     pub fn current(&mut self, id: ValueId) -> Result<ValueId> {
         let b = &mut self.builder;
         let Some(&new) = self.replaced.get(&b.base(id)) else { return Ok(id) };
-        let shape = b.shape(id).to_vec();
+        let shape = b.dims(id).to_vec();
         match b[id].def.clone() {
             Def::View(access) => b.view(new, &access.view, &shape),
             _ => b.reshape(new, &shape),

@@ -1,11 +1,11 @@
 //! Puts a barrier before each command that would otherwise race with an earlier one, and nowhere else.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use crate::module::{Command, Region, Space, Stages};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum PipelineStage {
     Compute,
     Transfer,
     Host,
@@ -13,25 +13,25 @@ pub(super) enum Stage {
 
 /// Bytes that a command may read or write.
 #[derive(Clone, Debug)]
-pub(super) struct Touch {
+pub(super) struct Touch<'a> {
     pub region: Region,
     pub writes: bool,
     /// The tensor there, for the barrier's note.
-    pub tensor: Arc<str>,
+    pub tensor: &'a str,
 }
 
 /// Disjoint byte ranges by their start, each with its end and the name of a tensor in it.
 #[derive(Default)]
-struct Ranges(BTreeMap<(Space, u64), (u64, Arc<str>)>);
+struct Ranges<'a>(BTreeMap<(Space, u64), (u64, &'a str)>);
 
-impl Ranges {
-    fn overlap(&self, region: Region) -> Option<(u64, u64, &Arc<str>)> {
+impl<'a> Ranges<'a> {
+    fn overlap(&self, region: Region) -> Option<(u64, u64, &'a str)> {
         let (&(space, start), (end, tensor)) =
             self.0.range(..(region.space, region.offset + region.len)).next_back()?;
-        (space == region.space && *end > region.offset && region.len > 0).then_some((start, *end, tensor))
+        (space == region.space && *end > region.offset && region.len > 0).then_some((start, *end, *tensor))
     }
 
-    fn insert(&mut self, touch: &Touch) {
+    fn insert(&mut self, touch: &Touch<'a>) {
         let mut region = touch.region;
         while let Some((start, end, _)) = self.overlap(region) {
             self.0.remove(&(region.space, start));
@@ -39,25 +39,25 @@ impl Ranges {
             region = Region { offset, len: end.max(region.offset + region.len) - offset, ..region };
         }
         if region.len > 0 {
-            self.0.insert((region.space, region.offset), (region.offset + region.len, touch.tensor.clone()));
+            self.0.insert((region.space, region.offset), (region.offset + region.len, touch.tensor));
         }
     }
 }
 
 #[derive(Default)]
-struct Unordered {
-    reads: Ranges,
-    writes: Ranges,
+struct Unordered<'a> {
+    reads: Ranges<'a>,
+    writes: Ranges<'a>,
 }
 
-impl Unordered {
+impl Unordered<'_> {
     fn hazard(&self, touch: &Touch) -> Option<String> {
         let (earlier, (_, _, tensor)) = match self.writes.overlap(touch.region) {
             Some(found) => ("write", found),
             None => ("read", self.reads.overlap(touch.region).filter(|_| touch.writes)?),
         };
         let later = if touch.writes { "write" } else { "read" };
-        Some(match *tensor == touch.tensor {
+        Some(match tensor == touch.tensor {
             true => format!("{later} after {earlier} of {tensor:?}"),
             false => format!("{later} of {:?} after {earlier} of {tensor:?}", touch.tensor),
         })
@@ -65,15 +65,15 @@ impl Unordered {
 }
 
 #[derive(Default)]
-pub(super) struct Recorder {
+pub(super) struct Recorder<'a> {
     pub commands: Vec<Command>,
     /// By a later stage, then by an earlier one: the accesses that no barrier orders before the later stage yet.
-    unordered: [[Unordered; 2]; 3],
-    written: Ranges,
+    unordered: [[Unordered<'a>; 2]; 3],
+    written: Ranges<'a>,
 }
 
-impl Recorder {
-    pub fn record(&mut self, stage: Stage, touches: &[Touch], command: Command) {
+impl<'a> Recorder<'a> {
+    pub fn record(&mut self, stage: PipelineStage, touches: &[Touch<'a>], command: Command) {
         self.order_before(stage, touches);
         for later in &mut self.unordered {
             let Unordered { reads, writes } = &mut later[stage as usize];
@@ -84,9 +84,9 @@ impl Recorder {
     }
 
     /// Records a copy, and returns the read of its result.
-    pub fn copy(&mut self, from: Region, to: Region, tensor: &str) -> Touch {
-        let touch = |region: Region, writes: bool| Touch { region, writes, tensor: tensor.into() };
-        self.record(Stage::Transfer, &[touch(from, false), touch(to, true)], Command::Copy { from, to });
+    pub fn copy(&mut self, from: Region, to: Region, tensor: &'a str) -> Touch<'a> {
+        let touch = |region: Region, writes: bool| Touch { region, writes, tensor };
+        self.record(PipelineStage::Transfer, &[touch(from, false), touch(to, true)], Command::Copy { from, to });
         touch(to, false)
     }
 
@@ -96,21 +96,21 @@ impl Recorder {
     }
 
     /// Adds a barrier if `touches`, made in `stage`, need one.
-    pub fn order_before(&mut self, stage: Stage, touches: &[Touch]) {
+    pub fn order_before(&mut self, stage: PipelineStage, touches: &[Touch]) {
         let mut hazards = Vec::new();
-        let mut must_wait_for = |earlier: Stage| {
+        let mut must_wait_for = |earlier: PipelineStage| {
             let unordered = &mut self.unordered[stage as usize][earlier as usize];
             let Some(hazard) = touches.iter().find_map(|touch| unordered.hazard(touch)) else { return false };
             hazards.push(hazard);
             *unordered = Unordered::default();
             true
         };
-        let (compute, transfer) = (must_wait_for(Stage::Compute), must_wait_for(Stage::Transfer));
+        let (compute, transfer) = (must_wait_for(PipelineStage::Compute), must_wait_for(PipelineStage::Transfer));
         if compute || transfer {
             let before = Stages {
-                compute: stage == Stage::Compute,
-                transfer: stage == Stage::Transfer,
-                host: stage == Stage::Host,
+                compute: stage == PipelineStage::Compute,
+                transfer: stage == PipelineStage::Transfer,
+                host: stage == PipelineStage::Host,
             };
             let after = Stages { compute, transfer, host: false };
             self.commands.push(Command::Barrier { after, before, hazard: hazards.join("; ") });

@@ -114,3 +114,42 @@ fn a_product_that_is_too_long_for_the_target_is_cut() {
     let flops = Vec::from_iter(function(&mut module).dispatches().map(|dispatch| dispatch.flops));
     assert!(flops.len() >= 8 && flops.iter().all(|&flops| flops <= 160_000_000_000), "{flops:?}");
 }
+
+#[test]
+fn malformed_variants_are_refused() {
+    use crate::module::{
+        Backing, ScheduledLaunch, SizeExpr, TensorId, Variant, Word,
+        testing::{blend, free_module},
+    };
+    fn launch(variant: &mut Variant) -> &mut ScheduledLaunch {
+        &mut variant.schedule.run.launches[0]
+    }
+    type Damage = fn(&mut Variant);
+    let cases: &[(Damage, &str)] = &[
+        (|v| _ = v.sizes.intern(SizeExpr::Symbol(2)), "a symbol that is not there"),
+        (|v| v.symbols.push(v.symbols[0].clone()), "no axis of an input"),
+        (|v| v.symbols[0].min = 0, "has the range 0.."),
+        (|v| v.symbols[0].example = 5, "guard 0 fails at its example"),
+        (|v| v.schedule.outputs.clear(), "differ from the function's"),
+        (|v| v.schedule.run.zeroed.push(TensorId(4)), "no tensor 4"),
+        (|v| v.schedule.run.faults.clear(), "no fault 0"),
+        (|v| v.schedule.outputs[0].source = None, "not written whole"),
+        (|v| v.schedule.tensors[3].bytes = v.schedule.tensors[0].bytes, "the setup, which has no symbols"),
+        (|v| v.schedule.tensors[1].bytes = v.guards[0].size, "runs past its tensor"),
+        (|v| launch(v).kernel = 9, "no kernel 9"),
+        (|v| launch(v).bindings[1].windows.clear(), "has no window"),
+        (|v| launch(v).bindings[0].windows.truncate(1), "no window 1"),
+        (|v| launch(v).bindings[2].windows[0].of = Backing::Weight(2), "no weight 2"),
+        (|v| launch(v).bindings[1].windows[0].start = v.schedule.tensors[3].bytes, "it binds the bytes 256..16"),
+        (|v| launch(v).push = vec![Word::Step], "pushes 4 bytes"),
+        // The checker goes by the kernel's instructions, and not by what the schedule says of them.
+        (|v| launch(v).bindings.iter_mut().for_each(|binding| binding.writes = false), "barrier follows"),
+    ];
+    super::verify(&free_module([], [blend(4, 1)])).unwrap();
+    for (damage, expected) in cases {
+        let mut variant = blend(4, 1);
+        damage(&mut variant);
+        let message = super::verify(&free_module([], [variant])).expect_err(expected).to_string();
+        assert!(message.contains(expected), "expected {expected:?} in {message:?}");
+    }
+}

@@ -3,7 +3,10 @@
 use std::{collections::HashMap, fmt};
 
 use super::{
-    NamedTensor, OnDevice, Outputs, executable::ProgramResources, inputs, prepared::Prepared, resident::download,
+    NamedTensor, OnDevice, Outputs, inputs,
+    prepared::{HostPorts, Recording},
+    resident::download,
+    resources::ProgramResources,
 };
 use crate::{
     Result, Signature, Tensor, memory,
@@ -14,11 +17,13 @@ use crate::{
 /// A function that is ready to run, borrowed from its [`Runner`](super::Runner).
 ///
 /// [`input_mut`](Self::input_mut), [`submit`](Self::submit) and [`output`](Self::output) neither allocate nor copy on
-/// the host. Inputs start as zeros, and keep their bytes from one run to the next.
+/// the host. The inputs of a [prepared](super::Runner::prepare) function start as zeros, and keep their bytes from
+/// one run to the next.
 pub struct Call<'a> {
     pub(super) function: &'a Function,
     pub(super) shared: &'a mut ProgramResources,
-    pub(super) prepared: &'a mut Prepared,
+    pub(super) ports: HostPorts<'a>,
+    pub(super) recording: &'a mut Recording,
 }
 
 impl<'a> Call<'a> {
@@ -29,7 +34,7 @@ impl<'a> Call<'a> {
 
     /// The bytes of an input, row-major, in memory that the device reads.
     pub fn input_mut(&mut self, name: &str) -> Result<&mut [u8]> {
-        Ok(self.prepared.resources.inputs.bytes_mut(position(&self.function.inputs, "input", name)?))
+        Ok(self.ports.input_mut(position(&self.function.inputs, "input", name)?))
     }
 
     /// Checks every input against the function, and copies them in.
@@ -43,26 +48,22 @@ impl<'a> Call<'a> {
 
     /// Runs the function, and waits for it to end.
     pub fn submit(&mut self) -> Result<()> {
-        self.prepared.resources.run(self.shared, self.function, &mut self.prepared.batch)
+        self.ports.run(self.shared, &mut self.recording.batch)
     }
 
     /// The bytes of an output, as the last run left them.
     pub fn output(&self, name: &str) -> Result<&[u8]> {
-        Ok(self.prepared.resources.outputs.bytes(position(&self.function.outputs, "output", name)?))
+        Ok(self.ports.output(position(&self.function.outputs, "output", name)?))
     }
 
     /// Copies out every output of the last run.
     pub fn outputs(&self) -> Result<Outputs> {
-        self.outputs_where(|_| true)
-    }
-
-    /// Copies out the outputs whose indices are wanted.
-    pub(super) fn outputs_where(&self, wanted: impl Fn(usize) -> bool) -> Result<Outputs> {
-        let results = &self.prepared.resources.outputs;
-        let copy = |(index, port): (usize, &Port)| {
-            Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), memory::copy(results.bytes(index))?)?))
-        };
-        self.function.outputs.iter().enumerate().filter(|&(index, _)| wanted(index)).map(copy).collect()
+        let (mut outputs, is_resident) = (Outputs::new(), &self.ports.is_resident[self.function.inputs.len()..]);
+        for (index, port) in self.function.outputs.iter().enumerate().filter(|&(index, _)| !is_resident[index]) {
+            let bytes = memory::copy(self.ports.output(index))?;
+            outputs.insert(port.name.clone(), Tensor::from_bytes(port.ty.clone(), bytes)?);
+        }
+        Ok(outputs)
     }
 
     /// The whole of one of the function's scratch buffers, as the runner's last run left it.
@@ -77,7 +78,7 @@ impl<'a> Call<'a> {
         let given: HashMap<&str, &Tensor> = inputs.iter().copied().collect();
         for (index, port) in self.function.inputs.iter().enumerate() {
             if let Some(tensor) = given.get(port.name.as_str()) {
-                self.prepared.resources.inputs.bytes_mut(index).copy_from_slice(tensor.bytes());
+                self.ports.input_mut(index).copy_from_slice(tensor.bytes());
             }
         }
     }

@@ -1,20 +1,27 @@
 //! Running a module on a program's own Vulkan device, in its own command buffers.
 
-use std::{collections::BTreeSet, ffi::CStr, fmt, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap, hash_map::Entry},
+    ffi::CStr,
+    fmt,
+    sync::Arc,
+};
 
 use ash::vk;
 
 use super::{
     call,
     device::{Physical, first_that_fits, to_enable},
-    executable::{Executable, PortBuffers, ProgramResources},
+    executable::{Executable, PortBuffers, report_faults},
+    functions::{Functions, InstanceKey},
     gpu::{DeviceContext, Encoder},
-    inputs,
+    resources::ProgramResources,
+    status::{StatusPages, StatusPlace},
 };
 use crate::{
-    Module, Result, Signature, Target,
-    module::{Generator, Port, Program},
-    process,
+    FreeSignature, Module, Result, Signature, Target,
+    module::{Function, Generator, Port, Program},
+    plan, process,
     target::Feature,
 };
 
@@ -71,8 +78,8 @@ impl Embedding {
     ///
     /// # Safety
     /// - `device` was made from the physical device, with these extensions and features, and outlives the result.
-    /// - `queue` is one of its queues, of `queue_family`. No other thread uses it during this call, nor during a
-    ///   function's first [`Embedded::record`].
+    /// - `queue` is one of its queues, of `queue_family`. No other thread uses it during this call, nor during the
+    ///   first [`Embedded::record`] of a name.
     pub unsafe fn load(
         &self,
         module: &Module,
@@ -80,7 +87,7 @@ impl Embedding {
         queue_family: u32,
         queue: vk::Queue,
     ) -> Result<Embedded> {
-        module.check()?;
+        plan::verify(module)?;
         let (program, features) = self.program(module)?;
         let missing: Vec<_> = features.difference(&self.features).map(|feature| feature.name()).collect();
         ensure!(
@@ -91,8 +98,12 @@ impl Embedding {
         );
         let physical = Arc::new(self.physical.with_queue_family(queue_family)?);
         let context = Arc::new(DeviceContext::borrowed(physical, device.clone(), queue));
-        let executables = program.functions.iter().map(|_| None).collect();
-        Ok(Embedded { executables, shared: ProgramResources::new(context, module, program)?, program: program.clone() })
+        let (mut shared, mut functions) =
+            (ProgramResources::new(context, self.target.limits.clone()), Functions::default());
+        functions.add(shared.add(module, program)?)?;
+        shared.replace_scratch(functions.fixed_scratch())?;
+        let (instances, status) = Default::default();
+        Ok(Embedded { instances, status, functions, shared, program_name: program.needs.name.clone() })
     }
 
     fn program<'a>(&self, module: &'a Module) -> Result<(&'a Program, BTreeSet<Feature>)> {
@@ -109,10 +120,18 @@ impl fmt::Debug for Embedding {
 
 /// A module on the caller's device. It owns its weights, scratch memory and pipelines, and nothing of the caller's.
 pub struct Embedded {
-    /// One for each function, made on its first use.
-    executables: Vec<Option<Executable>>,
+    /// None goes unless the caller says so, since only it knows which command buffers are still to run.
+    instances: HashMap<InstanceKey, EmbeddedInstance>,
+    status: StatusPages,
+    functions: Functions,
     shared: ProgramResources,
-    program: Program,
+    program_name: String,
+}
+
+struct EmbeddedInstance {
+    function: Arc<Function>,
+    /// Made when it is first recorded.
+    ready: Option<(Executable, StatusPlace)>,
 }
 
 impl Embedded {
@@ -128,13 +147,27 @@ impl Embedded {
     /// The usage that an output's buffer must have.
     pub const OUTPUT_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::TRANSFER_DST;
 
-    /// The functions that can be recorded.
+    /// The functions whose sizes are fixed.
     pub fn functions(&self) -> impl ExactSizeIterator<Item = Signature<'_>> {
-        self.program.functions.iter().map(Signature)
+        self.functions.signatures()
+    }
+
+    /// The functions whose sizes are free.
+    pub fn free_functions(&self) -> impl ExactSizeIterator<Item = FreeSignature<'_>> {
+        self.functions.free_signatures()
+    }
+
+    /// The inputs and outputs of what [`record`](Self::record) takes this name for, such as `seq=16`.
+    pub fn signature(&mut self, function: &str) -> Result<Signature<'_>> {
+        let key = self.instantiate(function)?;
+        Ok(Signature(&self.instances[&key].function))
     }
 
     /// Records one run of `function`, over a range of the caller's buffers for each input and output. An output may
     /// overlap an input in the same buffer.
+    ///
+    /// A free function is named with its sizes, as in `batch=2,seq=16`. Each new shape is planned here, and may take
+    /// new scratch memory. What was recorded before keeps the old, and stays valid.
     ///
     /// A function's first use builds its pipelines, and submits and waits for any work on its constants. Recording
     /// changes the bound compute pipeline, descriptor set 0 and the push constants.
@@ -152,19 +185,28 @@ impl Embedded {
         inputs: &[(&str, vk::DescriptorBufferInfo)],
         outputs: &[(&str, vk::DescriptorBufferInfo)],
     ) -> Result<()> {
-        let index = inputs::function_named(&self.program.functions, function)?;
-        let function = &self.program.functions[index];
-        let places = PortBuffers {
-            inputs: arrange(&function.inputs, "input", inputs)?,
-            outputs: arrange(&function.outputs, "output", outputs)?,
+        let key = self.instantiate(function)?;
+        let Self { instances, status, functions, shared, .. } = self;
+        let EmbeddedInstance { function, ready } = instances.get_mut(&key).expect("it was just instantiated");
+        let inputs = arrange(&function.inputs, "input", inputs)?;
+        let outputs = arrange(&function.outputs, "output", outputs)?;
+        let (executable, place) = match ready {
+            Some(ready) => ready,
+            None => {
+                let present = shared.scratch_sizes();
+                let scratch = shared.doubling().apply(&present, &function.scratch);
+                if scratch != present {
+                    shared.replace_scratch(scratch)?;
+                }
+                let state = functions.state(&key, shared)?;
+                let executable = Executable::new(shared, function, state)?;
+                ready.insert((executable, status.take(&shared.context, function.status_len())?))
+            }
         };
-        let executable = match &mut self.executables[index] {
-            Some(executable) => executable,
-            empty => empty.insert(Executable::new(&mut self.shared, function)?),
-        };
-        let mut encoder = Encoder::borrowed(&self.shared.context, commands);
+        let places = PortBuffers { inputs, outputs, status: status.locate(*place) };
+        let mut encoder = Encoder::borrowed(&shared.context, commands);
         encoder.follow_earlier_work();
-        executable.encode_all(&mut encoder, &self.shared, function, &places, &function.commands)
+        executable.encode_all(&mut encoder, shared, function, &places, &function.commands)
     }
 
     /// Starts the random numbers of later runs from `seed`, also for runs that are recorded already.
@@ -180,14 +222,35 @@ impl Embedded {
     /// # Safety
     /// The caller has waited for every submitted run of that function to end.
     pub unsafe fn check(&mut self, function: &str) -> Result<()> {
-        let index = inputs::function_named(&self.program.functions, function)?;
-        self.executables[index].as_mut().map_or(Ok(()), |executable| executable.faults(&self.program.functions[index]))
+        match self.instances.get(&self.functions.by_name(function)?.key()) {
+            Some(EmbeddedInstance { function, ready: Some((_, place)) }) => {
+                report_faults(function, self.status.read(*place)?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Frees what each recorded name holds: its descriptors, and any scratch memory that has been outgrown.
+    ///
+    /// # Safety
+    /// Every submitted run has ended, and no command buffer that was recorded so far is submitted again.
+    pub unsafe fn forget_recordings(&mut self) {
+        self.instances.clear();
+        self.status = StatusPages::default();
+    }
+
+    fn instantiate(&mut self, name: &str) -> Result<InstanceKey> {
+        let chosen = self.functions.by_name(name)?;
+        if let Entry::Vacant(new) = self.instances.entry(chosen.key()) {
+            new.insert(EmbeddedInstance { function: self.functions.instantiate(&chosen, &self.shared)?, ready: None });
+        }
+        Ok(chosen.key())
     }
 }
 
 impl fmt::Debug for Embedded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Embedded").field("program", &self.program.needs.name).finish_non_exhaustive()
+        f.debug_struct("Embedded").field("program", &self.program_name).finish_non_exhaustive()
     }
 }
 

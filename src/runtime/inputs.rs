@@ -1,12 +1,10 @@
 //! Matching a caller's tensors to a function, and saying what was expected where they fit none.
 
-use std::{borrow::Borrow, collections::BTreeSet};
+use std::{borrow::Borrow, collections::BTreeSet, sync::Arc};
 
-use super::ports::{InputTypes, PortInfo, check_inputs};
 use crate::{
     Hint, Result, Tensor, TensorType,
-    module::{Function, Port},
-    spelling::quoted,
+    module::{Function, InputTypes, Port, PortInfo, check_inputs},
 };
 
 /// A name and a tensor, owned or borrowed: what iterating over an array, a slice or a map of inputs gives.
@@ -35,17 +33,11 @@ pub(super) fn by_name<'a>(inputs: impl Iterator<Item = (&'a str, &'a TensorType)
     Ok(named)
 }
 
-pub(super) fn function_named(functions: &[Function], name: &str) -> Result<usize> {
-    functions.iter().position(|found| found.name == name).ok_or_else(|| {
-        let names = quoted(functions.iter().map(|found| found.name.as_str()));
-        error!(Invalid, "there is no function {name:?}; the functions are {names}")
-    })
-}
-
 /// The index of the one function that takes `inputs`.
-pub(super) fn choose(functions: &[Function], inputs: &InputTypes) -> Result<usize> {
+pub(super) fn choose(functions: &[Arc<Function>], inputs: &InputTypes) -> Result<usize> {
+    let functions = || functions.iter().map(Arc::as_ref);
     let taking = |same: fn(&TensorType, &TensorType) -> bool| {
-        functions.iter().enumerate().filter(move |(_, function)| {
+        functions().enumerate().filter(move |(_, function)| {
             let given = |port: &Port| inputs.get(port.name.as_str()).is_some_and(|given| same(given, &port.ty));
             function.inputs.len() == inputs.len() && function.inputs.iter().all(given)
         })
@@ -69,7 +61,7 @@ pub(super) fn choose(functions: &[Function], inputs: &InputTypes) -> Result<usiz
         return Err(error!(Invalid, "no function takes {given}; they take {taken}").with_hint(Hint::CompileForShapes));
     }
     // The nearest function says what is wrong.
-    let nearest = near.into_iter().chain(taking(|_, _| true)).map(|(_, function)| function).chain(functions).next();
+    let nearest = near.into_iter().chain(taking(|_, _| true)).map(|(_, function)| function).chain(functions()).next();
     check(nearest.ok_or_else(|| error!(Invalid, "the module has no function"))?, inputs)?;
     bail!(Internal, "a function accepts the inputs, yet is not among those that fit")
 }

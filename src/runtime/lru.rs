@@ -20,12 +20,30 @@ impl<T> Lru<T> {
         self.0.last_mut()
     }
 
-    /// Adds `entry` as the latest, once enough of the others have gone that `is_full` no longer holds of them.
-    pub fn insert(&mut self, entry: T, is_full: impl Fn(&[T]) -> bool) {
-        while !self.0.is_empty() && is_full(&self.0) {
-            self.0.remove(0);
-        }
+    /// Takes an entry out.
+    pub fn remove(&mut self, is_wanted: impl Fn(&T) -> bool) -> Option<T> {
+        Some(self.0.remove(self.0.iter().rposition(is_wanted)?))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut()
+    }
+
+    /// Adds `entry` as the latest, once the others have made room. Returns those that went.
+    pub fn insert(&mut self, entry: T, is_full: impl Fn(&[T]) -> bool) -> Vec<T> {
+        let evicted = self.evict(is_full);
         self.0.push(entry);
+        evicted
+    }
+
+    /// Takes out the oldest entries, until `is_full` no longer holds of the rest.
+    pub fn evict(&mut self, is_full: impl Fn(&[T]) -> bool) -> Vec<T> {
+        let count = (0..self.0.len()).take_while(|&count| is_full(&self.0[count..])).count();
+        self.0.drain(..count).collect()
     }
 }
 
@@ -36,7 +54,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_go_first_and_the_latest_always_stays() {
         let mut lru = Lru::default();
-        (1..=3).for_each(|entry| lru.insert(entry, |_| false));
+        (1..=3).for_each(|entry| drop(lru.insert(entry, |_| false)));
         assert_eq!(lru.find(|&entry| entry == 1), Some(&mut 1));
         lru.insert(4, |others| others.len() >= 3);
         assert_eq!(lru.0, [3, 1, 4]);

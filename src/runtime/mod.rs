@@ -17,17 +17,19 @@ mod call;
 mod device;
 mod embed;
 mod executable;
+mod functions;
 mod gpu;
 mod inputs;
 mod interrupt;
 mod lru;
 mod pipelines;
-mod ports;
 mod prepared;
 #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "`op check` and `tune` use part of it"))]
 pub(crate) mod profile;
 mod resident;
+mod resources;
 mod runner;
+mod status;
 mod submits;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
@@ -44,11 +46,13 @@ pub use embed::{Embedded, Embedding};
 pub use inputs::NamedTensor;
 #[cfg(feature = "compiler")]
 pub(crate) use lru::Lru;
-pub use ports::{Dim, PortInfo};
-#[cfg(feature = "compiler")]
-pub(crate) use ports::{InputTypes, check_inputs};
 pub use resident::{DeviceTensor, OnDevice};
+pub(crate) use runner::CacheLimits;
 pub use runner::{Outputs, Runner};
+
+pub use crate::module::{Dim, PortInfo};
+#[cfg(feature = "compiler")]
+pub(crate) use crate::module::{InputTypes, check_inputs};
 
 /// Every lock here guards a cache or a handle that a panic leaves valid.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

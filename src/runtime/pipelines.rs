@@ -1,6 +1,6 @@
 //! The pipeline behind each of a function's dispatches.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use indexmap::IndexSet;
 
@@ -21,7 +21,11 @@ pub(super) struct Pipelines {
     submit_budget: u64,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+/// The pipelines that serve any shape. Keeping them spares a new shape from even hashing their kernels.
+#[derive(Default)]
+pub(super) struct PipelineCache(HashMap<PipelineKey, Arc<Pipeline>>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct PipelineKey {
     kernel: u32,
     layout: PipelineInterface,
@@ -45,13 +49,24 @@ impl PipelineKey {
 }
 
 impl Pipelines {
-    pub fn new(context: &Arc<DeviceContext>, kernels: &[ModuleKernel], function: &Function) -> Result<Self> {
+    pub fn new(
+        context: &Arc<DeviceContext>,
+        kernels: &[ModuleKernel],
+        cache: &mut PipelineCache,
+        function: &Function,
+    ) -> Result<Self> {
         let submit_budget = context.submit_budget;
         let keys =
             IndexSet::from_iter(function.dispatches().map(|each| PipelineKey::of(function, each, submit_budget)));
-        let kernels = keys.iter().map(|key| key.kernel(kernels)).collect::<Result<Vec<_>>>()?;
-        let wanted = Vec::from_iter(kernels.iter().zip(&keys).map(|(kernel, key)| (&**kernel, &key.layout)));
-        Ok(Self { built: context.pipelines(&wanted)?, keys, submit_budget })
+        let missing = Vec::from_iter(keys.iter().filter(|key| !cache.0.contains_key(key)));
+        let kernels = missing.iter().map(|key| key.kernel(kernels)).collect::<Result<Vec<_>>>()?;
+        let wanted = Vec::from_iter(kernels.iter().zip(&missing).map(|(kernel, key)| (&**kernel, &key.layout)));
+        let new = if wanted.is_empty() { Vec::new() } else { context.pipelines(&wanted)? };
+        let new: HashMap<_, _> = missing.into_iter().cloned().zip(new).collect();
+
+        let built = keys.iter().map(|key| new.get(key).unwrap_or_else(|| &cache.0[key]).clone()).collect();
+        cache.0.extend(new.into_iter().filter(|(key, _)| key.tiled_grid.is_none()));
+        Ok(Self { built, keys, submit_budget })
     }
 
     pub fn get(&self, function: &Function, dispatch: &Dispatch) -> &Pipeline {

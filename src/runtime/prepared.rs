@@ -1,86 +1,141 @@
-//! One function, made ready to run: its executable, host buffers for its inputs and outputs, and its recorded commands.
+//! One function at fixed sizes, made ready to run from the host: its recorded commands, and buffers for its ports.
+
+use std::sync::Arc;
+
+use ash::vk;
 
 use super::{
     DeviceTensor,
-    executable::{Executable, PortBuffers, ProgramResources},
+    executable::{Executable, PortBuffers, report_faults},
+    functions::InstanceKey,
     gpu::{Batch, Encoder, HostBuffers},
+    resources::{ProgramResources, SharedBuffers},
 };
 use crate::{
     DType, Result,
-    module::{Command, Function, Port},
+    module::{Command, Function},
 };
 
 /// For each of a function's inputs and then each of its outputs: the tensor that holds it, unless the host does.
 pub(super) type Residents<'a> = [Option<&'a DeviceTensor>];
 
 pub(super) struct Prepared {
-    pub batch: Batch,
-    /// The identities of the residents that `batch` was recorded with.
-    residents: Vec<Option<u64>>,
-    pub resources: Resources,
-}
-
-/// All that a function's commands refer to, beside what is shared.
-pub(super) struct Resources {
-    executable: Executable,
-    places: PortBuffers,
-    pub inputs: HostBuffers,
-    pub outputs: HostBuffers,
+    /// Made again once the scratch or the staging buffers under it are replaced.
+    pub recording: Option<Recording>,
+    pub key: InstanceKey,
+    pub function: Arc<Function>,
+    pub state: SharedBuffers,
+    /// Of each input and output, whether it lies on the device.
+    pub is_resident: Vec<bool>,
+    /// Of [`host_sizes`], unless it uses the runner's staging buffers.
+    pub own_buffers: Option<HostBuffers>,
 }
 
 impl Prepared {
-    pub fn new(shared: &mut ProgramResources, function: &Function, residents: &Residents) -> Result<Self> {
-        let (for_inputs, for_outputs) = residents.split_at(function.inputs.len());
-        let host = |ports: &[Port], residents: &Residents| {
-            let size = |(port, resident): (&Port, &Option<_>)| resident.map_or(port.ty.byte_len() as u64, |_| 0);
-            HostBuffers::new(&shared.context, ports.iter().zip(residents).map(size))
-        };
-        let (inputs, outputs) = (host(&function.inputs, for_inputs)?, host(&function.outputs, for_outputs)?);
-        let mut resources = Resources {
-            executable: Executable::new(shared, function)?,
-            places: PortBuffers::default(),
-            inputs,
-            outputs,
-        };
-        let batch = resources.record(shared, function, residents)?;
-        log::info!("recorded the function {:?} in {} submits", function.name, batch.submit_count());
-        Ok(Self { batch, residents: identities(residents), resources })
+    pub fn own_bytes(&self) -> u64 {
+        self.own_buffers.iter().flat_map(HostBuffers::sizes).sum()
+    }
+}
+
+/// The host's buffers for a function: its status words, and then each input and each output.
+pub(super) fn host_sizes(function: &Function, residents: &Residents) -> Vec<u64> {
+    let ports = function.inputs.iter().chain(&function.outputs).zip(residents);
+    let ports = ports.map(|(port, resident)| resident.map_or(port.ty.byte_len() as u64, |_| 0));
+    [function.status_len()].into_iter().chain(ports).collect()
+}
+
+/// The buffers of [`host_sizes`] as one function sees them. They may be larger than it needs.
+pub(super) struct HostPorts<'a> {
+    pub function: &'a Function,
+    pub buffers: &'a mut HostBuffers,
+    pub is_resident: &'a [bool],
+}
+
+impl HostPorts<'_> {
+    const STATUS: usize = 0;
+    const FIRST_PORT: usize = 1;
+
+    pub fn input_mut(&mut self, index: usize) -> &mut [u8] {
+        &mut self.buffers.bytes_mut(Self::FIRST_PORT + index)[..self.function.inputs[index].ty.byte_len()]
     }
 
-    /// Whether the same inputs and outputs are on the host.
-    pub fn suits(&self, residents: &Residents) -> bool {
-        self.residents.iter().map(Option::is_some).eq(residents.iter().map(Option::is_some))
+    pub fn output(&self, index: usize) -> &[u8] {
+        let buffer = Self::FIRST_PORT + self.function.inputs.len() + index;
+        &self.buffers.bytes(buffer)[..self.function.outputs[index].ty.byte_len()]
     }
 
-    /// Records the commands again, if these residents, which it suits, are other tensors than the last.
-    pub fn aim(&mut self, shared: &ProgramResources, function: &Function, residents: &Residents) -> Result<()> {
-        let wanted = identities(residents);
-        if wanted != self.residents {
-            self.batch = self.resources.record(shared, function, residents)?;
-            self.residents = wanted;
+    fn places(&self, residents: &Residents) -> PortBuffers {
+        let place = |(index, resident): (usize, &Option<&DeviceTensor>)| {
+            (resident.map_or(self.buffers.buffer(Self::FIRST_PORT + index), DeviceTensor::buffer).raw(), 0)
+        };
+        let mut inputs = Vec::from_iter(residents.iter().enumerate().map(place));
+        let outputs = inputs.split_off(self.function.inputs.len());
+        PortBuffers { inputs, outputs, status: (self.buffers.buffer(Self::STATUS).raw(), 0) }
+    }
+
+    /// Runs a batch that was recorded over these buffers, and reports any fault.
+    pub fn run(&mut self, shared: &ProgramResources, batch: &mut Batch) -> Result<()> {
+        for (index, port) in self.function.inputs.iter().enumerate() {
+            if port.ty.dtype() == DType::Bool && !self.is_resident[index] {
+                self.input_mut(index).iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            }
         }
-        Ok(())
+        self.buffers.flush()?;
+        if let Some(word) = shared.poison {
+            let mut poison = Batch::record(&shared.context, |encoder| {
+                shared.scratch.iter().for_each(|buffer| encoder.fill(buffer, 0, vk::WHOLE_SIZE, word));
+                Ok(())
+            })?;
+            poison.run()?;
+        }
+        batch.run()?;
+        self.buffers.invalidate()?;
+        report_faults(self.function, self.buffers.bytes(Self::STATUS))
     }
 }
 
-fn identities(residents: &Residents) -> Vec<Option<u64>> {
-    residents.iter().map(|resident| resident.map(DeviceTensor::identity)).collect()
+pub(super) struct Recording {
+    pub batch: Batch,
+    executable: Executable,
+    places: PortBuffers,
+    /// The identities of the residents that `batch` was recorded with.
+    residents: Vec<Option<u64>>,
 }
 
-impl Resources {
-    fn record(&mut self, shared: &ProgramResources, function: &Function, residents: &Residents) -> Result<Batch> {
-        let places = |host: &HostBuffers, residents: &Residents| {
-            let buffers = residents.iter().enumerate();
-            buffers.map(|(at, resident)| (resident.map_or(host.buffer(at), DeviceTensor::buffer).raw(), 0)).collect()
-        };
-        let (inputs, outputs) = residents.split_at(function.inputs.len());
-        self.places = PortBuffers { inputs: places(&self.inputs, inputs), outputs: places(&self.outputs, outputs) };
-        Batch::record(&shared.context, |encoder| {
+impl Recording {
+    /// Reuses the memory of `spent`, a batch that will not run again.
+    pub fn new(
+        executable: Executable,
+        shared: &ProgramResources,
+        ports: &HostPorts,
+        residents: &Residents,
+        spent: Option<Batch>,
+    ) -> Result<Self> {
+        let (function, places) = (ports.function, ports.places(residents));
+        let fill = |encoder: &mut Encoder| {
             if residents.iter().any(Option::is_some) {
                 encoder.follow_earlier_work();
             }
-            self.executable.encode_all(encoder, shared, function, &self.places, &function.commands)
-        })
+            executable.encode_all(encoder, shared, function, &places, &function.commands)
+        };
+        let batch = match spent {
+            Some(spent) => spent.record_again(fill)?,
+            None => Batch::record(&shared.context, fill)?,
+        };
+        Ok(Self { batch, executable, places, residents: identities(residents) })
+    }
+
+    /// Records the commands again, if these residents are other tensors than the last.
+    pub fn aimed_at(self, shared: &ProgramResources, ports: &HostPorts, residents: &Residents) -> Result<Self> {
+        if identities(residents) == self.residents {
+            return Ok(self);
+        }
+        Self::new(self.executable, shared, ports, residents, Some(self.batch))
+    }
+
+    #[cfg(test)]
+    pub fn state(&self) -> SharedBuffers {
+        self.executable.memory.state.clone()
     }
 
     pub fn encode(
@@ -92,14 +147,8 @@ impl Resources {
     ) -> Result<()> {
         self.executable.encode(encoder, shared, function, &self.places, command)
     }
+}
 
-    /// Runs a batch that was recorded over these resources, and reports any fault.
-    pub fn run(&mut self, shared: &mut ProgramResources, function: &Function, batch: &mut Batch) -> Result<()> {
-        for (index, _) in function.inputs.iter().enumerate().filter(|(_, port)| port.ty.dtype() == DType::Bool) {
-            self.inputs.bytes_mut(index).iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        self.inputs.flush()?;
-        let ended = self.executable.run(shared, function, batch);
-        ended.and(self.outputs.invalidate())
-    }
+fn identities(residents: &Residents) -> Vec<Option<u64>> {
+    residents.iter().map(|resident| resident.map(DeviceTensor::identity)).collect()
 }

@@ -94,7 +94,6 @@ impl Call<'_> {
         let pool: Owned<_> =
             context.create("create a query pool", |device| unsafe { device.create_query_pool(&info, None) })?;
 
-        let resources = &mut self.prepared.resources;
         let mut batch = Batch::record(&context, |encoder| {
             encoder.reads_uniforms = function.writes_uniforms();
             encoder.reset_timestamps(*pool, count);
@@ -112,7 +111,7 @@ impl Call<'_> {
                     encoder.drain();
                     encoder.timestamp(*pool, query);
                 }
-                resources.encode(encoder, self.shared, function, command)?;
+                self.recording.encode(encoder, self.shared, function, command)?;
                 if is_timed(command) {
                     encoder.timestamp(*pool, query + 1);
                     encoder.drain();
@@ -126,7 +125,7 @@ impl Call<'_> {
         let seconds_per_tick = f64::from(context.physical.properties.limits.timestamp_period) * 1e-9;
         let mut ticks = vec![0u64; count as usize];
         let run = |_| {
-            resources.run(self.shared, function, &mut batch)?;
+            self.ports.run(self.shared, &mut batch)?;
             let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
             // SAFETY: the run wrote every query, and `ticks` has room for each.
             context.call("read timestamps", |device| unsafe {

@@ -14,11 +14,10 @@ use super::{
     Device, call,
     gpu::{Batch, Buffer, DeviceContext, HostBuffers},
     inputs,
-    ports::InputTypes,
 };
 use crate::{
     DType, Hint, Result, Tensor, TensorType, memory,
-    module::{Function, Stages},
+    module::{Function, InputTypes, Stages},
 };
 
 /// A tensor in device memory, which any [`Session`](crate::Session) on the same [`Device`] can read and write.

@@ -2,52 +2,115 @@
 
 use std::{fmt, sync::Arc};
 
-use ash::vk;
 use indexmap::IndexMap;
 
 use super::{
     Call, NamedTensor, OnDevice,
-    executable::ProgramResources,
-    gpu::{Batch, DeviceContext},
-    inputs,
+    device::first_that_fits,
+    executable::Executable,
+    functions::{Chosen, Functions},
+    gpu::{DeviceContext, HostBuffers},
     lru::Lru,
-    prepared::{Prepared, Residents},
+    prepared::{HostPorts, Prepared, Recording, Residents, host_sizes},
+    resources::{BufferGrowth, ProgramResources},
 };
 use crate::{
-    Module, Result, Signature, Tensor,
-    module::{Generator, Program},
+    FreeSignature, Hint, Module, Result, Signature, Target, Tensor,
+    module::{Function, Generator, InputTypes},
 };
 
 /// A function's outputs by name, in the function's order.
 pub type Outputs = IndexMap<String, Tensor>;
 
-/// Each ready function holds a few allocations, and drivers allow as few as 4096 of those.
-const KEPT_FUNCTIONS: usize = 256;
+/// What a runner may keep.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CacheLimits {
+    /// How many recordings.
+    pub shapes: usize,
+    /// The bytes of scratch, and of the host's buffers for inputs and outputs.
+    pub bytes: u64,
+}
+
+impl Default for CacheLimits {
+    fn default() -> Self {
+        // Each fixed function that is ready holds a few allocations, and drivers allow as few as 4096 of those.
+        Self { shapes: 256, bytes: u64::MAX }
+    }
+}
+
+/// How long the bytes of a function's inputs must last.
+#[derive(Clone, Copy, PartialEq)]
+enum InputLife {
+    /// Until the runner's next use, so a free function can use the staging buffers.
+    OneCall,
+    /// Whatever else runs meanwhile.
+    Lasting,
+}
 
 /// A module that is loaded on a device. It stays usable after an error in its inputs or their values.
+///
+/// A function with free sizes is planned and recorded for each new shape. All shapes share its weights, its pipelines
+/// and its scratch memory, which grows by doubling.
 pub struct Runner {
-    /// The functions that are ready, by index.
-    prepared: Lru<(usize, Prepared)>,
-    /// How many may be ready at once.
-    pub(crate) kept: usize,
+    prepared: Lru<Prepared>,
+    pub(crate) limits: CacheLimits,
+    /// The inputs and outputs of free functions, which all shapes share.
+    staging: HostBuffers,
+    functions: Functions,
     shared: ProgramResources,
-    program: Program,
+    target: Target,
+    program_name: String,
 }
 
 impl Runner {
-    pub(super) fn new(context: Arc<DeviceContext>, module: &Module, program: &Program) -> Result<Self> {
-        let shared = ProgramResources::new(context, module, program)?;
-        Ok(Self { prepared: Lru::default(), kept: KEPT_FUNCTIONS, shared, program: program.clone() })
+    /// A runner with no function, on a device that offers `target`.
+    pub(super) fn new(context: Arc<DeviceContext>, target: &Target) -> Self {
+        let (prepared, limits, staging, functions, program_name) = Default::default();
+        let shared = ProgramResources::new(context, target.limits.clone());
+        Self { prepared, limits, staging, functions, shared, target: target.clone(), program_name }
+    }
+
+    /// Adds the functions of a module that has passed its check. Those that are free and have a known name add their
+    /// variants. The runner's context must have the features that they need.
+    pub(crate) fn extend(&mut self, module: &Module) -> Result<()> {
+        let program = self.shared.add(module, first_that_fits(module, &self.target)?)?;
+        self.program_name.clone_from(&program.needs.name);
+        self.functions.add(program)?;
+        // All at once, so that no fixed function makes the others record again.
+        let present = self.shared.scratch_sizes();
+        let scratch = BufferGrowth::Least.apply(&present, &self.functions.fixed_scratch());
+        if scratch != present && total(&scratch) <= self.limits.bytes {
+            self.forget_recordings();
+            self.shared.replace_scratch(scratch)?;
+        }
+        Ok(())
     }
 
     /// The name of the target whose program was chosen for this device.
     pub fn program_name(&self) -> &str {
-        &self.program.needs.name
+        &self.program_name
     }
 
-    /// The functions that can be called.
+    /// The functions whose sizes are fixed.
     pub fn functions(&self) -> impl ExactSizeIterator<Item = Signature<'_>> {
-        self.program.functions.iter().map(Signature)
+        self.functions.signatures()
+    }
+
+    /// The functions whose sizes are free.
+    pub fn free_functions(&self) -> impl ExactSizeIterator<Item = FreeSignature<'_>> {
+        self.functions.free_signatures()
+    }
+
+    /// Limits the memory that depends on shapes: scratch on the device, and the host's buffers for inputs and outputs.
+    /// From the next new shape on, others make room for it, and a shape that needs more by itself is refused.
+    pub fn set_memory_budget(&mut self, bytes: u64) {
+        self.limits.bytes = bytes;
+    }
+
+    /// The bytes that count against the [budget](Self::set_memory_budget).
+    pub fn memory_in_use(&self) -> u64 {
+        let on_host = self.staging.sizes().chain(self.prepared.iter().map(Prepared::own_bytes));
+        total(&self.shared.scratch_sizes()) + on_host.sum::<u64>()
     }
 
     /// Starts the random numbers of later runs from `seed`. Until then, they differ from one runner to the next.
@@ -64,72 +127,163 @@ impl Runner {
         self.stage(inputs)?.finish()
     }
 
-    /// Runs the function of this name.
+    /// Runs the function of this name. For a free function, the name may bind sizes, as `seq=16` does, which the inputs
+    /// must then have.
     pub fn call(&mut self, function: &str, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Outputs> {
-        let mut call = self.prepare(function)?;
-        call.set_inputs(inputs)?;
-        call.finish()
+        self.stage_in(Some(function), inputs)?.finish()
     }
 
     /// Chooses a function as [`run`](Self::run) does and copies the inputs in, but does not submit it.
     pub fn stage(&mut self, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Call<'_>> {
-        let inputs: Vec<_> = inputs.into_iter().collect();
-        let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
-        let mut call =
-            self.prepare_on_host(inputs::choose(&self.program.functions, &OnDevice::new().types_with(&inputs)?)?)?;
-        call.copy_in(&inputs);
-        Ok(call)
+        self.stage_in(None, inputs)
     }
 
-    /// As [`run`](Self::run), with some inputs and outputs in device memory.
-    pub(crate) fn run_with(&mut self, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Outputs> {
-        let index = inputs::choose(&self.program.functions, &on_device.types_with(inputs)?)?;
-        let residents = on_device.arrange(&self.program.functions[index], &self.shared.context)?;
-        let mut call = self.prepare_at(index, &residents)?;
-        call.copy_in(inputs);
-        call.submit()?;
-        call.outputs_where(|output| residents[call.function.inputs.len() + output].is_none())
+    /// As [`stage`](Self::stage), or with a name as [`call`](Self::call) chooses.
+    pub(crate) fn stage_in(
+        &mut self,
+        function: Option<&str>,
+        inputs: impl IntoIterator<Item = impl NamedTensor>,
+    ) -> Result<Call<'_>> {
+        let inputs: Vec<_> = inputs.into_iter().collect();
+        let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
+        self.stage_with(function, &inputs, &OnDevice::new())
+    }
+
+    /// As [`run`](Self::run) or [`call`](Self::call), with some inputs and outputs in device memory.
+    pub(crate) fn run_with(
+        &mut self,
+        function: Option<&str>,
+        inputs: &[(&str, &Tensor)],
+        on_device: &OnDevice,
+    ) -> Result<Outputs> {
+        self.stage_with(function, inputs, on_device)?.finish()
     }
 
     /// The name and type of each output, for inputs of these types.
     #[cfg(feature = "compiler")]
     pub(crate) fn output_types(&self, inputs: &super::InputTypes) -> Result<Vec<(String, crate::TensorType)>> {
-        let function = &self.program.functions[inputs::choose(&self.program.functions, inputs)?];
-        Ok(function.outputs.iter().map(|port| (port.name.clone(), port.ty.clone())).collect())
+        self.functions.output_types(&self.functions.by_inputs(None, inputs)?)
     }
 
     /// Borrows the function of this name, building its pipelines and recording its commands if this is its first use.
+    /// For a free function, the name must bind every dimension, as `batch=2,seq=16` does.
     pub fn prepare(&mut self, function: &str) -> Result<Call<'_>> {
-        self.prepare_on_host(inputs::function_named(&self.program.functions, function)?)
+        let chosen = self.functions.by_name(function)?;
+        self.ready(&chosen, &OnDevice::new(), InputLife::Lasting)
     }
 
-    fn prepare_on_host(&mut self, index: usize) -> Result<Call<'_>> {
-        let function = &self.program.functions[index];
-        self.prepare_at(index, &vec![None; function.inputs.len() + function.outputs.len()])
-    }
-
-    fn prepare_at(&mut self, index: usize, residents: &Residents) -> Result<Call<'_>> {
-        let function = &self.program.functions[index];
-        if self.prepared.find(|(found, prepared)| *found == index && prepared.suits(residents)).is_none() {
-            // The new one is made first, so that it finds the pipelines of the one that goes.
-            let prepared = Prepared::new(&mut self.shared, function, residents)?;
-            self.prepared.insert((index, prepared), |others| others.len() >= self.kept);
+    /// If the named function takes these inputs: how far they are from its nearest variant's example, as a ratio.
+    pub(crate) fn distance(&self, function: &str, inputs: &InputTypes) -> Option<f64> {
+        match self.functions.by_inputs(Some(function), inputs).ok()? {
+            Chosen::Fixed(_) => Some(1.0),
+            Chosen::Free(_, fit) => Some(fit.distance),
         }
-        let (_, prepared) = self.prepared.latest().expect("at least one function is kept");
-        prepared.aim(&self.shared, function, residents)?;
-        Ok(Call { function, shared: &mut self.shared, prepared })
     }
 
     /// From now on fills all scratch memory with `word` before each run, so that a read of stale bytes shows.
     #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "it serves `op check`"))]
-    pub(crate) fn poison_scratch(&mut self, word: u32) -> Result<()> {
-        let ProgramResources { context, scratch, poison, .. } = &mut self.shared;
-        *poison = Some(Batch::record(context, |encoder| {
-            scratch.iter().for_each(|buffer| encoder.fill(buffer, 0, vk::WHOLE_SIZE, word));
-            Ok(())
-        })?);
+    pub(crate) fn poison_scratch(&mut self, word: u32) {
+        self.shared.poison = Some(word);
+    }
+
+    fn stage_with(&mut self, name: Option<&str>, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Call<'_>> {
+        let chosen = self.functions.by_inputs(name, &on_device.types_with(inputs)?)?;
+        let mut call = self.ready(&chosen, on_device, InputLife::OneCall)?;
+        call.copy_in(inputs);
+        Ok(call)
+    }
+
+    /// Plans, allocates and records whatever the choice still lacks.
+    fn ready(&mut self, chosen: &Chosen, on_device: &OnDevice, inputs: InputLife) -> Result<Call<'_>> {
+        let key = chosen.key();
+        let function = match self.prepared.iter().find(|prepared| prepared.key == key) {
+            Some(prepared) => prepared.function.clone(),
+            None => self.functions.instantiate(chosen, &self.shared)?,
+        };
+        let residents = on_device.arrange(&function, &self.shared.context)?;
+        let is_resident = Vec::from_iter(residents.iter().map(Option::is_some));
+        let owns_buffers = inputs == InputLife::Lasting || matches!(chosen, Chosen::Fixed(_));
+
+        let found = self.prepared.remove(|prepared| {
+            prepared.key == key && prepared.is_resident == is_resident && prepared.own_buffers.is_some() >= owns_buffers
+        });
+        let prepared = match found {
+            Some(prepared) if prepared.recording.is_some() => prepared,
+            Some(prepared) => {
+                self.make_room(&function, &residents, prepared.own_buffers.is_some())?;
+                prepared
+            }
+            None => {
+                self.make_room(&function, &residents, owns_buffers)?;
+                let allocate = || HostBuffers::new(&self.shared.context, host_sizes(&function, &residents));
+                let own_buffers = owns_buffers.then(allocate).transpose()?;
+                let state = self.functions.state(&key, &mut self.shared)?;
+                Prepared { recording: None, key, function, state, is_resident, own_buffers }
+            }
+        };
+        let mut evicted = self.prepared.insert(prepared, |others| others.len() >= self.limits.shapes);
+        self.call_latest(&residents, evicted.pop().and_then(|prepared| prepared.recording))
+    }
+
+    /// `spent` is a recording that has gone, whose memory and pipelines a new one can use.
+    fn call_latest(&mut self, residents: &Residents, spent: Option<Recording>) -> Result<Call<'_>> {
+        let Prepared { recording, function, state, is_resident, own_buffers, .. } =
+            self.prepared.latest().expect("the function that is called is kept");
+        let (shared, buffers) = (&mut self.shared, own_buffers.as_mut().unwrap_or(&mut self.staging));
+        let ports = HostPorts { function, buffers, is_resident };
+        let recorded = match recording.take() {
+            Some(known) => known.aimed_at(shared, &ports, residents)?,
+            None => {
+                let executable = Executable::new(shared, function, state.clone())?;
+                let new = Recording::new(executable, shared, &ports, residents, spent.map(|spent| spent.batch))?;
+                log::info!("recorded the function {:?} in {} submits", function.name, new.batch.submit_count());
+                new
+            }
+        };
+        Ok(Call { function, shared, ports, recording: recording.insert(recorded) })
+    }
+
+    /// Makes the scratch and the staging buffers hold `function`, within the budget.
+    fn make_room(&mut self, function: &Function, residents: &Residents, owns_buffers: bool) -> Result<()> {
+        let (budget, host) = (self.limits.bytes, host_sizes(function, residents));
+        let needed = total(&function.scratch).saturating_add(total(&host));
+        if needed > budget {
+            let error = error!(Limit, "{:?} needs {needed} bytes, which is past the budget of {budget}", function.name);
+            return Err(error.with_hint(Hint::UseLessMemory));
+        }
+        let (staged, own_bytes) = if owns_buffers { (Vec::new(), total(&host)) } else { (host, 0) };
+
+        let present = (self.shared.scratch_sizes(), Vec::from_iter(self.staging.sizes()));
+        let grown =
+            |growth: BufferGrowth| (growth.apply(&present.0, &function.scratch), growth.apply(&present.1, &staged));
+        let bytes = |(scratch, staging): &(Vec<u64>, Vec<u64>)| total(scratch).saturating_add(total(staging));
+        let roomy = [self.shared.doubling(), BufferGrowth::Least].map(grown);
+        let sizes = roomy.into_iter().find(|sizes| bytes(sizes) <= budget - own_bytes);
+        let sizes = sizes.unwrap_or_else(|| (function.scratch.clone(), staged));
+
+        let room = budget - own_bytes - bytes(&sizes);
+        self.prepared.evict(|others| others.iter().map(Prepared::own_bytes).sum::<u64>() > room);
+        if sizes != present {
+            self.forget_recordings();
+        }
+        let (scratch, staging) = sizes;
+        if scratch != present.0 {
+            self.shared.replace_scratch(scratch)?;
+        }
+        if staging != present.1 {
+            self.staging = HostBuffers::default();
+            self.staging = HostBuffers::new(&self.shared.context, staging)?;
+        }
         Ok(())
     }
+
+    fn forget_recordings(&mut self) {
+        self.prepared.iter_mut().for_each(|prepared| prepared.recording = None);
+    }
+}
+
+fn total(sizes: &[u64]) -> u64 {
+    sizes.iter().copied().fold(0, u64::saturating_add)
 }
 
 impl fmt::Debug for Runner {

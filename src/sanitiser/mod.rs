@@ -120,7 +120,7 @@ impl Sanitiser {
         let findings = watches.par_iter().zip(&attempt.logs).zip(dispatches).map(|((watch, log), dispatch)| {
             let mistake = replay::first_mistake(log, &watch.kernel.probes, watch.kernel.threads, &watch.lens);
             Findings {
-                nodes: dispatch.nodes.clone(),
+                nodes: dispatch.nodes.to_vec(),
                 mistake: mistake.map(|mistake| watch.describe(&mistake)),
                 prints: watch.prints(log),
                 is_complete: log.is_whole() && watch.watched_groups() == watch.all_groups(),

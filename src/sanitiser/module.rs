@@ -71,9 +71,9 @@ pub(super) fn probed(
     let count = |uniform| function.sets.iter().flatten().filter(|descriptor| descriptor.uniform == uniform).count();
     (function.pool.storage_buffers, function.pool.uniform_buffers) = (count(false) as u32, count(true) as u32);
     function.pool.sets = function.sets.len() as u32;
-    let functions = vec![function];
-    let needs = least_target(device, &module, &functions)?;
-    module.programs.push(Program { needs, functions });
+    let mut program = Program { needs: device.clone(), functions: vec![function], free_functions: Vec::new() };
+    program.needs = least_target(&module, &program)?;
+    module.programs.push(program);
     Ok((module, logs))
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     Result, Target,
     expr::{Scope, Value},
-    ir::{Graph, Operation, ValueId},
+    ir::{Graph, Operation, Size, ValueId},
     ops::{Choice, Kernel, Ops, describe_attrs, describe_target},
 };
 
@@ -33,8 +33,10 @@ pub(crate) struct Problem<'a> {
     pub operation: &'a Operation,
     pub signature: String,
     pub(super) selector: &'a Selector<'a>,
-    /// It ends with the target.
+    /// It ends with the target. Each size is its example, so that weighing kernels records no guard.
     scope: Scope,
+    /// The same with the sizes as they are, if any is symbolic.
+    symbolic_scope: Option<Scope>,
 }
 
 impl<'a> Selector<'a> {
@@ -45,7 +47,12 @@ impl<'a> Selector<'a> {
     pub fn problem<'p>(&'p self, graph: &'p Graph, operation: &'p Operation) -> Result<Problem<'p>> {
         let mut scope = graph.scope(&operation.op, &operation.attrs, &operation.inputs)?;
         operation.op.enter_kernels(&mut scope, &self.described_target)?;
-        Ok(Problem { graph, operation, signature: Problem::signature(graph, operation)?, selector: self, scope })
+        let (scope, symbolic_scope) = match scope.is_symbolic() {
+            true => (scope.with_numbers(Size::example), Some(scope)),
+            false => (scope, None),
+        };
+        let signature = Problem::signature(graph, operation)?;
+        Ok(Problem { graph, operation, signature, selector: self, scope, symbolic_scope })
     }
 }
 
@@ -53,7 +60,10 @@ impl Problem<'_> {
     /// All that a choice may depend on besides the target: the op, its attributes, its inputs' types and strides, and
     /// the values of those that are `constant`. Tuning files store it.
     pub fn signature(graph: &Graph, Operation { op, attrs, inputs, .. }: &Operation) -> Result<String> {
-        let layout = |id: ValueId| (graph[id].ty.to_string(), graph.access(id).view.strides(graph.shape(id)));
+        let layout = |id: ValueId| {
+            let strides = graph.access(id).view.strides(graph.dims(id));
+            (graph[id].ty.example().to_string(), Value::from(strides.map(Value::from_iter)).with_numbers(Size::example))
+        };
         let layouts: Vec<_> = inputs.iter().map(|input| input.map(layout)).collect();
         let mut values = Vec::new();
         for (position, input) in inputs.iter().enumerate() {
@@ -61,7 +71,7 @@ impl Problem<'_> {
                 values.extend(graph.constant(id)?.map(|tensor| tensor.to_f64()));
             }
         }
-        Ok(json!([op.name, describe_attrs(attrs, [])?, layouts, values]).to_string())
+        Ok(json!([op.name, describe_attrs(attrs, [])?.with_numbers(Size::example), layouts, values]).to_string())
     }
 
     /// The op's kernels whose `needs` and `when` hold, in order.
@@ -84,6 +94,16 @@ impl Problem<'_> {
     /// Whether the kernel's `shortlist` and `where` hold for `choice`.
     pub fn allows(&self, Choice { kernel, values }: &Choice) -> Result<bool> {
         Ok(kernel.combinations.contains(values) && meets_constraint(kernel, values, &mut self.scope.clone())?)
+    }
+
+    /// Records the guards under which `choice`, which suits the examples, suits other sizes.
+    pub fn guard(&self, Choice { kernel, values }: &Choice) -> Result<()> {
+        let Some(mut scope) = self.symbolic_scope.clone() else { return Ok(()) };
+        kernel.define_chosen(values, &mut scope)?;
+        for condition in kernel.when.iter().chain(&kernel.constraint) {
+            ensure!(condition.holds(&scope)?, Unsupported, "the kernel `{}` needs fixed sizes", kernel.name);
+        }
+        Ok(())
     }
 
     /// The cheapest choice of the first kernel that has any.

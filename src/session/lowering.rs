@@ -1,15 +1,16 @@
-//! A model, lowered for each shape that it meets, with the most recent shapes kept ready.
+//! A model, compiled as shapes come: into [variants](super::variants) where it can be, and else for each shape.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
 
+use super::variants::Variants;
 use crate::{
     Compiler, Device, Error, Hint, Model, Options, Result, Runner, Tensor, TensorType,
     build::Blocked,
     module::Generator,
-    runtime::{InputTypes, Lru, OnDevice, Outputs, lock},
+    runtime::{CacheLimits, InputTypes, Lru, OnDevice, Outputs, lock},
 };
 
 /// The most scratch, state, input and output memory that the shapes before the latest may hold.
@@ -22,7 +23,8 @@ pub(super) struct LiveModel {
     compiler: Arc<Compiler>,
     model: Model,
     options: Options,
-    cached_shapes: usize,
+    limits: CacheLimits,
+    variants: Variants,
     /// The inputs whose values have turned out to decide shapes, as the second input of Reshape does.
     deciding: Mutex<BTreeSet<String>>,
     cache: Mutex<Lru<Arc<Lowered>>>,
@@ -49,16 +51,17 @@ impl LiveModel {
         compiler: Arc<Compiler>,
         model: Model,
         options: Options,
-        cached_shapes: usize,
+        limits: CacheLimits,
         generator: Arc<Mutex<Generator>>,
     ) -> Self {
-        let (deciding, cache) = Default::default();
+        let (variants, deciding, cache) = Default::default();
         Self {
             device,
             compiler,
             model,
             options: options.remembering_weights(),
-            cached_shapes,
+            limits,
+            variants,
             deciding,
             cache,
             generator,
@@ -75,6 +78,9 @@ impl LiveModel {
 
     pub fn run(&self, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Outputs> {
         let types = on_device.types_with(inputs)?;
+        if let Some(runner) = self.variant_for(&types)? {
+            return self.lend(runner, |runner| runner.run_with(None, inputs, on_device));
+        }
         // Each failure names inputs that were not fixed, and that are fixed in the next attempt.
         let lowered = loop {
             let error = match self.lowered(self.key(&types, inputs)) {
@@ -94,18 +100,35 @@ impl LiveModel {
         };
         let taken: Vec<_> =
             inputs.iter().copied().filter(|(name, _)| !lowered.key.values.contains_key(*name)).collect();
-        self.lend(&lowered, |runner| runner.run_with(&taken, on_device))
+        self.lend(&lowered.runner, |runner| runner.run_with(None, &taken, on_device))
     }
 
     /// Lends the runner for inputs of these types, none of which is fixed by its value.
     pub fn with_runner<T>(&self, types: &InputTypes, run: impl FnOnce(&mut Runner) -> Result<T>) -> Result<T> {
-        self.lend(&*self.lowered(self.key(types, &[]))?, run)
+        match self.variant_for(types)? {
+            Some(runner) => self.lend(runner, run),
+            None => self.lend(&self.lowered(self.key(types, &[]))?.runner, run),
+        }
     }
 
-    fn lend<T>(&self, lowered: &Lowered, run: impl FnOnce(&mut Runner) -> Result<T>) -> Result<T> {
-        let mut runner = lock(&lowered.runner);
+    fn lend<T>(&self, runner: &Mutex<Runner>, run: impl FnOnce(&mut Runner) -> Result<T>) -> Result<T> {
+        let mut runner = lock(runner);
         runner.set_generator(lock(&self.generator).advance())?;
         run(&mut runner)
+    }
+
+    fn variant_for(&self, types: &InputTypes) -> Result<Option<&Mutex<Runner>>> {
+        let key = self.key(types, &[]);
+        if lock(&self.cache).find(|each| each.key == key).is_some() {
+            return Ok(None);
+        }
+        self.variants.runner_for(types, (&self.compiler, &self.model, &self.options), || self.new_runner())
+    }
+
+    fn new_runner(&self) -> Result<Runner> {
+        let mut runner = self.device.empty_runner()?;
+        runner.limits = self.limits;
+        Ok(runner)
     }
 
     fn key(&self, types: &InputTypes, inputs: &[(&str, &Tensor)]) -> ShapeKey {
@@ -129,7 +152,8 @@ impl LiveModel {
             return Ok(found.clone());
         }
         cache.insert(made.clone(), |others| {
-            others.len() >= self.cached_shapes || others.iter().map(|each| each.bytes).sum::<u64>() > CACHED_BYTES
+            let room = CACHED_BYTES.min(self.limits.bytes.saturating_sub(made.bytes));
+            others.len() >= self.limits.shapes || others.iter().map(|each| each.bytes).sum::<u64>() > room
         });
         Ok(made)
     }
@@ -144,7 +168,9 @@ impl LiveModel {
             let ports = function.inputs.iter().chain(&function.outputs).map(|port| port.ty.byte_len() as u64);
             function.scratch.iter().chain(&function.state).copied().chain(ports).sum::<u64>()
         });
-        Ok(Lowered { key, bytes: bytes.sum(), runner: Mutex::new(self.device.load_for_session(&module)?) })
+        let mut runner = self.new_runner()?;
+        runner.extend(&module)?;
+        Ok(Lowered { key, bytes: bytes.sum(), runner: runner.into() })
     }
 }
 

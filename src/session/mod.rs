@@ -6,6 +6,8 @@ mod options;
 mod ports;
 #[cfg(feature = "compiler")]
 mod stages;
+#[cfg(feature = "compiler")]
+mod variants;
 
 use std::{fmt, path::Path, sync::Mutex};
 
@@ -127,7 +129,7 @@ impl Session {
         let inputs: Vec<_> = inputs.into_iter().collect();
         let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
         match &self.source {
-            SessionSource::Module(runner) => lock(runner).run_with(&inputs, &on_device),
+            SessionSource::Module(runner) => lock(runner).run_with(None, &inputs, &on_device),
             #[cfg(feature = "compiler")]
             SessionSource::Model(model) => {
                 crate::runtime::check_inputs(&self.inputs, &on_device.types_with(&inputs)?, None)?;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::{Session, SessionSource, ports};
 #[cfg(feature = "compiler")]
 use crate::{Compiler, Model, Options, files::Holding};
-use crate::{Device, Module, Result, files::InputFile};
+use crate::{Device, Module, Result, files::InputFile, plan, runtime::CacheLimits};
 
 /// How to open a [`Session`].
 ///
@@ -28,7 +28,7 @@ use crate::{Device, Module, Result, files::InputFile};
 #[must_use]
 pub struct SessionOptions {
     device: Option<Device>,
-    cached_shapes: usize,
+    limits: CacheLimits,
     #[cfg(feature = "compiler")]
     compile: Option<Options>,
     #[cfg(feature = "compiler")]
@@ -39,7 +39,7 @@ impl Default for SessionOptions {
     fn default() -> Self {
         Self {
             device: None,
-            cached_shapes: 64,
+            limits: CacheLimits { shapes: 64, ..CacheLimits::default() },
             #[cfg(feature = "compiler")]
             compile: None,
             #[cfg(feature = "compiler")]
@@ -54,9 +54,15 @@ impl SessionOptions {
         Self { device: Some(device), ..self }
     }
 
-    /// Keeps at most this many shapes ready, in place of 64. The latest is always kept.
+    /// Keeps the recorded commands of at most this many shapes, in place of 64. The latest is always kept.
     pub fn cached_shapes(self, count: usize) -> Self {
-        Self { cached_shapes: count.max(1), ..self }
+        Self { limits: CacheLimits { shapes: count.max(1), ..self.limits }, ..self }
+    }
+
+    /// Limits the memory that depends on shapes: scratch on the device, and the host's buffers for inputs and outputs.
+    /// Older shapes make room for a new one, and a shape that needs more by itself is refused.
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self { limits: CacheLimits { bytes, ..self.limits }, ..self }
     }
 
     /// Compiles a model with these options. A dimension may be given one value, which fixes it.
@@ -100,8 +106,10 @@ impl SessionOptions {
             "a module is already compiled, so it takes no precision, ops or other options for compiling"
         );
         let device = self.opened_device()?;
-        let mut runner = device.load_for_session(module)?;
-        runner.kept = self.cached_shapes;
+        plan::verify_variants(module)?;
+        let mut runner = device.empty_runner()?;
+        runner.limits = self.limits;
+        runner.extend(module)?;
         let (inputs, outputs) = ports::of_module(module);
         Ok(Session { device, inputs, outputs, source: SessionSource::Module(Box::new(Mutex::new(runner))) })
     }
@@ -120,7 +128,7 @@ impl SessionOptions {
         let (inputs, outputs) = ports::of_model(&model, &options)?;
         let fixed: Option<Vec<_>> = inputs.iter().map(crate::PortInfo::fixed_type).collect();
         let options = if fixed.is_some() { options } else { options.pushed_sizes() };
-        let model = super::stages::StagedModel::new(device.clone(), compiler, model, options, self.cached_shapes);
+        let model = super::stages::StagedModel::new(device.clone(), compiler, model, options, self.limits);
         if let Some(types) = &fixed {
             model.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
         }

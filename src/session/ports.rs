@@ -2,24 +2,32 @@
 
 use indexmap::IndexMap;
 
-use crate::{Dim, Module, PortInfo, module::Port};
+use crate::{Dim, Module, PortInfo};
 #[cfg(feature = "compiler")]
 use crate::{Model, Options, Result, model};
 
 /// The inputs and outputs, with what all of the module's functions agree on.
 pub(super) fn of_module(module: &Module) -> (Vec<PortInfo>, Vec<PortInfo>) {
-    let functions = || module.functions().map(|signature| signature.0);
-    (merge(functions().flat_map(|each| &each.inputs)), merge(functions().flat_map(|each| &each.outputs)))
+    let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+    for function in module.functions().map(|signature| signature.0) {
+        inputs.extend(function.inputs.iter().map(PortInfo::of));
+        outputs.extend(function.outputs.iter().map(PortInfo::of));
+    }
+    for function in module.free_functions() {
+        inputs.extend(function.inputs());
+        outputs.extend(function.outputs());
+    }
+    (merge(inputs), merge(outputs))
 }
 
-fn merge<'a>(ports: impl Iterator<Item = &'a Port>) -> Vec<PortInfo> {
+fn merge(ports: Vec<PortInfo>) -> Vec<PortInfo> {
     let mut merged = IndexMap::new();
     for port in ports {
-        let known = merged.entry(&port.name).or_insert_with(|| PortInfo::of(port));
-        known.dtype.take_if(|dtype| *dtype != port.ty.dtype());
-        known.shape.take_if(|shape| shape.len() != port.ty.shape().len());
-        for (dim, &size) in known.shape.iter_mut().flatten().zip(port.ty.shape()) {
-            if *dim != Dim::Fixed(size) {
+        let known = merged.entry(port.name.clone()).or_insert_with(|| port.clone());
+        known.dtype.take_if(|dtype| Some(*dtype) != port.dtype);
+        known.shape.take_if(|shape| Some(shape.len()) != port.shape.as_ref().map(Vec::len));
+        for (dim, other) in known.shape.iter_mut().flatten().zip(port.shape.iter().flatten()) {
+            if dim != other {
                 *dim = Dim::Unknown;
             }
         }
@@ -30,7 +38,8 @@ fn merge<'a>(ports: impl Iterator<Item = &'a Port>) -> Vec<PortInfo> {
 /// The inputs and outputs that the model declares, less what the options fix or replace.
 #[cfg(feature = "compiler")]
 pub(super) fn of_model(model: &Model, options: &Options) -> Result<(Vec<PortInfo>, Vec<PortInfo>)> {
-    let mut functions = options.functions();
+    let listed = options.clone().listing_ranges();
+    let mut functions = listed.functions();
     let (Some((_, bindings)), None) = (functions.next(), functions.next()) else {
         bail!(Invalid, "a session follows its inputs' shapes; give a dimension one value, or none")
     };
@@ -39,10 +48,12 @@ pub(super) fn of_model(model: &Model, options: &Options) -> Result<(Vec<PortInfo
         Unsupported,
         "a session takes a model's own inputs; to cut it at others, compile a module and open that"
     );
-    let dim = |dim: &model::Dim| match dim {
-        model::Dim::Fixed(size) => Dim::Fixed(*size),
-        model::Dim::Named(name) => bindings.dims.get(name).map_or(Dim::Named(name.clone()), |&size| Dim::Fixed(size)),
-        model::Dim::Unknown => Dim::Unknown,
+    let dim = |dim: &model::DeclaredDim| match dim {
+        model::DeclaredDim::Fixed(size) => Dim::Fixed(*size),
+        model::DeclaredDim::Named(name) => {
+            bindings.dims.get(name).map_or(Dim::Named(name.clone()), |&size| Dim::Fixed(size))
+        }
+        model::DeclaredDim::Unknown => Dim::Unknown,
     };
     let describe = |model::Declared { name, dtype, shape, .. }: &model::Declared| {
         let given = bindings.shapes.get(name).map(|shape| shape.iter().copied().map(Dim::Fixed).collect());

@@ -8,7 +8,7 @@ use super::literal;
 use crate::{
     DType, Result, TensorType,
     expr::{Scope, Value},
-    ir::{Operation, View},
+    ir::{Operation, Size, View},
     ops::{Code, Op, describe_attrs, describe_tensor, glsl_type},
     source::Source,
     template::{Templates, glsl::words},
@@ -50,7 +50,12 @@ impl FunctionKey {
     pub fn new(operation: &Operation, mut types: impl Iterator<Item = DType>, result: DType) -> Result<FunctionKey> {
         let op = operation.op.clone();
         let inputs = operation.inputs.iter().map(|input| input.and_then(|_| types.next())).collect();
-        Ok(FunctionKey { attrs: describe_attrs(&operation.attrs, op.attrs.keys())?, op, inputs, result })
+        Ok(FunctionKey {
+            attrs: describe_attrs(&operation.attrs, op.attrs.keys())?.with_numbers(Size::fixed),
+            op,
+            inputs,
+            result,
+        })
     }
 
     /// Its name as the function at `place` among a kernel's.
@@ -92,7 +97,7 @@ impl FunctionKey {
         context.push("attrs", self.attrs.clone());
         self.op.inputs.iter().for_each(|input| context.push(input.name.as_str(), Value::None));
         for (name, dtype) in self.parameters().chain([("result", self.result)]) {
-            context.push(name, describe_tensor(name, &TensorType::new(dtype, [])?, &View::whole(1), None));
+            context.push(name, describe_tensor(name, &TensorType::new(dtype, [])?.into(), &View::whole(1), None));
         }
         let source = Source { path: path.clone(), text: "\n".repeat(line - 1) + text };
         let lines = templates.render_source(&source, &context.into())?;

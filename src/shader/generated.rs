@@ -11,7 +11,7 @@ use super::{
 use crate::{
     DType, Result, Target,
     expr::Value,
-    ir::{MAX_ELEMENTS, ValueId, View},
+    ir::{MAX_ELEMENTS, Size, ValueId, View},
     module::ALIGNMENT,
     ops::glsl_type,
 };
@@ -130,7 +130,7 @@ impl Generated {
             collector.memory("ks_fault", None, &words, DType::U32, storage, MemoryUse::Write)?;
         }
         if node.wraps_grid {
-            collector.parameter(WORKING_GROUPS.to_owned(), ParameterValue::Unsigned(0), true);
+            collector.parameter(WORKING_GROUPS.to_owned(), ParameterValue::Unsigned(Size::ZERO), true);
         }
         Ok((collector.generated, collector.interface))
     }
@@ -158,8 +158,10 @@ impl Collector {
                 let mut items = items.iter().enumerate();
                 return items.try_for_each(|(k, item)| self.named_size(size, format!("{name}{k}"), item));
             }
-            Value::Bool(flag) => whole(flag.into()),
-            Value::Int(value) => whole(value),
+            Value::Bool(flag) => whole(i64::from(flag).into()),
+            Value::Int(value) => whole((value.clamp(i64::MIN.into(), i64::MAX.into()) as i64).into()),
+            Value::Symbolic(value) if size.passing == Passing::Constant => whole(value.fixed().into()),
+            Value::Symbolic(value) => whole(value),
             Value::Float(value) => ParameterValue::Float(value as f32),
             _ => bail!(Template, "the size `{}` is {value:#}, which is not a number or a list of numbers", size.name),
         };
@@ -169,28 +171,30 @@ impl Collector {
     }
 
     fn parameter(&mut self, name: String, value: ParameterValue, is_pushed: bool) {
+        let is_pushed = is_pushed || value.size().is_some_and(Size::is_symbolic);
         self.interface.parameters.push(Parameter { name, value, is_pushed });
     }
 
-    fn size(&mut self, name: String, size: usize) {
-        self.parameter(name, ParameterValue::Unsigned(size as i128), self.pushes_sizes);
+    fn size(&mut self, name: String, size: Size) {
+        self.parameter(name, ParameterValue::Unsigned(size), self.pushes_sizes);
     }
 
     /// A negative stride wraps, as does the arithmetic on indices that uses it.
-    fn stride(&mut self, name: String, stride: i64) {
-        self.parameter(name, ParameterValue::Unsigned((stride as u32).into()), self.pushes_sizes);
+    fn stride(&mut self, name: String, stride: Size) {
+        self.size(name, if stride < 0 { stride + (1i64 << 32) } else { stride });
     }
 
     fn operand(&mut self, operand: &Operand, usage: MemoryUse) -> Result<Accessor> {
         let Operand { name, ty, formula, storages, memory, is_narrowed } = operand;
-        ensure!(ty.len() < MAX_ELEMENTS, Limit, "`{name}` is {ty}, past the limit of 2^31 elements");
-        self.size(format!("{name}_LEN"), ty.len());
-        for (axis, &size) in ty.shape().iter().enumerate() {
+        ensure!(ty.numel() < MAX_ELEMENTS, Limit, "`{name}` is {ty}, past the limit of 2^31 elements");
+        self.size(format!("{name}_LEN"), ty.numel());
+        for (axis, &size) in ty.dims().iter().enumerate() {
             self.size(format!("{name}_DIM{axis}"), size);
         }
         if let Some((access, storage)) = memory {
             self.memory(name, Some(access.base), &access.view, formula.dtype(), *storage, usage)?;
-            let strides = if ty.is_empty() { Some(vec![0; ty.shape().len()]) } else { access.view.strides(ty.shape()) };
+            let strides =
+                if ty.is_empty() { Some(vec![Size::ZERO; ty.dims().len()]) } else { access.view.strides(ty.dims()) };
             for (axis, stride) in strides.into_iter().flatten().enumerate() {
                 self.stride(format!("{name}_STRIDE{axis}"), stride);
             }
@@ -233,14 +237,13 @@ impl Collector {
         usage: MemoryUse,
     ) -> Result<()> {
         ensure!(view.extent().end < MAX_ELEMENTS, Limit, "`{name}` lies in a tensor past the limit of 2^31 elements");
-        let (Range { start, end }, window_bytes) = (view.bound_bytes(dtype), self.generated.window_bytes);
-        let window = |from: u64| from..end.min(from + window_bytes);
-        let windows: Vec<_> = (start..end).step_by(window_bytes as usize).map(window).collect();
+        let bytes = view.bound_bytes(dtype);
+        let (start, windows) = (bytes.start, windows(bytes, self.generated.window_bytes));
 
         let mut axes = Vec::new();
         for (k, axis) in view.axes().iter().enumerate() {
             let (size, step) = (format!("ks_{name}_size{k}"), format!("ks_{name}_step{k}"));
-            let is_strided = !matches!(axis.stride, 0 | 1);
+            let is_strided = !matches!(axis.stride.constant(), Some(0 | 1));
             if k > 0 {
                 self.size(size.clone(), axis.size);
             }
@@ -270,7 +273,7 @@ impl Collector {
             runs,
         });
         self.parameter(format!("{name}_OFFSET"), ParameterValue::Offset(self.interface.memories.len()), true);
-        let (name, first) = (name.to_owned(), view.offset() as u64 - start / element_bytes);
+        let (name, first) = (name.to_owned(), view.offset() - start / element_bytes);
         self.interface.memories.push(Memory { name, value, storage, written, element_bytes, windows, first });
         Ok(())
     }
@@ -284,4 +287,15 @@ impl Collector {
         });
         functions[place].name(place)
     }
+}
+
+/// `bytes`, cut into pieces of at most `limit`.
+fn windows(Range { mut start, end }: Range<Size>, limit: u64) -> Vec<Range<Size>> {
+    let mut windows = Vec::new();
+    while end > start + limit {
+        windows.push(start..start + limit);
+        start += limit;
+    }
+    windows.extend((start < end).then_some(start..end));
+    windows
 }

@@ -3,7 +3,11 @@
 use std::ops::Range;
 
 use super::Storage;
-use crate::{Result, ir::ValueId, spirv::Reflection};
+use crate::{
+    Result,
+    ir::{Size, ValueId},
+    spirv::Reflection,
+};
 
 /// Which iteration of a repeated pass this is.
 pub(crate) const STEP: &str = "STEP";
@@ -32,9 +36,9 @@ pub(crate) struct Memory {
     pub written: bool,
     pub element_bytes: u64,
     /// The bytes of the value that each of its bindings covers: one range, unless it is past the binding limit.
-    pub windows: Vec<Range<u64>>,
+    pub windows: Vec<Range<Size>>,
     /// The index of the view's first element, counted from the first window.
-    pub first: u64,
+    pub first: Size,
 }
 
 /// A binding: the windows that it must cover, each as a memory and a window of it.
@@ -53,24 +57,30 @@ pub(crate) struct Parameter {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ParameterValue {
-    Unsigned(i128),
-    Signed(i128),
+    Unsigned(Size),
+    Signed(Size),
     Float(f32),
     /// The first element of this memory, which depends on where the planner puts it.
     Offset(usize),
+}
+
+impl ParameterValue {
+    pub fn size(self) -> Option<Size> {
+        if let ParameterValue::Unsigned(size) | ParameterValue::Signed(size) = self { Some(size) } else { None }
+    }
 }
 
 impl Parameter {
     /// Fails unless GLSL's type holds the value.
     pub fn check(&self) -> Result<()> {
         let (name, (value, fits)) = match self.value {
-            ParameterValue::Unsigned(value) => (&self.name, (value, u32::try_from(value.abs()).is_ok())),
-            ParameterValue::Signed(value) => (&self.name, (value, i32::try_from(value).is_ok())),
+            ParameterValue::Unsigned(value) => (&self.name, (value, value.max(-value) <= u32::MAX)),
+            ParameterValue::Signed(value) => (&self.name, (value, value.is_within(i32::MIN, i32::MAX))),
             ParameterValue::Float(_) | ParameterValue::Offset(_) => return Ok(()),
         };
         ensure!(fits, Limit, "the size `{name}` is {value}, past what 32 bits hold");
         ensure!(
-            !matches!(self.value, ParameterValue::Unsigned(..0)),
+            matches!(self.value, ParameterValue::Signed(_)) || value >= 0,
             Template,
             "the size `{name}` is {value}, and GLSL sees it as `uint`; its entry can list it in `signed`"
         );

@@ -122,9 +122,9 @@ impl Template {
 impl Declaration {
     fn new(Parameter { name, value, is_pushed }: &Parameter) -> Declaration {
         let (glsl, dtype, value) = match *value {
-            ParameterValue::Unsigned(value) => ("uint", DType::U32, Scalar::Int(value)),
+            ParameterValue::Unsigned(value) => ("uint", DType::U32, Scalar::Int(value.example().into())),
             ParameterValue::Signed(value) => {
-                ("int", DType::I32, Scalar::Int(value.clamp(i32::MIN.into(), i32::MAX.into())))
+                ("int", DType::I32, Scalar::Int(value.example().clamp(i32::MIN.into(), i32::MAX.into()).into()))
             }
             ParameterValue::Float(value) => ("float", DType::F32, Scalar::Float(value.into())),
             ParameterValue::Offset(_) => ("uint", DType::U32, Scalar::Int(0)),

@@ -34,6 +34,7 @@ use self::{cache::CompiledKernel, literal::literal};
 use crate::{
     Result,
     expr::Scope,
+    size::Size,
     spirv::{self, Binding, PushConstant, Reflection},
     template::Line,
 };
@@ -78,7 +79,8 @@ impl Shader {
     /// The context that the template was rendered with.
     pub fn context(&self) -> &Map<String, Value> {
         self.context.get_or_init(|| {
-            let mut context = Map::from_iter(self.scope.iter().map(|(name, value)| (name.to_string(), json!(value))));
+            let scope = self.scope.with_numbers(Size::example);
+            let mut context = Map::from_iter(scope.iter().map(|(name, value)| (name.to_string(), json!(value))));
             context.insert("generated".to_owned(), self.kernel.body.generated.clone());
             if !self.interface.is_plain {
                 context.insert("header".to_owned(), self.kernel.header.clone());

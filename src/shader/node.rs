@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Formula, TermKind};
 use crate::{
-    DType, Result, TensorType,
+    DType, Result,
     expr::{Scope, Value},
-    ir::{Access, Attr, Attrs, ValueId, View},
+    ir::{Access, Attr, Attrs, ValueId, ValueType, View},
     ops::{check_name, describe_attrs, describe_tensor},
 };
 
@@ -70,7 +70,7 @@ pub(crate) enum Storage {
 #[derive(Clone, Debug)]
 pub(crate) struct Operand {
     pub name: String,
-    pub ty: TensorType,
+    pub ty: ValueType,
     /// An input's load, or an output's epilogue.
     pub formula: Formula,
     /// The storage of each value that the formula reads, in order.
@@ -165,9 +165,9 @@ impl Node {
         shape: Vec<usize>,
         kind: fn(&Access) -> TermKind,
     ) -> Option<Operand> {
-        let ty = TensorType::new(dtype, shape).map_err(|error| self.mistake.get_or_insert(error.to_string())).ok()?;
+        let ty = ValueType::new(dtype, &shape).map_err(|error| self.mistake.get_or_insert(error.to_string())).ok()?;
         let base = ValueId::detached(self.inputs.len() + self.outputs.len());
-        let access = Access { base, view: View::whole(ty.len()) };
+        let access = Access { base, view: View::whole(ty.numel()) };
         self.declare(name, describe_tensor(name, &ty, &access.view, None));
         let formula = Formula::of(dtype, kind(&access));
         let storages = formula.reads().map(|_| Storage::Scratch).collect();
@@ -179,7 +179,7 @@ impl Node {
 impl NamedSize {
     /// The constant that GLSL has for a tuning value or a key of the context, if that is an integer named in capitals.
     pub fn of_constant(name: &str, value: &Value, is_signed: bool) -> Option<NamedSize> {
-        let is_named = name.starts_with(|first: char| first.is_ascii_uppercase()) && matches!(value, Value::Int(_));
+        let is_named = name.starts_with(|first: char| first.is_ascii_uppercase()) && value.is_integer();
         is_named.then(|| NamedSize { name: name.into(), value: value.clone(), passing: Passing::Constant, is_signed })
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Memory, Slot, Storage};
-use crate::{Target, module::ALIGNMENT};
+use crate::{Target, ir::Size, module::ALIGNMENT};
 
 /// There are more than the target has only if no two more can share.
 pub(super) fn assign(memories: &[Memory], target: &Target) -> Vec<Slot> {
@@ -34,7 +34,7 @@ struct SharingCost {
     is_scratch: bool,
     /// That is more likely when it is written.
     is_written: bool,
-    bytes: u64,
+    bytes: i64,
 }
 
 impl Slots<'_> {
@@ -44,10 +44,9 @@ impl Slots<'_> {
         let is_simple_read = |other: &Memory| other.value == memory.value && !other.written && other.windows.len() == 1;
         let can_take = |slot: &Slot| {
             let ranges = || self.ranges(slot).chain(&memory.windows);
-            let hull = ranges().map(|bytes| bytes.start).min().zip(ranges().map(|bytes| bytes.end).max());
-            is_simple_read(memory)
-                && self.memories_in(slot).all(is_simple_read)
-                && hull.is_some_and(|(start, end)| end - start <= self.limit)
+            let is_near =
+                |ours: &Range<Size>| ranges().all(|theirs| (ours.end - theirs.start).can_assume_at_most(self.limit));
+            is_simple_read(memory) && self.memories_in(slot).all(is_simple_read) && ranges().all(is_near)
         };
         match self.slots.iter().position(can_take) {
             Some(slot) => self.slots[slot].parts.push((place, 0)),
@@ -64,13 +63,15 @@ impl Slots<'_> {
     fn cost(&self, a: &Slot, b: &Slot) -> Option<SharingCost> {
         let memories = || self.memories_in(a).chain(self.memories_in(b));
         let ranges = self.ranges(a).chain(self.ranges(b));
-        let bytes = ranges.map(|bytes| (bytes.end - bytes.start).next_multiple_of(ALIGNMENT)).sum();
+        let bytes: Size = ranges.map(|bytes| (bytes.end - bytes.start).next_multiple_of(ALIGNMENT)).sum();
         let storage = memories().next()?.storage;
-        (bytes <= self.limit && memories().all(|memory| memory.windows.len() == 1)).then(|| SharingCost {
-            is_mixed: memories().any(|memory| memory.storage != storage),
-            is_scratch: storage != Storage::Weight,
-            is_written: memories().any(|memory| memory.written),
-            bytes,
+        (memories().all(|memory| memory.windows.len() == 1) && bytes.can_assume_at_most(self.limit)).then(|| {
+            SharingCost {
+                is_mixed: memories().any(|memory| memory.storage != storage),
+                is_scratch: storage != Storage::Weight,
+                is_written: memories().any(|memory| memory.written),
+                bytes: bytes.example(),
+            }
         })
     }
 
@@ -78,7 +79,7 @@ impl Slots<'_> {
         slot.parts.iter().map(|&(memory, _)| &self.memories[memory])
     }
 
-    fn ranges(&self, slot: &Slot) -> impl Iterator<Item = &Range<u64>> {
+    fn ranges(&self, slot: &Slot) -> impl Iterator<Item = &Range<Size>> {
         slot.parts.iter().map(|&(memory, window)| &self.memories[memory].windows[window])
     }
 }

@@ -22,7 +22,7 @@ thread_local! {
 pub(super) fn new() -> Tera {
     let mut tera = Tera::default();
     tera.autoescape_on(Vec::<&str>::new());
-    tera.register_function("turn", |_: Kwargs, _: &State| spend(1).map(|()| ""));
+    tera.register_function("iter", |_: Kwargs, _: &State| spend(1).map(|()| ""));
     tera.register_function("range", range);
     tera.register_filter("known", known);
     tera.register_filter("size_fact", size_fact);
@@ -78,7 +78,7 @@ fn range(arguments: Kwargs, _: &State) -> TeraResult<Vec<i64>> {
     let (span, step) = (i128::from(end) - i128::from(start), i128::from(step));
     let count = ((span + step - step.signum()) / step).max(0);
     spend(usize::try_from(count).unwrap_or(usize::MAX))?;
-    Ok((0..count).map(|turn| (i128::from(start) + turn * step) as i64).collect())
+    Ok((0..count).map(|iter| (i128::from(start) + iter * step) as i64).collect())
 }
 
 /// Passes a value through if it is defined. [`unknown_root`] finds a top-level name in the error.
@@ -116,7 +116,7 @@ fn size_fact(value: Value, arguments: Kwargs, _: &State) -> TeraResult<Value> {
     let fact = arguments.must_get::<&str>("name")?;
     let size = value.as_i128().filter(|_| !value.is_f64());
     let found = size
-        .and_then(|size| expr::size_fact(size, fact))
+        .and_then(|size| expr::Value::Int(size).size_fact(fact))
         .map(Value::from)
         .or_else(|| value.get_from_path(fact).cloned());
     found.ok_or_else(|| no_key("the value", Some(&value), fact))

@@ -87,14 +87,26 @@ pub(super) fn without_tags(mut text: &str) -> String {
     kept + text
 }
 
-/// The dotted names in Tera code, keywords included.
-pub(super) fn names(mut code: &str) -> impl Iterator<Item = &str> {
+/// The dotted names in Tera code, keywords included, and for each whether only its truth can matter.
+pub(super) fn names(mut code: &str) -> Vec<(&str, bool)> {
     let tokens = std::iter::from_fn(move || {
         let token;
         (token, code) = code.split_at(token_len(code));
         (!token.is_empty()).then_some(token)
     });
-    tokens.filter(|token| token.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_'))
+    let tokens = Vec::from_iter(tokens.filter(|token| !token.trim().is_empty()));
+    let (mut names, mut is_in_condition) = (Vec::new(), false);
+    for (at, &token) in tokens.iter().enumerate() {
+        if token.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
+            let starts_operand = at > 0 && matches!(tokens[at - 1], "if" | "elif" | "not" | "and" | "or");
+            let ends_operand = matches!(tokens[at + 1..], ["and" | "or" | "else", ..] | ["%", "}"] | ["-", "%", "}"]);
+            names.push((token, is_in_condition && starts_operand && ends_operand));
+        }
+        // Within brackets, `a or b` may be used for its value.
+        is_in_condition =
+            matches!(token, "if" | "elif") || is_in_condition && !matches!(token, "else" | "(" | "[" | "{" | ")" | "]");
+    }
+    names
 }
 
 /// The length of the tag, or of the whole raw block, that `text` starts with.
@@ -150,14 +162,14 @@ fn tag(tag: &str, out: &mut String) {
         "set" | "set_global" => inside.find('=').map(|at| at + 1),
         _ => None,
     };
-    let turn = |trims: bool| if trims { "{{- turn() -}}" } else { "{{ turn() }}" };
+    let iter = |trims: bool| if trims { "{{- iter() -}}" } else { "{{ iter() }}" };
     if keyword == "include" && tag.starts_with("{%") {
-        out.push_str(turn(tag.starts_with("{%-")));
+        out.push_str(iter(tag.starts_with("{%-")));
     }
     let Some(at) = expression_at else {
         out.push_str(tag);
         if keyword == "component" && tag.starts_with("{%") {
-            out.push_str(turn(tag.ends_with("-%}")));
+            out.push_str(iter(tag.ends_with("-%}")));
         }
         return;
     };
@@ -165,7 +177,7 @@ fn tag(tag: &str, out: &mut String) {
     out.push_str(head);
     out.push_str(&expression(tail));
     if keyword == "for" && tag.starts_with("{%") {
-        out.push_str(turn(tag.ends_with("-%}")));
+        out.push_str(iter(tag.ends_with("-%}")));
     }
 }
 
@@ -188,7 +200,7 @@ fn expression(text: &str) -> String {
             || next.strip_prefix('|').is_some_and(|filter| filter.trim_start().starts_with("default"));
         let _ = match token.rsplit_once('.') {
             _ if !is_name || is_not_a_variable || may_be_missing || has_key_after_index(next) => write!(out, "{token}"),
-            Some((size, fact @ ("multiple_of" | "max"))) => {
+            Some((size, fact @ ("about" | "max" | "multiple_of"))) => {
                 write!(out, "({size} | known(name='{size}') | size_fact(name='{fact}'))")
             }
             _ => write!(out, "({token} | known(name='{token}'))"),

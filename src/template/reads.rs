@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::instrument;
-use crate::expr::{Scope, Value, size_fact};
+use crate::{
+    expr::{Scope, Value},
+    size::Size,
+};
 
 /// These reach values that the text does not name: all of them, or through a parent template.
 const OPEN_ENDED: [&str; 2] = ["__tera_context", "extends"];
@@ -13,6 +16,8 @@ const OPEN_ENDED: [&str; 2] = ["__tera_context", "extends"];
 #[derive(Debug, Default)]
 pub(crate) struct Reads {
     is_whole: bool,
+    /// Its truth is asked, as in `{% if mask %}`.
+    is_tested: bool,
     fields: BTreeMap<String, Reads>,
 }
 
@@ -21,10 +26,11 @@ impl Reads {
     pub(super) fn add(&mut self, code: &str) {
         // A component can take arguments from its caller's scope unasked.
         self.is_whole |= code.trim_start_matches(['-', ' ', '\t', '\n']).starts_with('<') || code.contains("/>");
-        for name in instrument::names(code) {
+        for (name, is_only_tested) in instrument::names(code) {
             self.is_whole |= OPEN_ENDED.iter().any(|word| name.starts_with(word));
             let path = name.split('.');
-            path.fold(&mut *self, |reads, field| reads.fields.entry(field.to_owned()).or_default()).is_whole = true;
+            let reads = path.fold(&mut *self, |reads, field| reads.fields.entry(field.to_owned()).or_default());
+            *(if is_only_tested { &mut reads.is_tested } else { &mut reads.is_whole }) = true;
         }
     }
 
@@ -32,10 +38,10 @@ impl Reads {
         self.is_whole || self.fields.contains_key(name)
     }
 
-    /// `context`, without all that is not read.
+    /// `context`, without all that is not read. A symbolic size that is read as a number gets fixed.
     pub fn project(&self, context: &Scope) -> Scope {
         if self.is_whole {
-            return context.clone();
+            return context.with_numbers(Size::fixed);
         }
         let mut projected = Scope::default();
         for (name, value) in context.iter() {
@@ -50,14 +56,18 @@ impl Reads {
     /// that lacks a field stays whole, so that the error can offer the fields that it has.
     fn part_of(&self, value: &Value) -> Value {
         let field = |(name, reads): (&String, &Reads)| {
-            let part = match *value {
-                Value::Int(size) => size_fact(size, name)?.into(),
-                _ => reads.part_of(value.field(name)?),
+            let part = match value.is_integer() {
+                true => value.size_fact(name)?.into(),
+                false => reads.part_of(value.field(name)?),
             };
             Some((name.clone().into(), part))
         };
-        let part = if self.is_whole { None } else { self.fields.iter().map(field).collect() };
-        part.map_or_else(|| value.clone(), Value::Table)
+        if self.is_tested && !self.is_whole && self.fields.is_empty() {
+            return value.is_true().into();
+        }
+        let is_whole = self.is_whole || self.is_tested && !value.is_true();
+        let part = if is_whole { None } else { self.fields.iter().map(field).collect() };
+        part.map_or_else(|| value.with_numbers(Size::fixed), Value::Table)
     }
 }
 
@@ -84,7 +94,11 @@ mod tests {
         for code in ["x.shape[0]", "x['shape']", "x?.shape", "x.shape.0", "__tera_context", "<c/>", "-<c>", "extends"] {
             assert!(tells_apart(code, "x", operand(3), operand(5)), "{code}");
         }
-        for code in ["x.type == 'x'", "y"] {
+        for code in ["if (x or y).shape %}", "if x == y %}", "set y = x or z %}", "1 if y else z or x }}"] {
+            assert!(tells_apart(code, "x", operand(3), operand(5)), "{code}");
+        }
+        assert!(tells_apart("if x %}", "x", operand(3), json!(null)));
+        for code in ["x.type == 'x'", "y", "if x %}", "elif y and not x -%}", "x.type if x else 0 }}"] {
             assert!(!tells_apart(code, "x", operand(3), operand(5)), "{code}");
         }
         assert!(!tells_apart("N.max + N.multiple_of", "N", json!(36), json!(44)));

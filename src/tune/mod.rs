@@ -56,7 +56,7 @@ impl Tuner<'_> {
     ) -> Result<Vec<SearchOutcome>> {
         let begun = Instant::now();
         let mut searches = IndexMap::new();
-        for (_, bindings) in options.functions() {
+        for (_, bindings) in options.clone().listing_ranges().functions() {
             searches.extend(self.searches(self.compiler.graph(model, &bindings, options)?)?);
         }
         let mut searches: Vec<TuningSearch> = searches.into_values().flatten().collect();

@@ -3,19 +3,19 @@
 use std::ops::Range;
 
 use super::View;
-use crate::{DType, module::ALIGNMENT, target::Limits};
+use crate::{DType, module::ALIGNMENT, size::Size, target::Limits};
 
 impl View {
     /// The bytes of its base that must be bound. The end is rounded up so that a vector load of the last elements stays
     /// inside.
-    pub fn bound_bytes(&self, dtype: DType) -> Range<u64> {
-        let (extent, size) = (self.extent(), dtype.size() as u64);
-        let start = extent.start as u64 * size / ALIGNMENT * ALIGNMENT;
-        start..(extent.end as u64 * size).next_multiple_of(16.max(4 * size))
+    pub fn bound_bytes(&self, dtype: DType) -> Range<Size> {
+        let (extent, size) = (self.extent(), dtype.size());
+        let start = extent.start * size / ALIGNMENT * ALIGNMENT;
+        start..(extent.end * size).next_multiple_of(16.max(4 * size))
     }
 
     /// The length of [`Self::bound_bytes`].
-    pub fn span(&self, dtype: DType) -> u64 {
+    pub fn span(&self, dtype: DType) -> Size {
         let bytes = self.bound_bytes(dtype);
         bytes.end - bytes.start
     }
@@ -28,17 +28,16 @@ impl Limits {
     }
 
     /// Whether operands of these spans are sure to find bindings.
-    pub(crate) fn can_bind(&self, spans: impl IntoIterator<Item = u64>) -> bool {
-        let (mut windows, mut small, mut small_bytes) = (0, 0, 0);
-        for span in spans.into_iter().filter(|&span| span > 0) {
-            if span > self.window_bytes() {
-                windows += span.div_ceil(self.window_bytes());
-            } else {
-                (small, small_bytes) = (small + 1, small_bytes + span.next_multiple_of(ALIGNMENT));
-            }
+    pub(crate) fn can_bind(&self, spans: impl IntoIterator<Item = Size>) -> bool {
+        let spans = spans.into_iter().filter(|span| !span.is(0));
+        let (large, small): (Vec<Size>, Vec<Size>) = spans.partition(|&span| span > self.window_bytes());
+        let windows: Size = large.iter().map(|span| span.div_ceil(self.window_bytes())).sum();
+        if (windows + small.len()).can_assume_at_most(self.storage_buffers) {
+            return true;
         }
         // Small operands share bindings until no two fit in one, and so fill over half of those on average.
-        let shared = (2 * small_bytes / self.storage_buffer_bytes.max(1)).max(1);
-        windows + shared.min(small) <= self.storage_buffers.into()
+        let small_bytes: Size = small.iter().map(|span| span.next_multiple_of(ALIGNMENT)).sum();
+        let shared = small_bytes * 2 / self.storage_buffer_bytes.max(1);
+        windows + usize::from(!small.is_empty()) <= self.storage_buffers && windows + shared <= self.storage_buffers
     }
 }

@@ -1,55 +1,65 @@
 //! Strided index maps. Every reshape, transpose, slice and broadcast is one of these, and costs nothing.
+//!
+//! Where a yes allows something and a no is always safe, as whether a view is whole, yes means for all sizes.
 
 mod bindings;
 
-use std::ops::Range;
+use std::{
+    hash::{Hash, Hasher},
+    ops::Range,
+};
 
 use smallvec::{SmallVec, smallvec};
+
+use crate::size::{IntoSize, Size};
 
 /// One item for each axis. Views are made and copied all the time, and most have few.
 type PerAxis<T> = SmallVec<[T; 4]>;
 
 /// Maps each row-major index of a view to a row-major index of the tensor beneath it.
 ///
-/// The form is canonical: no axis has size 1, and neighbours that step evenly are merged. So a view has no shape
-/// of its own, a reshape leaves it as it is, and equal maps compare equal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// The form is canonical: no axis has the constant size 1, and neighbours that step evenly are merged. So a view has no
+/// shape of its own, a reshape leaves it as it is, and equal maps compare equal.
+#[derive(Clone, Debug)]
 pub(crate) struct View {
     axes: PerAxis<Axis>,
-    offset: usize,
+    offset: Size,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Axis {
-    pub size: usize,
-    pub stride: i64,
+    pub size: Size,
+    pub stride: Size,
 }
 
 /// The strides of a tensor that lies in row-major order.
-pub(crate) fn row_major(shape: &[usize]) -> Vec<i64> {
-    let mut strides = vec![1; shape.len()];
+pub(crate) fn row_major(shape: &[impl IntoSize]) -> Vec<Size> {
+    let mut strides = vec![Size::ONE; shape.len()];
     for axis in (1..shape.len()).rev() {
-        strides[axis - 1] = strides[axis] * shape[axis] as i64;
+        strides[axis - 1] = strides[axis] * shape[axis];
     }
     strides
 }
 
 impl View {
-    pub fn new(shape: &[usize], strides: &[i64], offset: usize) -> View {
-        View::of_axes(shape.iter().zip(strides).map(|(&size, &stride)| Axis { size, stride }), offset)
+    pub fn new(shape: &[impl IntoSize], strides: &[impl IntoSize], offset: impl IntoSize) -> View {
+        let axes = shape.iter().zip(strides).map(|(&size, &stride)| Axis { size: size.into(), stride: stride.into() });
+        View::of_axes(axes, offset.into())
     }
 
     /// All of a tensor of `len` elements, in order.
-    pub fn whole(len: usize) -> View {
+    pub fn whole(len: impl IntoSize) -> View {
         View::new(&[len], &[1], 0)
     }
 
-    fn of_axes(given: impl IntoIterator<Item = Axis>, offset: usize) -> View {
+    fn of_axes(given: impl IntoIterator<Item = Axis>, offset: Size) -> View {
         let mut axes = PerAxis::<Axis>::new();
-        for axis in given.into_iter().filter(|axis| axis.size != 1) {
+        for axis in given.into_iter().filter(|axis| !axis.size.is(1)) {
             match axes.last_mut() {
-                _ if axis.size == 0 => return View { axes: smallvec![Axis { size: 0, stride: 1 }], offset: 0 },
-                Some(outer) if outer.stride == axis.stride * axis.size as i64 => {
+                _ if axis.size == 0 => {
+                    return View { axes: smallvec![Axis { size: Size::ZERO, stride: Size::ONE }], offset: Size::ZERO };
+                }
+                Some(outer) if outer.stride.is(axis.stride * axis.size) => {
                     *outer = Axis { size: outer.size * axis.size, stride: axis.stride };
                 }
                 _ => axes.push(axis),
@@ -62,80 +72,101 @@ impl View {
         &self.axes
     }
 
-    pub fn offset(&self) -> usize {
+    pub fn offset(&self) -> Size {
         self.offset
     }
 
-    pub fn len(&self) -> usize {
+    pub fn len(&self) -> Size {
         self.axes.iter().map(|axis| axis.size).product()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.axes.first().is_some_and(|axis| axis.size.is(0))
+    }
+
+    pub fn is_symbolic(&self) -> bool {
+        self.numbers().any(Size::is_symbolic)
+    }
+
+    /// The view with a constant for each size, which the trace then depends on.
+    pub fn fixed(&self) -> View {
+        let fix = |axis: &Axis| Axis { size: axis.size.fixed().into(), stride: axis.stride.fixed().into() };
+        View::of_axes(self.axes.iter().map(fix), self.offset.fixed().into())
     }
 
     /// Whether the elements follow one another, wherever they start.
     pub fn is_contiguous(&self) -> bool {
-        matches!(self.axes[..], [] | [Axis { stride: 1, .. }])
+        self.axes.len() <= 1 && self.axes.iter().all(|axis| axis.stride.is(1))
     }
 
-    pub fn is_whole(&self, base_len: usize) -> bool {
-        self.is_contiguous() && self.offset == 0 && self.len() == base_len
+    pub fn is_whole(&self, base_len: impl IntoSize) -> bool {
+        self.is_contiguous() && self.offset.is(0) && self.len().is(base_len)
     }
 
     /// Whether some element is seen more than once.
     pub fn repeats(&self) -> bool {
-        self.axes.iter().any(|axis| axis.stride == 0)
+        self.axes.iter().any(|axis| axis.stride.is(0))
     }
 
     /// The smallest range of the base that holds every element.
-    pub fn extent(&self) -> Range<usize> {
-        if self.len() == 0 {
-            return 0..0;
+    pub fn extent(&self) -> Range<Size> {
+        if self.is_empty() {
+            return Size::ZERO..Size::ZERO;
         }
-        let reach = |sign: i64| -> i64 {
-            self.axes.iter().map(|axis| (sign * axis.stride).max(0) * (axis.size as i64 - 1)).sum()
-        };
-        self.offset - reach(-1) as usize..self.offset + reach(1) as usize + 1
+        let mut extent = self.offset..self.offset + 1;
+        for Axis { size, stride } in self.axes.iter().copied() {
+            *(if stride < 0 { &mut extent.start } else { &mut extent.end }) += stride * (size - 1);
+        }
+        extent
     }
 
     /// Whether each aligned run of `width` indices is an aligned run in the base too.
     pub fn keeps_runs_of(&self, width: usize) -> bool {
-        let Some((inner, outer)) = self.axes.split_last() else { return self.offset.is_multiple_of(width) };
-        inner.stride == 1
-            && self.offset.is_multiple_of(width)
-            && (outer.is_empty() || inner.size.is_multiple_of(width))
-            && outer.iter().all(|axis| axis.stride % width as i64 == 0)
+        let is_aligned = |size: Size| size.exact_div(width).is_some();
+        let Some((inner, outer)) = self.axes.split_last() else { return is_aligned(self.offset) };
+        inner.stride.is(1)
+            && is_aligned(self.offset)
+            && (outer.is_empty() || is_aligned(inner.size))
+            && outer.iter().all(|axis| is_aligned(axis.stride))
     }
 
     /// Whether each aligned run of `width` indices is a single element of the base.
     pub fn repeats_runs_of(&self, width: usize) -> bool {
-        let inner = self.axes.last();
-        inner.is_some_and(|inner| inner.stride == 0 && (self.axes.len() == 1 || inner.size.is_multiple_of(width)))
+        let Some((inner, outer)) = self.axes.split_last() else { return false };
+        inner.stride.is(0) && (outer.is_empty() || inner.size.exact_div(width).is_some())
     }
 
     /// One stride for each axis of `shape`, if strides can express the view. Axes of size 1 get 0.
-    pub fn strides(&self, shape: &[usize]) -> Option<Vec<i64>> {
-        let mut strides = vec![0; shape.len()];
+    pub fn strides(&self, shape: &[impl IntoSize]) -> Option<Vec<Size>> {
+        let mut strides = vec![Size::ZERO; shape.len()];
         let mut axes = self.axes.iter().rev();
-        let mut rest = Axis { size: 1, stride: 0 };
-        for (stride, &size) in strides.iter_mut().zip(shape).rev().filter(|(_, size)| **size != 1) {
-            if rest.size == 1 {
+        let mut rest = Axis { size: Size::ONE, stride: Size::ZERO };
+        let sizes = shape.iter().map(|&size| size.into());
+        for (stride, size) in strides.iter_mut().zip(sizes).rev().filter(|(_, size)| !size.is(1)) {
+            if rest.size.is(1) {
                 rest = *axes.next()?;
             }
-            if size == 0 || !rest.size.is_multiple_of(size) {
-                return None;
-            }
             *stride = rest.stride;
-            rest = Axis { size: rest.size / size, stride: rest.stride * size as i64 };
+            // The outermost axis takes what is left, since the shape has as many elements as the view.
+            let size_left = match rest.size.exact_div(size) {
+                None if axes.len() == 0 && !size.is(0) && (size.is_symbolic() || rest.size.is_symbolic()) => {
+                    rest.size / size
+                }
+                quotient => quotient?,
+            };
+            rest = Axis { size: size_left, stride: rest.stride * size };
         }
         Some(strides)
     }
 
     /// The view that undoes this one, if this one only reorders all of its base.
-    pub fn inverse(&self, base_len: usize) -> Option<View> {
+    pub fn inverse(&self, base_len: impl IntoSize) -> Option<View> {
         let places = row_major(&self.sizes());
         let mut order: Vec<usize> = (0..self.axes.len()).collect();
-        order.sort_by_key(|&axis| std::cmp::Reverse(self.axes[axis].stride));
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.axes[axis].stride.example()));
         let in_memory = View::of_axes(order.iter().map(|&axis| self.axes[axis]), self.offset);
         let undone = order.iter().map(|&axis| Axis { size: self.axes[axis].size, stride: places[axis] });
-        in_memory.is_whole(base_len).then(|| View::of_axes(undone, 0))
+        in_memory.is_whole(base_len).then(|| View::of_axes(undone, Size::ZERO))
     }
 
     /// This view of the elements of `inner`, as one view of `inner`'s base, if strides can express that.
@@ -143,7 +174,7 @@ impl View {
     /// An index into `inner` is a number whose digits are positions along `inner`'s axes. The two maps compose
     /// when stepping along our axes never carries from one digit into the next.
     pub fn through(&self, inner: &View) -> Option<View> {
-        if self.len() == 0 || inner.len() == 0 {
+        if self.is_empty() || inner.is_empty() {
             return Some(View::whole(0));
         }
         if inner.axes.is_empty() {
@@ -153,50 +184,73 @@ impl View {
             return Some(inner.clone());
         }
         let places = row_major(&inner.sizes());
-        let digits = |index: i64| -> PerAxis<i64> {
-            let digit = |(k, place): (usize, &i64)| match k {
-                0 => index / place,
-                _ => index / place % inner.axes[k].size as i64,
+        let digits = |mut index: Size| -> PerAxis<Size> {
+            let take = |&place: &Size| {
+                let digit = index.whole_part(place);
+                index = index - digit * place;
+                digit
             };
-            places.iter().enumerate().map(digit).collect()
+            places.iter().map(take).collect()
         };
-        let in_base = |digits: &[i64]| -> i64 { digits.iter().zip(&inner.axes).map(|(d, axis)| d * axis.stride).sum() };
+        let in_base = |digits: &[Size]| digits.iter().zip(&inner.axes).map(|(&digit, axis)| digit * axis.stride).sum();
 
-        let start = digits(self.offset as i64);
-        let mut spans: PerAxis<(i64, i64)> = start.iter().map(|&digit| (digit, digit)).collect();
+        let start = digits(self.offset);
+        let mut spans: PerAxis<(Size, Size)> = start.iter().map(|&digit| (digit, digit)).collect();
         let mut axes = PerAxis::new();
         let mut pending = self.axes.clone();
         while let Some(Axis { mut size, stride }) = pending.pop() {
             let step = digits(stride);
             // An axis that runs through a whole digit goes on, as an axis of its own, in the next.
-            if let Some(k) = step.iter().rposition(|&digit| digit != 0) {
-                let turn = inner.axes[k].size / step[k].unsigned_abs() as usize;
-                if turn > 1 && size > turn && size.is_multiple_of(turn) {
-                    pending.push(Axis { size: size / turn, stride: stride * turn as i64 });
-                    size = turn;
-                }
+            if let Some(k) = step.iter().rposition(|digit| !digit.is(0))
+                && let period = inner.axes[k].size.whole_part(step[k].max(-step[k]))
+                && period.example() > 1
+                && let Some(periods) = size.exact_div(period).filter(|periods| periods.example() > 1)
+            {
+                pending.push(Axis { size: periods, stride: stride * period });
+                size = period;
             }
-            for ((low, high), digit) in spans.iter_mut().zip(&step) {
-                *(if *digit < 0 { low } else { high }) += digit * (size as i64 - 1);
+            for ((low, high), &digit) in spans.iter_mut().zip(&step) {
+                *(if digit < 0 { low } else { high }) += digit * (size - 1);
             }
             axes.push(Axis { size, stride: in_base(&step) });
         }
-        let carries = spans.iter().zip(&inner.axes).any(|(&(low, high), axis)| low < 0 || high >= axis.size as i64);
-        (!carries).then(|| View::of_axes(axes.into_iter().rev(), (inner.offset as i64 + in_base(&start)) as usize))
+        let margins = || spans.iter().zip(&inner.axes).flat_map(|(&(low, high), axis)| [low, axis.size - 1 - high]);
+        // Where they do not compose, nothing is assumed.
+        let composes = margins().all(|margin| margin.example() >= 0) && margins().all(|margin| margin >= 0);
+        composes.then(|| View::of_axes(axes.into_iter().rev(), inner.offset + in_base(&start)))
     }
 
     /// The index in the base of the view's element `index`.
     pub fn locate(&self, mut index: usize) -> usize {
-        let mut at = self.offset as i64;
+        let mut at = self.offset.fixed();
         for axis in self.axes.iter().rev() {
-            at += (index % axis.size) as i64 * axis.stride;
-            index /= axis.size;
+            let size = axis.size.fixed() as usize;
+            at += (index % size) as i64 * axis.stride.fixed();
+            index /= size;
         }
         at as usize
     }
 
-    fn sizes(&self) -> PerAxis<usize> {
+    fn sizes(&self) -> PerAxis<Size> {
         self.axes.iter().map(|axis| axis.size).collect()
+    }
+
+    fn numbers(&self) -> impl Iterator<Item = Size> {
+        self.axes.iter().flat_map(|axis| [axis.size, axis.stride]).chain([self.offset])
+    }
+}
+
+impl PartialEq for View {
+    fn eq(&self, other: &View) -> bool {
+        self.numbers().map(Size::key).eq(other.numbers().map(Size::key))
+    }
+}
+
+impl Eq for View {}
+
+impl Hash for View {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.numbers().for_each(|size| size.example().hash(state));
     }
 }
 
@@ -217,7 +271,7 @@ mod tests {
             rest /= shape.last().unwrap();
         }
         shape.push(rest);
-        let (mut strides, mut offset) = (row_major(&shape), 0);
+        let (mut strides, mut offset) = (Vec::from_iter(row_major(&shape).into_iter().map(Size::fixed)), 0);
         for axis in 0..4 {
             match pick(8) {
                 0 => {
@@ -248,12 +302,13 @@ mod tests {
         #[test]
         fn composing_and_inverting_keep_every_element(first: [u8; 20], second: [u8; 20]) {
             let inner = view_of(144, &first.map(usize::from));
-            let outer = view_of(inner.len(), &second.map(usize::from));
-            let located = |view: &View| (0..view.len()).map(|i| view.locate(i)).collect::<Vec<_>>();
+            let outer = view_of(inner.len().fixed() as usize, &second.map(usize::from));
+            let located = |view: &View| (0..view.len().fixed() as usize).map(|i| view.locate(i)).collect::<Vec<_>>();
             let want: Vec<usize> = located(&outer).into_iter().map(|i| inner.locate(i)).collect();
             if let Some(both) = outer.through(&inner) {
                 prop_assert_eq!(&located(&both), &want);
-                prop_assert_eq!(both.extent(), *want.iter().min().unwrap()..want.iter().max().unwrap() + 1);
+                prop_assert_eq!(both.extent().start, *want.iter().min().unwrap());
+                prop_assert_eq!(both.extent().end, want.iter().max().unwrap() + 1);
             }
             if let Some(inverse) = inner.inverse(144) {
                 prop_assert!(inverse.through(&inner).unwrap().is_whole(144));

@@ -15,31 +15,31 @@ void start_sums() {
 
 // Which thread holds which sum is hidden, so each row of fragments passes through shared memory to meet its epilogue.
 void store_sums() {
-    const uint RUNS = PART_N / 4u, PITCH = RUNS + 1u, TURNS = FM * RUNS / LANES;
-    const uint AT_ONCE = ROWS % 2u == 0u && TURNS <= 4u ? 2u : 1u;
+    const uint RUNS = PART_N / 4u, PITCH = RUNS + 1u, ITERS = FM * RUNS / LANES;
+    const uint AT_ONCE = ROWS % 2u == 0u && ITERS <= 4u ? 2u : 1u;
     uint strip = gl_SubgroupID * FM * PITCH;
     [[unroll]] for (uint first = 0u; first < ROWS; first += AT_ONCE) {
-        vec4 runs[AT_ONCE * TURNS];
+        vec4 runs[AT_ONCE * ITERS];
         [[unroll]] for (uint i = 0u; i < AT_ONCE; i++) {
             [[unroll]] for (uint j = 0u; j < COLS; j++) {
                 coopMatStore(sums[first + i][j], staged, strip + j * FN / 4u, PITCH, BY_ROWS);
             }
             subgroupBarrier();
-            [[unroll]] for (uint turn = 0u; turn < TURNS; turn++) {
-                uint place = turn * LANES + gl_SubgroupInvocationID;
-                runs[i * TURNS + turn] = uintBitsToFloat(staged[strip + place + place / RUNS]);
+            [[unroll]] for (uint iter = 0u; iter < ITERS; iter++) {
+                uint place = iter * LANES + gl_SubgroupInvocationID;
+                runs[i * ITERS + iter] = uintBitsToFloat(staged[strip + place + place / RUNS]);
             }
             subgroupBarrier();
         }
         uint m = top + part_top + first * FM, n = left + part_left;
-        Finished finished[AT_ONCE * TURNS];
-        [[unroll]] for (uint turn = 0u; turn < AT_ONCE * TURNS; turn++) {
-            uint place = turn * LANES + gl_SubgroupInvocationID % LANES;
-            finished[turn] = finish_run(m + place / RUNS, n + place % RUNS * 4u, runs[turn]);
+        Finished finished[AT_ONCE * ITERS];
+        [[unroll]] for (uint iter = 0u; iter < AT_ONCE * ITERS; iter++) {
+            uint place = iter * LANES + gl_SubgroupInvocationID % LANES;
+            finished[iter] = finish_run(m + place / RUNS, n + place % RUNS * 4u, runs[iter]);
         }
-        [[unroll]] for (uint turn = 0u; turn < AT_ONCE * TURNS; turn++) {
-            uint place = turn * LANES + gl_SubgroupInvocationID % LANES;
-            write_run(m + place / RUNS, n + place % RUNS * 4u, finished[turn]);
+        [[unroll]] for (uint iter = 0u; iter < AT_ONCE * ITERS; iter++) {
+            uint place = iter * LANES + gl_SubgroupInvocationID % LANES;
+            write_run(m + place / RUNS, n + place % RUNS * 4u, finished[iter]);
         }
     }
 }

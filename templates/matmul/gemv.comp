@@ -24,7 +24,7 @@ void main() {
     [[unroll]] for (uint place = 0u; place < BM * BN; place++) sums[place / BN][place % BN] = 0.0;
     uint k = k_start + 4u * gl_LocalInvocationIndex;
     for (; k + 3u * BK < k_end; k += 4u * BK) {
-        [[unroll]] for (uint turn = 0u; turn < 4u; turn++) multiply(k + turn * BK);
+        [[unroll]] for (uint iter = 0u; iter < 4u; iter++) multiply(k + iter * BK);
     }
     for (; k < k_end; k += BK) multiply(k);
 

@@ -12,8 +12,8 @@ shared uvec4 columns[ACROSS * FN * PITCH];
 void main() {
     uint steps = ks_ceil_div(K, BK), step = GROUP_INDEX % steps;
     uint across = GROUP_INDEX / steps * ACROSS + gl_SubgroupID, own = gl_SubgroupID * FN * PITCH;
-    [[unroll]] for (uint turn = 0u; turn < FN * CHUNKS / LANES; turn++) {
-        uint place = turn * LANES + gl_SubgroupInvocationID;
+    [[unroll]] for (uint iter = 0u; iter < FN * CHUNKS / LANES; iter++) {
+        uint place = iter * LANES + gl_SubgroupInvocationID;
         uint n = min(across * FN + place / CHUNKS, N - 1u), k = step * BK + place % CHUNKS * 8u;
         columns[own + place + place / CHUNKS] =
             k < K ? keep(read_bits_b(b_OFFSET + n * b_STRIDE{{ b.rank - 2 }} + k), K - k) : uvec4(0u);

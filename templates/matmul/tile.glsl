@@ -4,7 +4,7 @@
 
 #define B_PITCH b_STRIDE{{ b.rank - 2 }}
 // Unrolling a step pays for its compile time only where there is much work.
-#define STEP_LOOP [[{{ "unroll" if BATCH.max * M.max * N.max * K.max > 16777216 else "dont_unroll" }}]]
+#define STEP_LOOP [[{{ "unroll" if BATCH.about * M.about * N.about * K.about > 16777216 else "dont_unroll" }}]]
 
 // The workgroup's tile: where its matrices start, its corner, and its stretch of K.
 uint a_start, b_start, y_start, top, left, k_start, k_end;
@@ -36,7 +36,7 @@ void find_tile() {
 // their epilogues load is in flight together. But a compiler moves each load behind its run's test for the edge, so
 // where there are many tiles, those inside get a copy of the code without tests.
 bool is_inner_tile = false;
-{% if M.max >= 8 * BM %}
+{% if M.about >= 8 * BM %}
 #define STORE_BY(store) \
     if (IS_ROW(top + BM - 1u) && IS_COLUMN(left + BN - 1u)) { is_inner_tile = true; store(); } else store()
 {% else %}

@@ -1,5 +1,4 @@
 // y[outer, n, inner] = data[outer, indices[n], inner].
-{% set by_four = data.shape[2] % 4 == 0 %}
 {{ y.glsl4 if by_four else y.glsl }} element(uint i) {
     uint line = i / y_DIM2, index = ks_index(load_indices(line % y_DIM1), data_DIM1);
     if (index >= data_DIM1) {

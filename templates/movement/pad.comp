@@ -14,8 +14,7 @@ uint source(uint place, uint before, uint size) {
 {% endif %}
 }
 
-{% set last = x.rank - 1 %}
-{% set four = "4" if x.shape[last] % 4 == 0 and attrs.before[last] == 0 and attrs.after[last] == 0 else "" %}
+{% set four = "4" if by_four else "" %}
 {{ y.glsl4 if four else y.glsl }} element(uint i) {
     uint from = 0u, pitch = 1u, place;
     bool inside = true;

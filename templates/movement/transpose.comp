@@ -14,7 +14,6 @@ uint matrix;
 void load_blocks(uint row, uint col) {
     uvec4 starts = matrix + min(col + uvec4(0u, 1u, 2u, 3u), COLS - 1u);
 {% set terms = generated.inputs[0].terms %}
-{% set is_aligned = ROWS.multiple_of >= 4 and [stride for stride in x.strides if stride % 4 != 0] == [1] %}
 {% if is_aligned and terms | length == 1 and terms[0].read %}
     if (x_OFFSET % 4u == 0u) {
         [[unroll]] for (uint k = 0u; k < 4u * DEEP; k++) {

@@ -1,6 +1,5 @@
 // Running totals along the middle axis of x[outer, length, inner], cut into stretches of PART elements.
 // A team of TEAM threads takes each stretch, TEAM elements at a time.
-{% set by_rows = x.shape[2] < 8 %}
 #define Value {{ x.glsl }}
 const uint TEAMS = 128u / TEAM;
 // How far apart in the workgroup a team's members are, so that neighbouring threads take neighbouring elements.

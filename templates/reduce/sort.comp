@@ -9,8 +9,8 @@ shared Entry held[HELD];
 
 // Orders each entry whose number lacks the bit `span` with the one whose number differs in the bits `flip`.
 void order_pairs(uint span, uint flip) {
-    [[unroll]] for (uint turn = 0u; turn < HELD / 2u; turn += THREADS) {
-        uint pair = turn + gl_LocalInvocationIndex, low = 2u * pair - (pair & span - 1u);
+    [[unroll]] for (uint iter = 0u; iter < HELD / 2u; iter += THREADS) {
+        uint pair = iter + gl_LocalInvocationIndex, low = 2u * pair - (pair & span - 1u);
         Entry a = held[low], b = held[low ^ flip];
         if (precedes(b, a)) {
             held[low] = b;

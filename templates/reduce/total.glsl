@@ -16,11 +16,9 @@ State state_of(Value value, Value first, uint i, uint k) {
 }
 
 void finish(uint stretch, State total, Value first) {
-{% if attrs.divisor == 0 %}
+{% if x.class == "float" %}
     // A compiler that assumes finite numbers would make 0 / 0 a zero.
-    total = KS_NAN;
-{% elif attrs.divisor != 1 %}
-    total = ks_div(total, Value(DIVISOR));
+    if (DIVISOR != 1u) total = DIVISOR == 0u ? Value(KS_NAN) : ks_div(total, Value(DIVISOR));
 {% endif %}
     store_y(stretch, total);
 }

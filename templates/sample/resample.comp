@@ -1,7 +1,7 @@
 // Each element of y weighs the elements of x that the tables name: TAPS along each axis, listed from TABLE on.
 // Without weights, it copies the one that they name.
 {% set last = x.rank - 1 %}
-{% set four = "4" if TAPS[last] == 0 and x.shape[last] % 4 == 0 else "" %}
+{% set four = "4" if by_four else "" %}
 {% set run = y.glsl4 if four else y.glsl %}
 {% set resized = [axis for axis in range(end=x.rank) if TAPS[axis] > 0] %}
 {{ run }} element(uint i) {

@@ -17,7 +17,7 @@ layout(local_size_x = THREADS) in;
 #define LANE (gl_SubgroupInvocationID % LANES)
 #define EACH_ELEMENT(index, fragment) [[unroll]] for (int index = 0; index < fragment.length(); index++)
 
-{% set has_edges = mask or lengths or has_window or KEYS.multiple_of < SPAN %}
+{% set has_edges = true if mask or lengths or has_window else KEYS.multiple_of < SPAN %}
 {% include "sequence/attention_rows.glsl" %}
 {% include "sequence/attention_strips.glsl" %}
 {% include "sequence/attention_staging.glsl" %}
@@ -50,13 +50,13 @@ uint tile_top(uint tile) {
 }
 
 const uint Q_PIECES = ks_ceil_div(K_CHUNKS, PIECE_CHUNKS);
-uvec4 q_fetched[TILES][Q_PIECES][PIECE_TURNS];
+uvec4 q_fetched[TILES][Q_PIECES][PIECE_ITERS];
 
 void fetch_queries() {
-    EACH(tile, TILES) EACH(turn, PIECE_TURNS) EACH(piece, Q_PIECES) {
-        uint start = start_in_q(tile_top(tile) + piece_row(turn));
-        uint channel = 8u * (piece * PIECE_CHUNKS + piece_chunk(turn));
-        q_fetched[tile][piece][turn] = READ_CHUNK(read_bits_q, start, channel, DEPTH);
+    EACH(tile, TILES) EACH(iter, PIECE_ITERS) EACH(piece, Q_PIECES) {
+        uint start = start_in_q(tile_top(tile) + piece_row(iter));
+        uint channel = 8u * (piece * PIECE_CHUNKS + piece_chunk(iter));
+        q_fetched[tile][piece][iter] = READ_CHUNK(read_bits_q, start, channel, DEPTH);
     }
 }
 
@@ -65,7 +65,7 @@ void load_queries() {
     EACH(tile, TILES) EACH(i, PADDED_DEPTH / FK) {
         if (i % PER_PIECE == 0u) {
             strip_barrier();
-            EACH(turn, PIECE_TURNS) staged[piece_place(turn)] = q_fetched[tile][i / PER_PIECE][turn];
+            EACH(iter, PIECE_ITERS) staged[piece_place(iter)] = q_fetched[tile][i / PER_PIECE][iter];
             strip_barrier();
         }
         coopMatLoad(queries[tile][i], staged, PIECE + i % PER_PIECE * FK / 8u, PIECE_PITCH, BY_ROWS);
@@ -201,10 +201,10 @@ void attend(Keys keys) {
         barrier();
         stage(span);
         barrier();
-{% if KEYS.max > SPAN %}
+{% if has_spans %}
         fetch(span + SPAN);
 {% endif %}
-{% if KEYS.max > 256 %}
+{% if KEYS.about > 256 %}
         EACH(block, SPAN / BLOCK) attend_block(block * BLOCK, span + block * BLOCK, plain);
 {% else %}
         // Code that runs only a few times is faster short than unrolled.
@@ -217,22 +217,22 @@ void attend(Keys keys) {
 
 {% set piece_width = 32 %}
 // Stores the channels from `first` that lie in the piece.
-void store_piece(uint tile, uint first, float row_totals[PIECE_TURNS]) {
+void store_piece(uint tile, uint first, float row_totals[PIECE_ITERS]) {
     strip_barrier();
-    EACH(turn, PIECE_TURNS) {
-        vec4 run = normalised(uintBitsToFloat(staged[piece_place(turn)]), row_totals[turn]);
-        uint channel = first + 4u * piece_chunk(turn);
+    EACH(iter, PIECE_ITERS) {
+        vec4 run = normalised(uintBitsToFloat(staged[piece_place(iter)]), row_totals[iter]);
+        uint channel = first + 4u * piece_chunk(iter);
         bool is_ours = SLICE_WIDTH % {{ piece_width }}u == 0u || channel < SLICE_WIDTH;
-        if (is_ours) store_run(tile_top(tile) + piece_row(turn), first_channel + channel, run);
+        if (is_ours) store_run(tile_top(tile) + piece_row(iter), first_channel + channel, run);
     }
     strip_barrier();
 }
 
 void store_results() {
-    float total, row_totals[PIECE_TURNS];
+    float total, row_totals[PIECE_ITERS];
 {% for tile in range(end=TILES) %}
     total = row_sum(totals[{{ tile }}]);
-    EACH(turn, PIECE_TURNS) row_totals[turn] = subgroupShuffle(total, piece_row(turn) * ROW_LANES);
+    EACH(iter, PIECE_ITERS) row_totals[iter] = subgroupShuffle(total, piece_row(iter) * ROW_LANES);
 {% for channel in range(end=SLICE_WIDTH, step_by=FN) %}
     {% set place = channel % piece_width %}
     coopMatStore(results[{{ tile }}][{{ channel // FN }}], staged, PIECE + {{ place // 4 }}u, PIECE_PITCH, BY_ROWS);

@@ -7,11 +7,11 @@ shared uvec4 staged[STAGED_CHUNKS];
 
 // Before the first span and after the last, each subgroup has a piece of that memory, through which it moves FM rows
 // of its queries or results. Neighbouring lanes take neighbouring chunks.
-const uint PIECE_CHUNKS = 8u, PIECE_PITCH = PIECE_CHUNKS + 1u, PIECE_TURNS = FM * PIECE_CHUNKS / LANES;
+const uint PIECE_CHUNKS = 8u, PIECE_PITCH = PIECE_CHUNKS + 1u, PIECE_ITERS = FM * PIECE_CHUNKS / LANES;
 #define PIECE (gl_SubgroupID * FM * PIECE_PITCH)
-#define piece_row(turn) (((turn) * LANES + LANE) / PIECE_CHUNKS)
-#define piece_chunk(turn) (((turn) * LANES + LANE) % PIECE_CHUNKS)
-#define piece_place(turn) (PIECE + piece_row(turn) * PIECE_PITCH + piece_chunk(turn))
+#define piece_row(iter) (((iter) * LANES + LANE) / PIECE_CHUNKS)
+#define piece_chunk(iter) (((iter) * LANES + LANE) % PIECE_CHUNKS)
+#define piece_place(iter) (PIECE + piece_row(iter) * PIECE_PITCH + piece_chunk(iter))
 
 {% include "matmul/keep_halves.glsl" %}
 

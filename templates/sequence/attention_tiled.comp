@@ -4,7 +4,7 @@
 layout(local_size_x = THREADS) in;
 
 // Unrolling a matmul pays for its compile time only where there is much work.
-{% set is_large = BATCH.max * HEADS.max * QUERIES.max * KEYS.max > 65536 %}
+{% set is_large = BATCH.about * HEADS.about * QUERIES.about * KEYS.about > 65536 %}
 #define EACH_STEP(index, count) \
     [[{{ "unroll" if is_large else "dont_unroll" }}]] for (uint index = 0u; index < (count); index++)
 

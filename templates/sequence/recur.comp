@@ -7,11 +7,11 @@
 {% include "lib/team.glsl" %}
 {% include "sequence/activations.glsl" %}
 
-#define TURN (STEP / PHASES)
+#define TIME_STEP (STEP / PHASES)
 #define IS_LAST_PHASE (STEP % PHASES == PHASES - 1u)
 
 Real previous(uint at) {
-    return TURN == 0u ? load_h(at) : load_hidden((TURN + 1u) % 2u * h_LEN + at);
+    return TIME_STEP == 0u ? load_h(at) : load_hidden((TIME_STEP + 1u) % 2u * h_LEN + at);
 }
 
 Sum products(uint state, uint direction, uint unit) {
@@ -43,7 +43,7 @@ Real cell(uint at, uint direction, uint unit, Sum fed, Sum recurrent) {
     {% endif %}
     return (1.0 - update) * gate(direction, 1u, sums.z) + update * previous(at);
 {% else %}
-    Real held = TURN == 0u ? load_c(at) : load_memory(at);
+    Real held = TIME_STEP == 0u ? load_c(at) : load_memory(at);
     {% if extra %}
     uint peephole = 3u * direction * UNITS + unit;
     sums.x += load_extra(peephole) * held;
@@ -66,15 +66,15 @@ void main() {
     Sum recurrent = team_sum(products(at - unit, direction, unit));
     if (TEAM_LANE != 0u || TEAM_INDEX >= h_LEN) return;
 
-    uint span = {{ "uint(load_lengths(batch))" if lengths else "TIMES" }}, time = TURN;
+    uint span = {{ "uint(load_lengths(batch))" if lengths else "TIMES" }}, time = TIME_STEP;
     if (span > TIMES) {
         report_fault();
         span = 0u;
     }
     // Past its end a sequence gives zeros and keeps its state; an empty one has a state of zeros.
     Real state = Real(0.0), given = Real(0.0);
-    if (TURN < span) {
-        if ({{ "true" if attrs.reverse else "direction == 1u" }}) time = span - 1u - TURN;
+    if (TIME_STEP < span) {
+        if ({{ "true" if attrs.reverse else "direction == 1u" }}) time = span - 1u - TIME_STEP;
         Sum fed = Sum(0.0);
         uint first_gate = (time * h_LEN + at - unit) * GATES + unit;
         [[unroll]] for (uint g = 0u; g < GATES; g++) fed[g] = load_x(first_gate + g * UNITS);
@@ -85,6 +85,6 @@ void main() {
         store_memory(at, Real(0.0));
     }
     if (!IS_LAST_PHASE) return;
-    store_hidden(TURN % 2u * h_LEN + at, state);
+    store_hidden(TIME_STEP % 2u * h_LEN + at, state);
     store_y(time * h_LEN + at, given);
 }

@@ -51,7 +51,7 @@ fn a_refused_model_gets_a_call_in_rust_and_a_flag_on_the_command_line() {
     let unknown = graph("f32[4]", &[node("Neg", &["x"], "t"), node("Absent", &["t"], "y")]);
     let cases = [
         (
-            graph("f32[batch]", &[node("Neg", &["x"], "y")]),
+            graph("f32[batch,batch]", &[node("Det", &["x"], "y")]),
             Hint::GiveSizes { dims: names(&["batch"]), inputs: Vec::new() },
             r#".dim("batch", [N])"#,
             r#"--dim "batch"=N"#,

@@ -12,6 +12,7 @@ mod generate;
 mod half_precision;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod harness;
+mod inspect_free_module;
 mod inspect_module;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod layers;
@@ -33,6 +34,8 @@ mod patterns;
 mod running;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod session;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod sizes;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod sketch;
 mod spirv;

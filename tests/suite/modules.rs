@@ -29,3 +29,14 @@ fn each_version_runs() {
         assert_eq!(run(&[2; 64]).unwrap(), [30; 64]);
     }
 }
+
+#[cfg(feature = "runtime")]
+#[test]
+fn the_free_function_of_version_2_runs() {
+    use kernsmith::{Device, Tensor};
+
+    let mut runner = Device::open().unwrap().load(&Module::from_bytes(VERSIONS[1]).unwrap()).unwrap();
+    let inputs = [("x", Tensor::new([2], &[1, 2]).unwrap()), ("z", Tensor::new([3], &[3, 4, 5]).unwrap())];
+    // It is x[i] + 10 * z[i] + 2 * i.
+    assert_eq!(runner.run(inputs).unwrap()["y"].to_vec::<i32>().unwrap(), [31, 44]);
+}

@@ -7,6 +7,24 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{model, run, tensor};
 
+/// Nodes such as `y = Concat a b axis=1`, with semicolons between them. An attribute's value is JSON.
+pub fn nodes(text: &str) -> Vec<Value> {
+    let mut nodes = Vec::new();
+    for line in text.split(';') {
+        let words = Vec::from_iter(line.split_whitespace());
+        let [output, "=", op, operands @ ..] = &words[..] else { panic!("{line:?} is not a node") };
+        let (mut inputs, mut attrs) = (Vec::new(), Map::new());
+        for operand in operands {
+            match operand.split_once('=') {
+                Some((name, value)) => drop(attrs.insert(name.into(), serde_json::from_str(value).unwrap())),
+                None => inputs.push(operand),
+            }
+        }
+        nodes.push(json!({ "op": op, "inputs": inputs, "outputs": [output], "attrs": attrs }));
+    }
+    nodes
+}
+
 /// A graph whose result is `y`.
 #[derive(Clone, Default)]
 pub struct Sketch {
@@ -16,22 +34,8 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    /// Nodes such as `y = Concat a b axis=1`, with semicolons between them. An attribute's value is JSON.
     pub fn new(text: &str) -> Sketch {
-        let mut nodes = Vec::new();
-        for line in text.split(';') {
-            let words = Vec::from_iter(line.split_whitespace());
-            let [output, "=", op, operands @ ..] = &words[..] else { panic!("{line:?} is not a node") };
-            let (mut inputs, mut attrs) = (Vec::new(), Map::new());
-            for operand in operands {
-                match operand.split_once('=') {
-                    Some((name, value)) => drop(attrs.insert(name.into(), serde_json::from_str(value).unwrap())),
-                    None => inputs.push(operand),
-                }
-            }
-            nodes.push(json!({ "op": op, "inputs": inputs, "outputs": [output], "attrs": attrs }));
-        }
-        Sketch { nodes, ..Sketch::default() }
+        Sketch { nodes: nodes(text), ..Sketch::default() }
     }
 
     pub fn input(mut self, name: &str, value: Tensor) -> Sketch {

@@ -24,8 +24,9 @@ use super::{Builder, Wait};
 use crate::{
     Error, Result,
     import::NEWEST_OPSET,
-    ir::{Attr, Attrs, ValueId},
+    ir::{Attr, Attrs, Size, ValueId},
     ops::Op,
+    size::sizes_of,
 };
 
 type Rule = fn(&mut Builder, &Args) -> Result<Vec<ValueId>>;
@@ -140,6 +141,14 @@ impl Args {
             (values, None) => Ok(values.map(<[i64]>::to_vec)),
         }
     }
+
+    /// As [`ints_or_input`](Self::ints_or_input), for what may depend on a free dimension.
+    pub fn sizes_or_input(&self, b: &Builder, name: &str, position: usize) -> Result<Option<Vec<Size>>> {
+        match self.optional(position).filter(|_| !self.has(name)) {
+            Some(input) => b.sizes(input).map(Some),
+            None => Ok(self.ints_or_input(b, name, position)?.as_deref().map(sizes_of)),
+        }
+    }
 }
 
 fn missing(name: &str) -> Error {
@@ -167,11 +176,23 @@ fn sizes(given: &[i64]) -> Result<Vec<usize>> {
     Ok(given.iter().map(|&size| size as usize).collect())
 }
 
+/// As [`sizes`], for what may depend on a free dimension.
+fn dims(given: Vec<Size>) -> Result<Vec<Size>> {
+    ensure!(given.iter().all(|&size| size >= 0), Invalid, "{given:?} has a negative size");
+    ensure!(given.iter().all(|&size| size <= 1u32 << 31), Limit, "{given:?} has a size past the limit of 2^31");
+    Ok(given)
+}
+
 fn product(sizes: &[usize]) -> usize {
     sizes.iter().fold(1, |product, &size| product.saturating_mul(size))
 }
 
+/// The number of elements in `shape`.
+fn numel(shape: &[Size]) -> Size {
+    shape.iter().copied().product()
+}
+
 /// `shape` as three axes: those before `range`, those in it and those after.
-fn around(shape: &[usize], range: std::ops::Range<usize>) -> [usize; 3] {
-    [product(&shape[..range.start]), product(&shape[range.clone()]), product(&shape[range.end..])]
+fn around(shape: &[Size], range: std::ops::Range<usize>) -> [Size; 3] {
+    [numel(&shape[..range.start]), numel(&shape[range.clone()]), numel(&shape[range.end..])]
 }

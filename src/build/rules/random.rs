@@ -3,7 +3,8 @@
 use super::{Args, Builder, Rules, sizes};
 use crate::{
     DType, Result, Tensor, TensorType,
-    ir::{Attr, ValueId, attrs},
+    ir::{Attr, Size, ValueId, attrs},
+    size::sizes_of,
     tensor::Scalar,
 };
 
@@ -34,8 +35,8 @@ fn scaled_draw(b: &mut Builder, args: &Args, distribution: &str, offset: f64, sc
     let dtype = result_type(b, args)?;
     ensure!(dtype.is_float(), Invalid, "its result must be of floats, not {dtype}");
     let shape = match args.ints("shape") {
-        Some(shape) => sizes(shape)?,
-        None => b.shape(args.input(0)?).to_vec(),
+        Some(shape) => sizes_of(&sizes(shape)?),
+        None => b.dims(args.input(0)?).to_vec(),
     };
     let samples = b.draw(distribution, &shape, seed(args))?;
     let samples = b.cast(samples, super::elementwise::computed_as(dtype))?;
@@ -73,7 +74,7 @@ fn float_below(dtype: DType, bound: f64) -> Result<f64> {
 }
 
 /// Whether a uniform number is below `chance`, for each element of `shape`.
-fn happens(b: &mut Builder, args: &Args, chance: ValueId, shape: &[usize]) -> Result<ValueId> {
+fn happens(b: &mut Builder, args: &Args, chance: ValueId, shape: &[Size]) -> Result<ValueId> {
     let (samples, chance) = (b.draw("uniform", shape, seed(args))?, b.widen(chance)?);
     let samples = b.cast(samples, b.dtype(chance))?;
     b.op("Less", &[samples, chance], attrs! {})
@@ -81,7 +82,7 @@ fn happens(b: &mut Builder, args: &Args, chance: ValueId, shape: &[usize]) -> Re
 
 fn bernoulli(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let chances = args.input(0)?;
-    let shape = b.shape(chances).to_vec();
+    let shape = b.dims(chances).to_vec();
     let is_one = happens(b, args, chances, &shape)?;
     Ok(vec![b.cast(is_one, result_type(b, args)?)?])
 }
@@ -89,14 +90,14 @@ fn bernoulli(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// With Gumbel noise on the logits, each class is the largest as often as their softmax says.
 fn multinomial(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let logits = b.widen(args.input(0)?)?;
-    let (batch, classes) = (b.shape(logits)[0], b.shape(logits)[1]);
-    let logits = b.reshape(logits, &[batch, 1, classes])?;
+    let (batch, classes) = (b.dims(logits)[0], b.dims(logits)[1]);
+    let logits = b.reshape(logits, &[batch, Size::ONE, classes])?;
     // Large logits would round the noise away.
     let last_axis = b.list([2])?;
     let largest = b.op("ReduceMax", &[logits, last_axis], attrs! {})?;
     let logits = b.op("Sub", &[logits, largest], attrs! {})?;
 
-    let noise = b.draw("gumbel", &[batch, args.count("sample_size")?, classes], seed(args))?;
+    let noise = b.draw("gumbel", &[batch, args.count("sample_size")?.into(), classes], seed(args))?;
     let noise = b.cast(noise, b.dtype(logits))?;
     let noisy = b.op("Add", &[logits, noise], attrs! {})?;
     let chosen = b.op("ArgMax", &[noisy], attrs! { axis: 2, keepdims: 0 })?;
@@ -105,7 +106,7 @@ fn multinomial(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn dropout(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let shape = b.shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     let Some(ratio) = dropped_ratio(b, args)? else {
         let mask_type = if args.opset < 10 { b.dtype(x) } else { DType::Bool };
         return Ok(vec![x, b.filled(mask_type, &shape, 1.0)?]);
@@ -128,7 +129,7 @@ fn dropped_ratio(b: &mut Builder, args: &Args) -> Result<Option<ValueId>> {
         return Ok(None);
     }
     let ratio = match args.optional(1) {
-        Some(ratio) => b.reshape(ratio, &[])?,
+        Some(ratio) => b.without_axes(ratio)?,
         None => b.scalar(DType::F32, args.float("ratio")?)?,
     };
     if b.is_constant(ratio) {
@@ -138,6 +139,6 @@ fn dropped_ratio(b: &mut Builder, args: &Args) -> Result<Option<ValueId>> {
             return Ok(None);
         }
     }
-    let operands = [b.reshape(is_training, &[])?, ratio, b.scalar(b.dtype(ratio), 0.0)?];
+    let operands = [b.without_axes(is_training)?, ratio, b.scalar(b.dtype(ratio), 0.0)?];
     b.op("Where", &operands, attrs! {}).map(Some)
 }

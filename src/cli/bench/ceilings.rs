@@ -47,7 +47,7 @@ impl Ceilings {
         }
         let times = call.profile(if device.is_software() { 3 } else { 100 })?;
         let rate = |node: &str, amount: fn(&crate::module::Dispatch) -> u64| {
-            let own = times.iter().filter(|time| time.dispatch.nodes == [node] && !time.duration.is_zero());
+            let own = times.iter().filter(|time| *time.dispatch.nodes == [node] && !time.duration.is_zero());
             own.map(|time| amount(&time.dispatch) as f64 / time.duration.as_secs_f64()).reduce(f64::max)
         };
         let rates = rate("product", |dispatch| dispatch.flops).zip(rate("copy", |dispatch| dispatch.bytes));

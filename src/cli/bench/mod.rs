@@ -110,9 +110,12 @@ impl BenchCommand {
 }
 
 fn make_inputs(loaded: &mut Loaded) -> Result<()> {
-    let names: Vec<String> = loaded.runner.functions().map(|function| function.name().into()).collect();
+    let mut names: Vec<String> = loaded.runner.functions().map(|function| function.name().into()).collect();
+    let has_free_sizes = loaded.runner.free_functions().len() > 0;
+    names.extend(loaded.runner.free_functions().map(|function| function.0.name_pattern()));
     let function = match (&loaded.function, &names[..]) {
-        (Some(name), _) | (None, [name]) => name,
+        (Some(name), _) => name,
+        (None, [name]) if !has_free_sizes => name,
         _ => bail!(Invalid, "the module has the functions {names:?}; choose one with --function, or give inputs"),
     };
     for ((name, ty), seed) in loaded.runner.prepare(function)?.signature().inputs().zip(0..) {

@@ -91,7 +91,7 @@ impl Profile {
             let start = time.start.max(free_from);
             free_from = start + time.duration + Duration::from_nanos(1);
             dispatches.push(DispatchRow {
-                nodes: time.dispatch.nodes.clone(),
+                nodes: time.dispatch.nodes.to_vec(),
                 kernel: time.kernel_name.clone(),
                 groups: time.dispatch.groups,
                 start_us: microseconds(start),
@@ -150,7 +150,7 @@ mod tests {
         let time = |kernel, start, us| {
             let (flops, bytes) = (6_000_000, 12_000);
             DispatchTime {
-                dispatch: Dispatch { nodes: vec![], kernel, set: 0, push: vec![], groups: [1; 3], flops, bytes },
+                dispatch: Dispatch { nodes: [].into(), kernel, set: 0, push: vec![], groups: [1; 3], flops, bytes },
                 kernel_name: format!("k{kernel}"),
                 start: Duration::from_micros(start),
                 duration: Duration::from_micros(us),

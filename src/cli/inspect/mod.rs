@@ -81,7 +81,9 @@ impl InspectCommand {
             let sources = Sources { glsl: glsl.collect(), ops: compiled.dump.ops.clone() };
             return Ok((compiled.into_module(), sources));
         }
-        Ok((Module::from_file(file)?, Sources::default()))
+        let module = Module::from_file(file)?;
+        crate::plan::verify_variants(&module).map_err(|error| error.within(self.file.display()))?;
+        Ok((module, Sources::default()))
     }
 
     fn write_page(&self, module: &Module, sources: &Sources) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{
 
 use crate::{
     DType, Error, Result, TensorType,
-    model::Dim,
+    model::DeclaredDim,
     tensor::{Scalar, split_type},
 };
 
@@ -64,16 +64,18 @@ pub(super) struct Described {
 /// A type whose sizes may be names, such as `f32[batch,4]`.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct PortType(pub DType, pub Vec<Dim>);
+pub(super) struct PortType(pub DType, pub Vec<DeclaredDim>);
 
 impl TryFrom<String> for PortType {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
         let dim = |size: &str| match size.parse() {
-            Ok(size) => Ok(Dim::Fixed(size)),
-            _ if size == "?" => Ok(Dim::Unknown),
-            _ if size.starts_with(|first: char| first.is_alphabetic() || first == '_') => Ok(Dim::Named(size.into())),
+            Ok(size) => Ok(DeclaredDim::Fixed(size)),
+            _ if size == "?" => Ok(DeclaredDim::Unknown),
+            _ if size.starts_with(|first: char| first.is_alphabetic() || first == '_') => {
+                Ok(DeclaredDim::Named(size.into()))
+            }
             _ => Err(error!(Invalid, "{size:?} in {text:?} is not a size, a name or \"?\"")),
         };
         let (dtype, sizes) = split_type(&text)?;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{DType, model::Dim};
+use crate::{DType, model::DeclaredDim};
 
 fn constant(value: &str) -> String {
     match Model::from_json(&format!(r#"{{"constants": {{"c": {value}}}, "outputs": ["c"]}}"#)) {
@@ -17,7 +17,7 @@ fn the_manual_s_graphs_are_read() {
     let graphs = include_str!("../../../docs/json-graphs.md").split("```json\n").skip(1);
     let models: Vec<_> = graphs.map(|rest| Model::from_json(rest.split("```").next().unwrap()).unwrap()).collect();
     assert_eq!(models[0].opsets[""], NEWEST_OPSET);
-    assert_eq!(models[0].graph.inputs[0].shape, Some(vec![Dim::Named("batch".into()), Dim::Fixed(4)]));
+    assert_eq!(models[0].graph.inputs[0].shape, Some(vec![DeclaredDim::Named("batch".into()), DeclaredDim::Fixed(4)]));
     assert!(matches!(models[1].graph.nodes[0].attrs["then_branch"], Attr::Graph(_)));
 }
 

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     DType, ErrorKind, Result, Tensor,
-    model::{Attr, Attrs, Declared, Dim, LocalFunction, Model, ModelNode, Subgraph},
+    model::{Attr, Attrs, Declared, DeclaredDim, LocalFunction, Model, ModelNode, Subgraph},
     tensor::proto::stated_type,
 };
 
@@ -109,9 +109,9 @@ fn declared(info: ValueInfoProto) -> Declared {
     let obstacle = obstacle.or(dtype.as_ref().err().map(ToString::to_string));
     // Some exporters write -1 or "?" for a size that they do not know.
     let dim = |dim: Dimension| match dim.dim_value.map(usize::try_from) {
-        Some(Ok(size)) => Dim::Fixed(size),
-        _ if matches!(dim.dim_param.as_str(), "" | "?") => Dim::Unknown,
-        _ => Dim::Named(dim.dim_param),
+        Some(Ok(size)) => DeclaredDim::Fixed(size),
+        _ if matches!(dim.dim_param.as_str(), "" | "?") => DeclaredDim::Unknown,
+        _ => DeclaredDim::Named(dim.dim_param),
     };
     let shape = tensor.shape.map(|shape| shape.dim.into_iter().map(dim).collect());
     Declared { name, dtype: dtype.unwrap_or_default(), shape, obstacle }

@@ -34,7 +34,11 @@ fn inputs_and_initializers_are_read_as_onnx_wrote_them() {
         shape: Some(shape),
         obstacle: None,
     };
-    let x = declared("x", DType::F32, vec![Dim::Named("batch".into()), Dim::Unknown, Dim::Fixed(3)]);
+    let x = declared(
+        "x",
+        DType::F32,
+        vec![DeclaredDim::Named("batch".into()), DeclaredDim::Unknown, DeclaredDim::Fixed(3)],
+    );
     assert_eq!(model.graph.inputs, [x, declared("flag", DType::Bool, vec![])]);
     for dtype in DType::all() {
         let last = if dtype == DType::Bool { 1.0 } else { 100.0 };

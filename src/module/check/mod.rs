@@ -1,21 +1,23 @@
 //! The checker, which shares no logic with the planner. It trusts only what it reflects from the kernels.
 
+mod free;
 mod hazards;
 mod ranges;
 mod replay;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use self::hazards::{AccessStage, MemoryAccess};
 use super::{
-    ALIGNMENT, Descriptor, Dispatch, Function, Module, ModuleKernel, PoolTotals, Program, Region, Signature, Space,
+    ALIGNMENT, Descriptor, Dispatch, FreeFunction, Function, Module, ModuleKernel, PoolTotals, Program, Region,
+    Signature, Space,
 };
 use crate::{
     Result, Target,
     spirv::{BindingKind, Reflection},
-    target::Feature,
+    target::{Feature, Limits},
 };
 
 /// The uniform buffers that every Vulkan device gives a stage.
@@ -38,18 +40,32 @@ impl Module {
     fn check_program(&self, program: &Program, reflections: &[&Reflection]) -> Result<()> {
         let agrees = program.functions.iter().map(Signature).eq(self.functions());
         ensure!(agrees, Invalid, "its functions differ from the first program's in name, inputs or outputs");
-        check_distinct("functions", program.functions.iter().map(|function| &function.name))?;
+        let agrees = program.free_functions.iter().map(outline).eq(self.free_functions().map(|each| outline(each.0)));
+        ensure!(agrees, Invalid, "its free functions differ from the first program's in name, inputs or outputs");
+        let free_names = program.free_functions.iter().map(|function| &function.name);
+        check_distinct("functions", program.functions.iter().map(|function| &function.name).chain(free_names))?;
+
+        let checker =
+            Checker { kernels: &self.kernels, weight_lens: &self.weight_lens(), limits: &program.needs.limits };
         for function in &program.functions {
-            let check = FunctionCheck { module: self, reflections, needs: &program.needs, function };
-            check.run().map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
+            checker.check(function).map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
         }
-        let used: BTreeSet<u32> = program.functions.iter().flat_map(Function::dispatches).map(|d| d.kernel).collect();
-        used.into_iter().try_for_each(|index| {
+        for function in &program.free_functions {
+            let checked = free::check_free_function(self, function);
+            checked.map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
+        }
+        program.kernels().into_iter().try_for_each(|index| {
             let kernel = &self.kernels[index as usize];
             let reflection = reflections[index as usize];
             check_kernel(kernel, reflection, &program.needs).map_err(|error| error.within(kernel_name(kernel)))
         })
     }
+}
+
+/// The names of a function, of its inputs and of its outputs.
+fn outline(function: &FreeFunction) -> (&str, [Vec<&str>; 2]) {
+    let ports = [&function.inputs, &function.outputs];
+    (&function.name, ports.map(|ports| ports.iter().map(|port| port.name.as_str()).collect()))
 }
 
 fn reflect(kernel: &ModuleKernel) -> Result<&Reflection> {
@@ -81,10 +97,27 @@ fn check_kernel(kernel: &ModuleKernel, reflection: &Reflection, needs: &Target) 
     Ok(())
 }
 
+/// What a function's commands can refer to, and the limits that they must keep.
+#[derive(Clone, Copy)]
+pub(crate) struct Checker<'a> {
+    pub kernels: &'a [ModuleKernel],
+    /// The size of each weight in device memory.
+    pub weight_lens: &'a [u64],
+    pub limits: &'a Limits,
+}
+
+impl Checker<'_> {
+    /// Verifies that `function` is well formed, within the limits, and free of races.
+    pub fn check(&self, function: &Function) -> Result<()> {
+        let Checker { kernels, weight_lens, limits } = *self;
+        FunctionCheck { kernels, weight_lens, limits, function }.run()
+    }
+}
+
 struct FunctionCheck<'a> {
-    module: &'a Module,
-    reflections: &'a [&'a Reflection],
-    needs: &'a Target,
+    kernels: &'a [ModuleKernel],
+    weight_lens: &'a [u64],
+    limits: &'a Limits,
     function: &'a Function,
 }
 
@@ -93,7 +126,7 @@ impl FunctionCheck<'_> {
         let function = self.function;
         check_distinct("inputs", function.inputs.iter().map(|port| &port.name))?;
         for &size in function.scratch.iter().chain(&function.state) {
-            check_limit("a buffer's size", size, self.needs.limits.allocation_bytes)?;
+            check_limit("a buffer's size", size, self.limits.allocation_bytes)?;
         }
         for (index, set) in function.sets.iter().enumerate() {
             self.check_set(set).map_err(|error| error.within(format_args!("descriptor set {index}")))?;
@@ -115,7 +148,7 @@ impl FunctionCheck<'_> {
         check_limit(
             "the number of storage buffers",
             (set.len() - uniforms) as u64,
-            self.needs.limits.storage_buffers.into(),
+            self.limits.storage_buffers.into(),
         )?;
         let mut slots = HashSet::new();
         for binding in set {
@@ -131,7 +164,7 @@ impl FunctionCheck<'_> {
         let on_device = matches!(region.space, Space::Weight(_) | Space::Scratch(_) | Space::State(_));
         ensure!(on_device, Invalid, "only copies may use {}", describe(region));
         ensure!(region.offset % ALIGNMENT == 0, Invalid, "{} is not aligned to {ALIGNMENT}", describe(region));
-        let limits = &self.needs.limits;
+        let limits = self.limits;
         check_limit(
             "its size",
             region.len,
@@ -142,7 +175,7 @@ impl FunctionCheck<'_> {
     fn check_region(&self, region: Region) -> Result<()> {
         let function = self.function;
         let size = match region.space {
-            Space::Weight(index) => self.module.weights.get(index as usize).map(|weight| weight.padded_len()),
+            Space::Weight(index) => self.weight_lens.get(index as usize).copied(),
             Space::Scratch(index) => function.scratch.get(index as usize).copied(),
             Space::State(index) => function.state.get(index as usize).copied(),
             Space::Input(index) => function.inputs.get(index as usize).map(|port| port.ty.byte_len() as u64),
@@ -154,19 +187,19 @@ impl FunctionCheck<'_> {
         let inside = region.offset.checked_add(region.len).is_some_and(|end| end <= size);
         ensure!(inside, Invalid, "{} runs past its {size} bytes", describe(region));
         if let Space::Weight(_) = region.space {
-            check_limit("a weight's size", size, self.needs.limits.allocation_bytes)?;
+            check_limit("a weight's size", size, self.limits.allocation_bytes)?;
         }
         Ok(())
     }
 
     /// Checks a dispatch against its kernel, and returns the accesses that the kernel's instructions can make.
     fn check_dispatch(&self, dispatch: &Dispatch) -> Result<Vec<MemoryAccess>> {
-        let (Some(reflection), Some(set)) =
-            (self.reflections.get(dispatch.kernel as usize), self.function.sets.get(dispatch.set as usize))
+        let (Some(kernel), Some(set)) =
+            (self.kernels.get(dispatch.kernel as usize), self.function.sets.get(dispatch.set as usize))
         else {
             bail!(Invalid, "there is no kernel {} or no descriptor set {}", dispatch.kernel, dispatch.set)
         };
-        let limits = &self.needs.limits;
+        let (reflection, limits) = (kernel.reflection()?, self.limits);
         for (groups, limit) in dispatch.groups.into_iter().zip(limits.workgroup_count) {
             check_limit("the number of workgroups along an axis", groups.into(), limit.into())?;
         }

@@ -1,7 +1,7 @@
 //! Replays a function's commands, to see that each byte is written before it is read and each hazard has a barrier.
 
 use super::{
-    FunctionCheck, describe,
+    FunctionCheck, check_limit, describe,
     hazards::{AccessStage, Hazards, MemoryAccess},
     ranges::ByteSet,
 };
@@ -9,6 +9,9 @@ use crate::{
     Error, Result,
     module::{ALIGNMENT, Command, Region, Space},
 };
+
+/// The most that `vkCmdUpdateBuffer` takes.
+const MAX_WRITTEN_BYTES: u64 = 65_536;
 
 impl FunctionCheck<'_> {
     pub(super) fn replay_all(&self) -> Result<()> {
@@ -86,6 +89,13 @@ impl FunctionCheck<'_> {
                 ensure!((region.offset | region.len) % 4 == 0, Invalid, "{} is not whole words", describe(region));
                 vec![transfer(region, true)]
             }
+            Command::Write { to, ref words } => {
+                self.check_region(to)?;
+                let fits = to.offset % 4 == 0 && to.len == size_of_val(&words[..]) as u64;
+                ensure!(fits, Invalid, "{} is not {} whole words", describe(to), words.len());
+                check_limit("the number of bytes", to.len, MAX_WRITTEN_BYTES)?;
+                vec![transfer(to, true)]
+            }
             Command::Barrier { .. } | Command::Submit => Vec::new(),
         })
     }
@@ -133,6 +143,7 @@ fn name(index: usize, command: &Command) -> String {
         Command::Dispatch(dispatch) => format!("command {index} (dispatch of {:?})", dispatch.nodes.join(", ")),
         Command::Copy { .. } => format!("command {index} (copy)"),
         Command::Zero(_) => format!("command {index} (zero)"),
+        Command::Write { .. } => format!("command {index} (write)"),
         Command::Barrier { .. } => format!("command {index} (barrier)"),
         Command::Submit => format!("command {index} (submit)"),
     }

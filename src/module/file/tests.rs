@@ -80,9 +80,7 @@ fn a_right_checksum_does_not_excuse_a_wrong_index() {
 fn the_fixture_of_this_version_is_written_back_as_it_is() {
     let path = format!("{}/tests/fixtures/modules/v{VERSION}.ksm", env!("CARGO_MANIFEST_DIR"));
     let Ok(fixture) = std::fs::read(&path) else {
-        let mut module = module([diamond("diamond", 3), lookup()]);
-        module.kernels.truncate(2);
-        module.save(&path).unwrap();
+        free_module([diamond("diamond", 3), lookup()], [blend(4, 10)]).save(&path).unwrap();
         panic!("{path} was missing, and is now written; commit it, and use it in tests/suite/modules.rs");
     };
     assert!(Module::from_bytes(fixture.clone()).unwrap().to_bytes() == fixture, "the format has changed");

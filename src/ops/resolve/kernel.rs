@@ -10,7 +10,7 @@ use crate::{
     Result,
     expr::{Expected, Type},
     ops::{
-        Extent, Kernel, KernelPass,
+        Definition, Extent, Kernel, KernelPass,
         context::tensor_type,
         entry::{ByName, Entry, KernelEntry, Mention, PassEntry, Spelt},
         kernel::ROW_ALIGNMENTS,
@@ -72,7 +72,8 @@ impl Resolver<'_> {
         }
         let passes = self.passes(entry, op)?;
         let stem = Path::new(&passes[0].template).file_stem().unwrap_or_default().to_string_lossy();
-        Ok(Kernel {
+        let mut kernel = Kernel {
+            is_for_cost: Vec::new(),
             name: entry.name.clone().unwrap_or_else(|| stem.into_owned()),
             needs: entry.needs.clone(),
             combinations: self.combinations(entry)?,
@@ -87,7 +88,24 @@ impl Resolver<'_> {
             split,
             scratch,
             passes,
-        })
+        };
+        kernel.is_for_cost = self.only_for_cost(&kernel)?;
+        Ok(kernel)
+    }
+
+    /// Whether each `let` reaches neither GLSL nor a template nor any expression but the cost.
+    fn only_for_cost(&self, kernel: &Kernel) -> Result<Vec<bool>> {
+        let (mut needed, mut flags) = (kernel.expressions(), Vec::new());
+        for Definition { name, value } in kernel.derived.iter().rev() {
+            let mut is_needed = name.starts_with(|first: char| first.is_ascii_uppercase())
+                || needed.iter().any(|expression| expression.mentions(name));
+            for pass in &kernel.passes {
+                is_needed = is_needed || self.around.templates.outline(&pass.template)?.reads.includes(name);
+            }
+            needed.extend(is_needed.then_some(value));
+            flags.insert(0, !is_needed);
+        }
+        Ok(flags)
     }
 
     fn check_kernel_keys(&self, entry: &KernelEntry, op: &Entry) -> Result<()> {

@@ -30,11 +30,12 @@ pub(in crate::passes) fn expand_attention(graph: Graph, context: &PassContext) -
 /// One kernel takes all of these on any target.
 fn has_kernel(graph: &Graph, &Inputs { q, k, v, mask }: &Inputs) -> bool {
     let has_doubles = [q, k, v].into_iter().chain(mask).any(|id| graph.dtype(id) == DType::F64);
-    let (keys, depth, width) = (graph.shape(k)[2], graph.shape(k)[3], graph.shape(v)[3]);
+    let (keys, depth, width) = (graph.dims(k)[2], graph.dims(k)[3], graph.dims(v)[3]);
     !has_doubles && keys > 0 && depth > 0 && depth.max(width) <= MAX_CHANNELS
 }
 
 fn is_starved(graph: &Graph, &Inputs { q, k, .. }: &Inputs) -> bool {
-    let (queries, key_heads, keys) = (graph.shape(q)[2], graph.shape(k)[0] * graph.shape(k)[1], graph.shape(k)[2]);
+    let (q, k) = (graph[q].ty.example().shape(), graph[k].ty.example().shape());
+    let (queries, key_heads, keys) = (q[2], k[0] * k[1], k[2]);
     queries < FEW_QUERIES && keys > MANY_KEYS && key_heads < FEW_KEY_HEADS
 }

@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// With fewer keys there is hardly a block to skip. The most are those that `ks.MaskExtents` takes.
-const KEYS: std::ops::RangeInclusive<usize> = 257..=1 << 20;
+const KEYS: std::ops::RangeInclusive<i64> = 257..=1 << 20;
 /// Finding extents reads the mask once more, which pays if each of its elements serves so many scores.
-const MIN_USES: usize = 4;
+const MIN_USES: i64 = 4;
 
 pub(in crate::passes) fn find_mask_extents(graph: Graph, context: &PassContext) -> Result<Graph> {
     if !has_attention(&graph) {
@@ -24,21 +24,21 @@ pub(in crate::passes) fn find_mask_extents(graph: Graph, context: &PassContext) 
         let has = |position: usize| operation.inputs.get(position).is_some_and(Option::is_some);
         let Some(Inputs { q, mask: Some(mask), .. }) = Inputs::of(b, operation) else { return Ok(None) };
         let distinct = b.without_repeats(&[mask])?[0];
-        let (&[batch, heads, queries, keys], [rows @ .., distinct_keys]) = (b.shape(mask), b.shape(distinct)) else {
+        let (&[batch, heads, queries, keys], [rows @ .., distinct_keys]) = (b.dims(mask), b.dims(distinct)) else {
             return Ok(None);
         };
-        let pays = b.is_constant(mask) || b.len(mask) / MIN_USES >= b.len(distinct);
-        if has(EXTENTS) || !KEYS.contains(&keys) || *distinct_keys != keys || !pays {
+        let pays = b.is_known(distinct) || b.numel(mask).example() / MIN_USES >= b.numel(distinct).example();
+        if has(EXTENTS) || !KEYS.contains(&keys.example()) || !distinct_keys.is(keys) || !pays {
             return Ok(None);
         }
         // The key that the mask favours most may be one that the window or the lengths hide.
         let margin = if has(LENGTHS) || has(POSITIONS) { 0.0 } else { margin_for(b.dtype(q)) };
-        let shape = [rows, &[4]].concat();
-        let matrix = b.reshape(distinct, &[b.len(distinct) / keys, keys])?;
+        let shape = [rows, &[4.into()]].concat();
+        let matrix = b.reshape(distinct, &[b.numel(distinct) / keys, keys])?;
         let extents = b.op("ks.MaskExtents", &[matrix], attrs! { margin: margin })?;
         let extents = b.reshape(extents, &shape)?;
         operation.inputs.resize(EXTENTS, None);
-        operation.inputs.push(Some(b.broadcast(extents, &[batch, heads, queries, 4])?));
+        operation.inputs.push(Some(b.broadcast(extents, &[batch, heads, queries, 4.into()])?));
         Ok(None)
     })
 }

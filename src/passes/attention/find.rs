@@ -19,7 +19,7 @@ pub(in crate::passes) fn find_attention(graph: Graph, context: &PassContext) -> 
     }
     let uses = graph.use_counts();
     rewrite(graph, context.ops, |b, operation| {
-        let Some(found) = Finder::attention(b, &uses, operation) else { return Ok(None) };
+        let Some(found) = AttentionFinder::attention(b, &uses, operation) else { return Ok(None) };
         let labels = labels_from(b, &found.scores.matmul, operation, MAX_STEPS).unwrap_or_default();
         if labels.iter().any(|label| context.keeps_f32(label)) {
             return Ok(None);
@@ -66,20 +66,20 @@ pub(super) enum Mask {
     },
 }
 
-struct Finder<'a> {
+struct AttentionFinder<'a> {
     graph: &'a Graph,
     uses: &'a [usize],
     /// The type of the values.
     dtype: DType,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> AttentionFinder<'a> {
     fn attention(graph: &'a Graph, uses: &'a [usize], last: &Operation) -> Option<Found> {
         let [Some(weights), Some(v)] = last.inputs[..] else { return None };
         if !last.op.computes(Primitive::Matmul) {
             return None;
         }
-        let finder = Finder { graph, uses, dtype: graph.dtype(v) };
+        let finder = AttentionFinder { graph, uses, dtype: graph.dtype(v) };
         let guarded = finder.guarded(finder.uncast(weights));
         let softmax = match guarded {
             Some(weights) => graph.producer(weights)?,
@@ -90,8 +90,8 @@ impl<'a> Finder<'a> {
         }
         let logits = softmax.inputs[0]?;
         let (scores, mask) = finder.masked_scores(logits)?;
-        let fits = graph.shape(scores.matmul.outputs[0]) == graph.shape(weights)
-            && graph.shape(logits).get(1) == graph.shape(weights).last()
+        let fits = graph.dims(scores.matmul.outputs[0]) == graph.dims(weights)
+            && graph.dims(logits).get(1) == graph.dims(weights).last()
             && scores.matmul.given_inputs().all(|factor| graph.dtype(factor) == finder.dtype);
         fits.then_some(Found { scores, mask, is_guarded: guarded.is_some() })
     }

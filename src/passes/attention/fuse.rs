@@ -4,7 +4,7 @@ use super::find::{Found, Mask, scaling};
 use crate::{
     DType, Result,
     build::Builder,
-    ir::{Attr, Operation, ValueId, attrs},
+    ir::{Attr, Operation, Size, ValueId, attrs},
 };
 
 /// The result of `last`, which multiplies the weights by the values.
@@ -16,11 +16,11 @@ pub(super) fn fuse(b: &mut Builder, Found { scores, mask, is_guarded }: Found, l
     let is_transposed = |matmul: &Operation| matmul.attrs["b_transposed"] != Attr::Int(0);
     let k = if is_transposed(&scores.matmul) { k } else { swap_last_axes(b, k)? };
     let v = if is_transposed(last) { swap_last_axes(b, *v)? } else { *v };
-    let shape = b.shape(scores.matmul.outputs[0]).to_vec();
+    let shape = b.dims(scores.matmul.outputs[0]).to_vec();
     let mask = mask.map(|mask| mask_tensor(b, mask, &shape)).transpose()?;
 
     let leading = batch_and_heads(b, &shape, [Some(q), mask]);
-    let mut with_four_axes = |x: ValueId| b.reshape(x, &[&leading, &b.shape(x)[shape.len() - 2..]].concat());
+    let mut with_four_axes = |x: ValueId| b.reshape(x, &[&leading, &b.dims(x)[shape.len() - 2..]].concat());
     let (q, k, v) = (with_four_axes(q)?, with_four_axes(k)?, with_four_axes(v)?);
     let mask = mask.map(with_four_axes).transpose()?;
     let [k, v] = without_repeated_heads(b, [k, v])?;
@@ -37,17 +37,17 @@ pub(super) fn fuse(b: &mut Builder, Found { scores, mask, is_guarded }: Found, l
 /// What `x` is a multiple of, and the factor.
 fn unscaled(b: &mut Builder, x: ValueId) -> Result<(ValueId, f64)> {
     let Some((from, factor)) = b.producer(x).and_then(|source| scaling(b, source)) else { return Ok((x, 1.0)) };
-    let (view, shape) = (b.access(x).view, b.shape(x).to_vec());
+    let (view, shape) = (b.access(x).view, b.dims(x).to_vec());
     Ok((b.view(from, &view, &shape)?, factor))
 }
 
 fn swap_last_axes(b: &mut Builder, x: ValueId) -> Result<ValueId> {
-    let rank = b.shape(x).len();
+    let rank = b.rank(x);
     b.move_axis(x, rank - 1, rank - 2)
 }
 
 /// Booleans that say which keys are seen, or floats to add, in the scores' `shape`.
-fn mask_tensor(b: &mut Builder, mask: Mask, shape: &[usize]) -> Result<ValueId> {
+fn mask_tensor(b: &mut Builder, mask: Mask, shape: &[Size]) -> Result<ValueId> {
     let (condition, hides, fill) = match mask {
         Mask::Added(mask) => return b.reshape(mask, shape),
         Mask::Filled { condition, hides, fill } => (b.reshape(condition, shape)?, hides, fill),
@@ -61,12 +61,12 @@ fn mask_tensor(b: &mut Builder, mask: Mask, shape: &[usize]) -> Result<ValueId> 
 }
 
 /// The scores' leading axes, merged into two. Where it can, it merges so that `operands` need no copy.
-fn batch_and_heads(b: &Builder, scores: &[usize], operands: [Option<ValueId>; 2]) -> [usize; 2] {
+fn batch_and_heads(b: &Builder, scores: &[Size], operands: [Option<ValueId>; 2]) -> [Size; 2] {
     let leading = &scores[..scores.len() - 2];
-    let split_at = |axis: usize| [leading[..axis].iter().product(), leading[axis..].iter().product()];
-    let has_strides = |merged: &[usize; 2]| {
+    let split_at = |axis: usize| [leading[..axis].iter().copied().product(), leading[axis..].iter().copied().product()];
+    let has_strides = |merged: &[Size; 2]| {
         operands.iter().flatten().all(|&x| {
-            let shape = [merged, &b.shape(x)[leading.len()..]].concat();
+            let shape = [merged, &b.dims(x)[leading.len()..]].concat();
             b.access(x).view.strides(&shape).is_some()
         })
     };
@@ -76,20 +76,20 @@ fn batch_and_heads(b: &Builder, scores: &[usize], operands: [Option<ValueId>; 2]
 
 /// The keys and the values with each head once, where an exporter repeats it for the heads that share it.
 fn without_repeated_heads(b: &mut Builder, [k, v]: [ValueId; 2]) -> Result<[ValueId; 2]> {
-    let heads = b.shape(k)[1];
-    let repeat = |sharers: usize| {
+    let Some(heads) = b.dims(k)[1].constant() else { return Ok([k, v]) };
+    let repeat = |sharers: i64| {
         [k, v].iter().all(|&x| {
-            let shape = [&[b.shape(x)[0], heads / sharers, sharers], &b.shape(x)[2..]].concat();
-            b.access(x).view.strides(&shape).is_some_and(|strides| strides[2] == 0)
+            let shape = [&[b.dims(x)[0], (heads / sharers).into(), sharers.into()], &b.dims(x)[2..]].concat();
+            b.access(x).view.strides(&shape).is_some_and(|strides| strides[2].is(0))
         })
     };
-    let mut divisors = (2..=heads).rev().filter(|&sharers| heads.is_multiple_of(sharers));
+    let mut divisors = (2..=heads).rev().filter(|&sharers| heads % sharers == 0);
     let Some(sharers) = divisors.find(|&sharers| repeat(sharers)) else { return Ok([k, v]) };
     let mut first_of_each = |x: ValueId| {
-        let (batch, matrix) = (b.shape(x)[0], b.shape(x)[2..].to_vec());
-        let grouped = b.reshape(x, &[&[batch, heads / sharers, sharers], &matrix[..]].concat())?;
+        let (batch, matrix) = (b.dims(x)[0], b.dims(x)[2..].to_vec());
+        let grouped = b.reshape(x, &[&[batch, (heads / sharers).into(), sharers.into()], &matrix[..]].concat())?;
         let first = b.slice(grouped, 2, 0, 1, 1)?;
-        b.reshape(first, &[&[batch, heads / sharers], &matrix[..]].concat())
+        b.reshape(first, &[&[batch, (heads / sharers).into()], &matrix[..]].concat())
     };
     Ok([first_of_each(k)?, first_of_each(v)?])
 }

@@ -30,8 +30,8 @@ const EXTENTS: usize = 6;
 impl Inputs {
     fn of(graph: &Graph, operation: &Operation) -> Option<Inputs> {
         let [Some(q), Some(k), Some(v), ref rest @ ..] = operation.inputs[..] else { return None };
-        let is_attention = operation.op.computes(Primitive::Attention)
-            && [q, k, v].iter().all(|&factor| graph.shape(factor).len() == 4);
+        let is_attention =
+            operation.op.computes(Primitive::Attention) && [q, k, v].iter().all(|&factor| graph.rank(factor) == 4);
         is_attention.then(|| Inputs { q, k, v, mask: rest.first().copied().flatten() })
     }
 }

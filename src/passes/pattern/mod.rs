@@ -15,8 +15,8 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use self::{
-    outline::Outline,
-    product::{Side, Term},
+    outline::PatternOutline,
+    product::{ProductTerm, Side},
     replace::{Match, replace},
     unify::{Mode, Overlay, Search},
 };
@@ -45,7 +45,8 @@ pub(super) fn match_patterns(mut graph: Graph, context: &PassContext) -> Result<
     let references = ops.iter().flat_map(|op| op.references.iter().map(move |reference| (op, reference)));
     let patterns = references.filter(|(_, reference)| reference.is_pattern);
     let patterns = Vec::from_iter(patterns.filter_map(|(op, pattern)| Some((op, pattern.graph()?, &pattern.attrs))));
-    let outlines = patterns.into_par_iter().map(|(op, pattern, attrs)| (op, Outline::new(op, pattern, attrs, ops)));
+    let outlines =
+        patterns.into_par_iter().map(|(op, pattern, attrs)| (op, PatternOutline::new(op, pattern, attrs, ops)));
     for (op, outline) in outlines.collect::<Vec<_>>() {
         if op.origin.is_built_in {
             // It would pass over a user's own version of an op that it is written in.
@@ -91,10 +92,10 @@ impl<'a> Finder<'a> {
         }
     }
 
-    fn find_all(&mut self, outline: &Outline) -> Vec<Match> {
+    fn find_all(&mut self, outline: &PatternOutline) -> Vec<Match> {
         let (root, model) = (outline.graph.base(outline.graph.outputs[outline.root].1), self.side());
         let pattern = Side { graph: &outline.graph, private: &outline.private };
-        let search = Search { pattern, model, mode: Mode::Outline(&outline.markers) };
+        let search = Search { pattern, model, mode: Mode::PatternOutline(&outline.markers) };
         let results = self.model.operations.par_iter().with_min_len(RESULTS_PER_JOB).flat_map_iter(|it| &it.outputs);
         let overlays = |&result: &ValueId| (result, Vec::from_iter(search.overlays(root, result).take(MAX_OVERLAYS)));
         let candidates: Vec<_> = results.map(overlays).filter(|(_, overlays)| !overlays.is_empty()).collect();
@@ -126,7 +127,12 @@ impl<'a> Finder<'a> {
         Builder::new(self.model.clone(), self.ops)
     }
 
-    fn try_candidate(&self, trials: &mut Builder, outline: &Outline, (root, overlays): &Candidate) -> Option<Match> {
+    fn try_candidate(
+        &self,
+        trials: &mut Builder,
+        outline: &PatternOutline,
+        (root, overlays): &Candidate,
+    ) -> Option<Match> {
         let is_free = |overlay: &&Overlay| overlay.covered.iter().all(|result| !self.taken[self.positions[result]]);
         overlays.iter().filter(is_free).find_map(|overlay| {
             trials.trial(|b| outline.suggest_inputs(b, overlay)).into_iter().find_map(|inputs| {
@@ -136,7 +142,7 @@ impl<'a> Finder<'a> {
         })
     }
 
-    fn verify(&self, b: &mut Builder, outline: &Outline, args: Args, root: ValueId) -> Option<Match> {
+    fn verify(&self, b: &mut Builder, outline: &PatternOutline, args: Args, root: ValueId) -> Option<Match> {
         let outputs = outline.build(b, &args).ok()?;
         b.graph.outputs = outputs.iter().map(|&output| (String::new(), output)).collect();
         let private = private_results(b);
@@ -146,7 +152,7 @@ impl<'a> Finder<'a> {
 
         let locate = |&output: &ValueId| {
             let access = b.access(output);
-            Some((*overlay.values.get(&access.base)?, access.view.inverse(b.len(access.base))?))
+            Some((*overlay.values.get(&access.base)?, access.view.inverse(b.numel(access.base))?))
         };
         let results: Vec<(ValueId, View)> = outputs.iter().map(locate).collect::<Option<_>>()?;
         let covered = overlay.covered.iter().map(|result| self.positions[result]).collect();
@@ -156,7 +162,7 @@ impl<'a> Finder<'a> {
         let fused = b.call(Args { outputs: outputs.len(), ..args.clone() }).ok()?;
         let operand = |id: ValueId| {
             let made_here = b.constant_base(id).filter(|_| b.base(id).index() >= self.model.value_count());
-            (Term { access: b.access(id), shape: b.shape(id).to_vec() }, made_here.cloned())
+            (ProductTerm { access: b.access(id), shape: b.dims(id).to_vec() }, made_here.cloned())
         };
         let operands = args.inputs.iter().map(|input| input.map(operand)).collect();
         let agrees = outputs.iter().zip(&fused).all(|(&ours, &theirs)| b[ours].ty == b[theirs].ty);

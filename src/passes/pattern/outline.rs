@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{private_results, product::Term, unify::Overlay};
+use super::{private_results, product::ProductTerm, unify::Overlay};
 use crate::{
-    Result, TensorType,
+    Result,
     build::{Args, Builder},
-    ir::{Attr, Attrs, Def, Graph, ValueId, row_major},
+    ir::{Attr, Attrs, Def, Graph, Size, ValueId, ValueType, row_major},
     ops::{AttrKind, ExampleInput, Op, OpGraph, Ops},
 };
 
 /// The most lists of inputs that one overlay suggests.
 const MAX_SUGGESTIONS: usize = 16;
 
-pub(super) struct Outline<'a> {
+pub(super) struct PatternOutline<'a> {
     pub op: &'a Arc<Op>,
     reference: &'a OpGraph,
     pub graph: Graph,
@@ -28,8 +28,8 @@ pub(super) struct Outline<'a> {
     attrs: Attrs,
 }
 
-impl<'a> Outline<'a> {
-    pub fn new(op: &'a Arc<Op>, reference: &'a OpGraph, fixed: &Attrs, ops: &Ops) -> Result<Outline<'a>> {
+impl<'a> PatternOutline<'a> {
+    pub fn new(op: &'a Arc<Op>, reference: &'a OpGraph, fixed: &Attrs, ops: &Ops) -> Result<PatternOutline<'a>> {
         let example = op.example()?.ok_or_else(|| op.error("`match` needs an `example`"))?;
         let attrs = op.complete_attrs(example.attrs.into_iter().chain(fixed.clone()).collect())?;
         let floats = op.attrs.iter().filter(|(_, decl)| decl.kind == AttrKind::Float && decl.one_of.is_empty());
@@ -43,7 +43,7 @@ impl<'a> Outline<'a> {
         };
         let inputs = example.inputs.into_iter().map(|operand| operand.map(&mut declare)).collect();
         let (graph, private) = Default::default();
-        let mut outline = Outline { op, reference, graph, private, root: 0, markers, inputs, attrs };
+        let mut outline = PatternOutline { op, reference, graph, private, root: 0, markers, inputs, attrs };
         let args = outline.args(outline.inputs.clone(), outline.markers.iter().cloned());
         let outputs = outline.build(&mut b, &args)?;
 
@@ -79,7 +79,7 @@ impl<'a> Outline<'a> {
                 None => vec![None],
                 Some((_, Def::Constant(tensor))) => vec![Some(b.add_constant(tensor.clone()))],
                 Some((id, _)) => (overlay.uses.iter().filter(|(ours, _)| ours.access.base == id))
-                    .filter_map(|(ours, theirs)| recover(b, self.graph.shape(id), ours, theirs).map(Some))
+                    .filter_map(|(ours, theirs)| recover(b, self.graph.fixed_shape(id), ours, theirs).map(Some))
                     .collect(),
             };
             choices.sort();
@@ -95,10 +95,15 @@ impl<'a> Outline<'a> {
     /// must be equal here, and a kernel meets other types only if its entry lists `types`.
     fn resembles_example(&self, graph: &Graph, inputs: &[Option<ValueId>]) -> bool {
         let (mut sizes, mut types) = (HashMap::default(), HashMap::default());
-        let mut resembles = |ours: &TensorType, theirs: &TensorType| {
+        let mut resembles = |ours: &ValueType, theirs: &ValueType| {
             (ours.dtype() == theirs.dtype() || self.op.types.is_some() || self.op.is_elementwise())
                 && *types.entry(ours.dtype()).or_insert(theirs.dtype()) == theirs.dtype()
-                && ours.shape().iter().zip(theirs.shape()).all(|(&k, &size)| *sizes.entry(k).or_insert(size) == size)
+                && ours
+                    .example()
+                    .shape()
+                    .iter()
+                    .zip(theirs.dims())
+                    .all(|(&k, &size)| sizes.entry(k).or_insert(size).is(size))
         };
         let mut pairs = self.inputs.iter().flatten().zip(inputs.iter().flatten());
         pairs.all(|(&ours, &theirs)| resembles(&self.graph[ours].ty, &graph[theirs].ty))
@@ -106,17 +111,17 @@ impl<'a> Outline<'a> {
 }
 
 /// `ours` is an input of `shape`, transposed and broadcast. Undoes the same on `theirs`.
-fn recover(b: &mut Builder, shape: &[usize], ours: &Term, theirs: &Term) -> Option<ValueId> {
+fn recover(b: &mut Builder, shape: &[usize], ours: &ProductTerm, theirs: &ProductTerm) -> Option<ValueId> {
     // Leading axes merge, or are added, until the ranks agree.
-    let mut aligned = [&vec![1; ours.shape.len()][..], &theirs.shape].concat();
-    let merged: usize = aligned.drain(..theirs.shape.len()).product();
+    let mut aligned = [&vec![Size::ONE; ours.shape.len()][..], &theirs.shape].concat();
+    let merged: Size = aligned.drain(..theirs.shape.len()).product();
     if let Some(first) = aligned.first_mut() {
         *first *= merged;
     }
     let (our_strides, their_strides) = (ours.access.view.strides(&ours.shape)?, row_major(&aligned));
-    let place = |(&size, stride): (&usize, i64)| {
+    let place = |(&size, stride): (&usize, Size)| {
         let axis = (0..aligned.len()).find(|&axis| ours.shape[axis] == size && our_strides[axis] == stride);
-        if size == 1 { Some((1, 0)) } else { axis.map(|axis| (aligned[axis], their_strides[axis])) }
+        if size == 1 { Some((Size::ONE, Size::ZERO)) } else { axis.map(|axis| (aligned[axis], their_strides[axis])) }
     };
     let (sizes, strides): (Vec<_>, Vec<_>) = shape.iter().zip(row_major(shape)).map(place).collect::<Option<_>>()?;
     let operand = b.view(theirs.access.base, &theirs.access.view, &theirs.shape).ok()?;

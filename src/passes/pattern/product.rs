@@ -3,29 +3,29 @@
 use foldhash::HashSet;
 
 use crate::{
-    ir::{Access, Attr, Graph, Operation, ValueId, View},
+    ir::{Access, Attr, Graph, Operation, Size, ValueId, View},
     ops::Primitive,
 };
 
 /// An operand, perhaps seen through the views of several operations.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Term {
+pub(super) struct ProductTerm {
     pub access: Access,
-    pub shape: Vec<usize>,
+    pub shape: Vec<Size>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Product {
+pub(super) struct ScaledProduct {
     /// Scalar constants and their exponents.
     pub constants: Vec<(f64, f64)>,
-    pub factors: Vec<(Term, f64)>,
+    pub factors: Vec<(ProductTerm, f64)>,
     /// The inner products that it took in.
     pub absorbed: Vec<ValueId>,
     /// With more depth it would have taken in more.
     pub is_cut: bool,
 }
 
-impl Product {
+impl ScaledProduct {
     pub fn coefficient(&self) -> f64 {
         self.constants.iter().map(|(value, exponent)| value.powf(*exponent)).product()
     }
@@ -43,16 +43,16 @@ pub(super) struct Side<'a> {
 }
 
 impl Side<'_> {
-    pub fn term(&self, id: ValueId) -> Term {
-        Term { access: self.graph.access(id), shape: self.graph.shape(id).to_vec() }
+    pub fn term(&self, id: ValueId) -> ProductTerm {
+        ProductTerm { access: self.graph.access(id), shape: self.graph.dims(id).to_vec() }
     }
 
     /// The product that `operation` computes, with the private products under it taken in to `depth` levels.
-    pub fn product(&self, operation: &Operation, depth: usize) -> Option<Product> {
+    pub fn product(&self, operation: &Operation, depth: usize) -> Option<ScaledProduct> {
         self.powers(operation)?;
-        let (mut product, result) = (Product::default(), operation.outputs[0]);
-        self.absorb(operation, &View::whole(self.graph.len(result)), 1.0, depth, &mut product)?;
-        product.factors.iter_mut().for_each(|(term, _)| term.shape = self.graph.shape(result).to_vec());
+        let (mut product, result) = (ScaledProduct::default(), operation.outputs[0]);
+        self.absorb(operation, &View::whole(self.graph.numel(result)), 1.0, depth, &mut product)?;
+        product.factors.iter_mut().for_each(|(term, _)| term.shape = self.graph.dims(result).to_vec());
         Some(product)
     }
 
@@ -77,7 +77,14 @@ impl Side<'_> {
         Some((factor, operation.given_inputs().zip(exponents).collect()))
     }
 
-    fn absorb(&self, operation: &Operation, seen: &View, outer: f64, depth: usize, into: &mut Product) -> Option<()> {
+    fn absorb(
+        &self,
+        operation: &Operation,
+        seen: &View,
+        outer: f64,
+        depth: usize,
+        into: &mut ScaledProduct,
+    ) -> Option<()> {
         let (factor, powers) = self.powers(operation)?;
         into.constants.extend(factor.map(|factor| (factor, outer)));
         for (operand, exponent) in powers {
@@ -100,10 +107,11 @@ impl Side<'_> {
                 }
             }
             let counts = |exponent: f64| exponent > 0.0 && exponent.fract() == 0.0;
-            let same = |(term, known): &&mut (Term, f64)| term.access == access && counts(*known) && counts(exponent);
+            let same =
+                |(term, known): &&mut (ProductTerm, f64)| term.access == access && counts(*known) && counts(exponent);
             match into.factors.iter_mut().find(same) {
                 Some((_, known)) => *known += exponent,
-                None => into.factors.push((Term { access, shape: Vec::new() }, exponent)),
+                None => into.factors.push((ProductTerm { access, shape: Vec::new() }, exponent)),
             }
         }
         Some(())

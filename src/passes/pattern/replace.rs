@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashSet;
 
-use super::product::Term;
+use super::product::ProductTerm;
 use crate::{
     Result, Tensor,
     build::{Args, Builder},
@@ -17,7 +17,7 @@ pub(super) struct Match {
     /// Its inputs mean nothing outside the trial that made them; `operands` stands for them.
     pub args: Args,
     /// With a constant that is not in the model, if that is what it reads.
-    pub operands: Vec<Option<(Term, Option<Tensor>)>>,
+    pub operands: Vec<Option<(ProductTerm, Option<Tensor>)>>,
     /// For each output, the model's result, and where that one's elements lie in the output.
     pub results: Vec<(ValueId, View)>,
     /// The positions of the operations that go.
@@ -55,7 +55,7 @@ impl Match {
         let nodes: Vec<String> = labels.iter().map(|at| format!("{:?} ({})", at.name, at.op.escape_debug())).collect();
         b.graph.matches.push(format!("{}{settings} for {}", op.name, nodes.join(", ")));
 
-        let mut input = |(Term { access, shape }, constant): (Term, Option<Tensor>)| {
+        let mut input = |(ProductTerm { access, shape }, constant): (ProductTerm, Option<Tensor>)| {
             let base = constant.map_or(access.base, |tensor| rewriter.builder.add_constant(tensor));
             let base = rewriter.current(base)?;
             rewriter.builder.view(base, &access.view, &shape)
@@ -65,7 +65,7 @@ impl Match {
 
         let b = &mut rewriter.builder;
         for (output, (old, view)) in b.call(args)?.into_iter().zip(self.results) {
-            let (name, shape) = (b[old].name.clone(), b.shape(old).to_vec());
+            let (name, shape) = (b[old].name.clone(), b.dims(old).to_vec());
             rewriter.replaced.insert(old, b.view(output, &view, &shape)?);
             if matches!(b[output].def, Def::Result(_)) {
                 b.graph.rename(output, name);

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::product::{Product, Side, Term};
+use super::product::{ProductTerm, ScaledProduct, Side};
 use crate::{
     DType,
     ir::{Attr, Def, Operation, ValueId},
     ops::Primitive,
+    size::are_same,
 };
 
 /// The steps of one search. With this bound, matching takes time in proportion to the size of the model.
@@ -18,7 +19,7 @@ const MAX_DEPTH: usize = 6;
 pub(super) enum Mode<'a> {
     /// Only ops and their edges count. The pattern's inputs stand for anything, and each of these numbers for the
     /// attribute beside it.
-    Outline(&'a [(String, f64)]),
+    PatternOutline(&'a [(String, f64)]),
     /// Views, types, attributes and constants count too. The pattern's own values start at this index, and read the
     /// model's.
     Exact(usize),
@@ -32,10 +33,10 @@ pub(super) struct Overlay {
     /// The model's results that the pattern computes.
     pub covered: Vec<ValueId>,
     /// Each use of one of the pattern's inputs, and the model's operand there.
-    pub uses: Vec<(Term, Term)>,
+    pub uses: Vec<(ProductTerm, ProductTerm)>,
     pub attrs: BTreeMap<String, f64>,
     /// Operands still to compare, the pattern's first.
-    pending: Vec<(Term, Term)>,
+    pending: Vec<(ProductTerm, ProductTerm)>,
     /// The result is f64, so a number's every digit shows in it.
     is_double: bool,
 }
@@ -65,7 +66,7 @@ impl Search<'_> {
         matches!(self.mode, Mode::Exact(_))
     }
 
-    fn operands(&self, mut overlay: Overlay, ours: Term, theirs: Term) -> Option<Vec<Overlay>> {
+    fn operands(&self, mut overlay: Overlay, ours: ProductTerm, theirs: ProductTerm) -> Option<Vec<Overlay>> {
         let (pattern, model) = (self.pattern.graph, self.model.graph);
         let (our_base, their_base) = (ours.access.base, theirs.access.base);
         require(!self.is_exact() || pattern.dtype(our_base) == model.dtype(their_base))?;
@@ -90,7 +91,7 @@ impl Search<'_> {
                 let theirs = model.producer(their_base)?;
                 let place = |operation: &Operation, id: ValueId| operation.outputs.iter().position(|&out| out == id);
                 require(place(ours, our_base) == place(theirs, their_base))?;
-                require(!self.is_exact() || pattern.len(our_base) == model.len(their_base))?;
+                require(!self.is_exact() || pattern.numel(our_base).is(model.numel(their_base)))?;
                 overlay.covered.push(their_base);
                 return self.operations(overlay, ours, theirs);
             }
@@ -124,13 +125,16 @@ impl Search<'_> {
         }
         let theirs = if self.is_exact() { theirs } else { self.first_stage(theirs) };
         require(ours.inputs.iter().map(Option::is_some).eq(theirs.inputs.iter().map(Option::is_some)))?;
-        let our_terms: Vec<Term> = ours.given_inputs().map(|id| self.pattern.term(id)).collect();
-        let their_terms: Vec<Term> = theirs.given_inputs().map(|id| self.model.term(id)).collect();
+        let our_terms: Vec<ProductTerm> = ours.given_inputs().map(|id| self.pattern.term(id)).collect();
+        let their_terms: Vec<ProductTerm> = theirs.given_inputs().map(|id| self.model.term(id)).collect();
         let shapes_count = self.is_exact() && !ours.op.is_elementwise();
-        require(!shapes_count || our_terms.iter().zip(&their_terms).all(|(ours, theirs)| ours.shape == theirs.shape))?;
+        require(
+            !shapes_count
+                || our_terms.iter().zip(&their_terms).all(|(ours, theirs)| are_same(&ours.shape, &theirs.shape)),
+        )?;
 
         let swapped = is_commutative.then(|| their_terms.iter().rev().cloned().collect());
-        let extended = |their_terms: Vec<Term>| {
+        let extended = |their_terms: Vec<ProductTerm>| {
             let mut overlay = overlay.clone();
             overlay.pending.extend(our_terms.iter().cloned().zip(their_terms));
             overlay
@@ -150,7 +154,13 @@ impl Search<'_> {
     }
 
     /// An overlay for each way to pair factors of equal exponents.
-    fn products(&self, mut overlay: Overlay, ours: &Product, theirs: &Product, dtype: DType) -> Option<Vec<Overlay>> {
+    fn products(
+        &self,
+        mut overlay: Overlay,
+        ours: &ScaledProduct,
+        theirs: &ScaledProduct,
+        dtype: DType,
+    ) -> Option<Vec<Overlay>> {
         require(ours.factors.len() == theirs.factors.len())?;
         let count = ours.constants.len() + theirs.constants.len();
         require(!self.is_exact() || overlay.agree(ours.coefficient(), theirs.coefficient(), dtype, count))?;
@@ -177,7 +187,7 @@ impl Search<'_> {
     }
 
     fn attribute(&self, value: f64) -> Option<&str> {
-        let Mode::Outline(markers) = self.mode else { return None };
+        let Mode::PatternOutline(markers) = self.mode else { return None };
         markers.iter().find(|(_, marker)| *marker == value).map(|(name, _)| name.as_str())
     }
 

@@ -63,8 +63,8 @@ struct Matrix<'a> {
 impl Matrix<'_> {
     fn of(graph: &Graph, id: ValueId) -> Option<Matrix<'_>> {
         let elements = f32_constant(graph, id)?.bytes().as_chunks().0;
-        let columns = *graph.shape(id).last()?;
-        Some(Matrix { elements, view: graph.access(id).view, rows: graph.len(id).checked_div(columns)?, columns })
+        let columns = *graph.fixed_shape(id).last()?;
+        Some(Matrix { elements, view: graph.access(id).view, rows: graph.fixed_len(id).checked_div(columns)?, columns })
     }
 
     fn at(&self, row: usize, column: usize) -> f32 {

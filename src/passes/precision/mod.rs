@@ -162,19 +162,19 @@ impl Halver {
         let factors = || operands.iter().filter(|operand| operand.is_for_matrix_units);
         let transforms_positions = operation.outputs.iter().any(|output| self.uses.exact.contains(output))
             && factors().all(|factor| !factor.estimate.follows_half)
-            && factors().any(|factor| graph.len(graph.base(factor.value)) <= SMALL_FACTOR);
+            && factors().any(|factor| graph[graph.base(factor.value)].ty.example().len() <= SMALL_FACTOR);
         !transforms_positions && factors().all(|factor| factor.estimate.fits_f16())
     }
 
     fn should_narrow(&self, graph: &Graph, operand: &TypedInput, is_opaque: bool) -> bool {
         let (base, estimate) = (graph.base(operand.value), operand.estimate);
-        let is_large_weight = graph.is_constant(base) && graph.len(base) >= LARGE_WEIGHT;
+        let is_large_weight = graph.is_constant(base) && graph.numel(base) >= LARGE_WEIGHT;
         let is_harmless = !is_opaque && !estimate.is_wide && estimate.fits_f16() && !self.uses.exact.contains(&base);
         graph.dtype(base) == F32 && (operand.is_for_matrix_units || is_large_weight && is_harmless)
     }
 
     fn narrow(&mut self, b: &mut Builder, operand: &mut TypedInput) -> Result<()> {
-        let (access, shape) = (b.access(operand.value), b.shape(operand.value).to_vec());
+        let (access, shape) = (b.access(operand.value), b.dims(operand.value).to_vec());
         operand.estimate = operand.estimate.narrowed();
         let weight = match (self.weights.get(&access.base), b.constant_base(access.base)) {
             (Some(&weight), _) => weight,

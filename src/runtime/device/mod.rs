@@ -23,7 +23,7 @@ use super::{Runner, gpu::DeviceContext, interrupt::Interrupt, lock};
 use crate::{
     Hint, Module, Result, Target,
     module::Program,
-    process,
+    plan, process,
     target::{Feature, Version},
 };
 
@@ -65,18 +65,19 @@ impl Device {
 
     /// Uploads the weights of the module's first program that this device can run.
     pub fn load(&self, module: &Module) -> Result<Runner> {
-        module.check()?;
+        plan::verify(module)?;
         self.load_unchecked(module)
     }
 
     pub(super) fn load_unchecked(&self, module: &Module) -> Result<Runner> {
         let program = self.choose(module)?;
-        Runner::new(self.context(&program.needs.features, false)?, module, program)
+        let mut runner = Runner::new(self.context(&program.needs.features, false)?, self.target());
+        runner.extend(module).map(|()| runner)
     }
 
-    /// Loads a module that has passed its check, where every session's weights and tensors lie.
-    pub(crate) fn load_for_session(&self, module: &Module) -> Result<Runner> {
-        Runner::new(self.full_context()?, module, self.choose(module)?)
+    /// A runner to which any module can be added, where every session's weights and tensors lie.
+    pub(crate) fn empty_runner(&self) -> Result<Runner> {
+        Ok(Runner::new(self.full_context()?, self.target()))
     }
 
     pub(super) fn choose<'a>(&self, module: &'a Module) -> Result<&'a Program> {

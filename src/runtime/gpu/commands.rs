@@ -30,10 +30,24 @@ impl Batch {
         // SAFETY: a fence takes no other object.
         let fence =
             context.create("create a fence", |device| unsafe { device.create_fence(&Default::default(), None) })?;
-        let mut encoder = Encoder { pool: Some(*pool), ..Encoder::borrowed(context, begin(context, *pool)?) };
+        Self { buffers: Vec::new(), pool, fence, waiter: Waiter::default() }.filled(fill)
+    }
+
+    /// Other commands in place of these, in the memory that the driver has given them.
+    pub fn record_again(mut self, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
+        // SAFETY: the buffers, of which there is at least one, are the pool's, and no run returns with one pending.
+        unsafe { self.pool.context.device.free_command_buffers(*self.pool, &self.buffers) };
+        self.waiter = Waiter::default();
+        self.filled(fill)
+    }
+
+    fn filled(mut self, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
+        let (context, pool) = (&self.pool.context, *self.pool);
+        let mut encoder = Encoder { pool: Some(pool), ..Encoder::borrowed(context, begin(context, pool)?) };
         fill(&mut encoder)?;
         encoder.end()?;
-        Ok(Self { buffers: encoder.ended, pool, fence, waiter: Waiter::default() })
+        self.buffers = encoder.ended;
+        Ok(self)
     }
 
     pub fn submit_count(&self) -> usize {
@@ -163,6 +177,13 @@ impl<'a> Encoder<'a> {
         if size > 0 {
             // SAFETY: the buffer is recording, and the range is in bounds and aligned.
             unsafe { self.context.device.cmd_fill_buffer(self.current, buffer, offset, size, word) };
+        }
+    }
+
+    pub fn write_raw(&mut self, (buffer, offset): (vk::Buffer, u64), words: &[u32]) {
+        if !words.is_empty() {
+            // SAFETY: the buffer is recording, and the range is in bounds, aligned and at most 64 KiB.
+            unsafe { self.context.device.cmd_update_buffer(self.current, buffer, offset, bytemuck::cast_slice(words)) };
         }
     }
 

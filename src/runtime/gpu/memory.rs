@@ -172,6 +172,7 @@ fn is_heap_full(error: &Error) -> bool {
 }
 
 /// Buffers that the host can read and write, mapped for as long as they live. They start as zeros.
+#[derive(Default)]
 pub(in crate::runtime) struct HostBuffers(Vec<Buffer>);
 
 impl HostBuffers {
@@ -181,6 +182,10 @@ impl HostBuffers {
         Ok(buffers)
     }
 
+    pub fn sizes(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().map(|buffer| buffer.len)
+    }
+
     pub fn buffer(&self, index: usize) -> &Buffer {
         &self.0[index]
     }
@@ -188,6 +193,13 @@ impl HostBuffers {
     pub fn bytes(&self, index: usize) -> &[u8] {
         // SAFETY: the range is mapped and initialised, and the device uses it only inside a submit, which waits.
         unsafe { slice::from_raw_parts(self.start(index), self.0[index].len as usize) }
+    }
+
+    /// A part of a buffer whose other parts the device may be writing.
+    pub fn range(&self, index: usize, offset: u64, len: u64) -> &[u8] {
+        assert!(offset + len <= self.0[index].len);
+        // SAFETY: the range is mapped and initialised, and whoever submitted work on it has waited for that.
+        unsafe { slice::from_raw_parts(self.start(index).add(offset as usize), len as usize) }
     }
 
     pub fn bytes_mut(&mut self, index: usize) -> &mut [u8] {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[track_caller]
-fn assert_error<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, expected: &str) {
+pub(super) fn assert_error<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, expected: &str) {
     let error = result.unwrap_err();
     assert!(error.kind() == kind && error.to_string().contains(expected), "expected {expected:?} in {error:?}");
 }

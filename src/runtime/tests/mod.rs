@@ -1,6 +1,7 @@
 //! Hand-built modules on a real driver, under the validation layer.
 
 mod errors;
+mod free;
 mod running;
 mod submits;
 

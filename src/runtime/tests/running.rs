@@ -97,7 +97,7 @@ fn weights_larger_than_the_staging_buffer_arrive_whole_padded_and_once() {
         assert!(outputs["y"].bytes() == [&large.bytes[..], &[0; 12]].concat());
         assert_diamond(&mut runners[0], 64, 1);
 
-        let held = Arc::downgrade(&runners[0].prepare("main").unwrap().shared.weights[&2]);
+        let held = Arc::downgrade(&runners[0].prepare("main").unwrap().shared.weights[0]);
         assert_eq!(held.strong_count(), 2);
         drop(runners);
         assert_eq!(held.strong_count(), 0);
@@ -158,7 +158,7 @@ fn the_device_is_at_least_the_minimum_and_each_feature_can_be_enabled_alone() {
 fn poison_fills_what_a_run_does_not_write() {
     validated(|device| {
         let mut runner = device.load(&module([diamond("main", 2)])).unwrap();
-        runner.poison_scratch(0x7fc0_dead).unwrap();
+        runner.poison_scratch(0x7fc0_dead);
         assert_diamond(&mut runner, 2, 9);
         let mut expected = [0x7fc0_dead; 256];
         for (at, value) in [(0, 99), (1, 109), (64, 9), (65, 9), (128, 9), (129, 10)] {

@@ -18,7 +18,7 @@ fn with_flops(mut function: Function, flops: u64) -> Function {
 }
 
 fn submits(runner: &mut Runner) -> usize {
-    runner.prepare("main").unwrap().prepared.batch.submit_count()
+    runner.prepare("main").unwrap().recording.batch.submit_count()
 }
 
 #[test]

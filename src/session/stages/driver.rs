@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    program::{Block, Call, If, Loop, Step, Trips},
-    value::{Stack, Value},
+    program::{Block, If, Loop, StageCall, Step, Trips},
+    value::{Stack, StageValue},
 };
 use crate::{Device, Result, Tensor, TensorType};
 
@@ -12,17 +12,17 @@ use crate::{Device, Result, Tensor, TensorType};
 const MAX_ITERATIONS: usize = 1 << 17;
 
 /// The tensors in reach, by name.
-pub(super) type Frame<'a> = HashMap<&'a str, Value<'a>>;
+pub(super) type Frame<'a> = HashMap<&'a str, StageValue<'a>>;
 
-pub(super) trait Stages {
+pub(super) trait Stager {
     type Stage;
 
     /// Runs a call on its inputs, which are all that `frame` holds.
-    fn call<'a>(&self, call: &'a Call<Self::Stage>, frame: &Frame<'a>) -> Result<Called<'a, Self::Stage>>;
+    fn call<'a>(&self, call: &'a StageCall<Self::Stage>, frame: &Frame<'a>) -> Result<Called<'a, Self::Stage>>;
 }
 
 pub(super) enum Called<'a, S> {
-    Outputs(Vec<Value<'a>>),
+    Outputs(Vec<StageValue<'a>>),
     /// Nothing ran, and these steps give the outputs.
     Instead(&'a Block<S>),
 }
@@ -32,8 +32,8 @@ pub(super) struct Driver<'d, T> {
     pub stages: &'d T,
 }
 
-impl<T: Stages> Driver<'_, T> {
-    pub fn block<'a>(&self, mut block: &'a Block<T::Stage>, mut frame: Frame<'a>) -> Result<Vec<Value<'a>>> {
+impl<T: Stager> Driver<'_, T> {
+    pub fn block<'a>(&self, mut block: &'a Block<T::Stage>, mut frame: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
         // A call's replacement ends in a call that may be replaced in turn, as often as the model has splits. So the
         // blocks that wait for one are kept here, and not on the thread's stack.
         let (mut waiting, mut next) = (Vec::new(), 0);
@@ -49,7 +49,7 @@ impl<T: Stages> Driver<'_, T> {
                         Step::Loop(repeat) => {
                             self.repeat(repeat, operands).map_err(|error| error.within(&repeat.node))?
                         }
-                        Step::Call(call) => match self.stages.call(call, &operands)? {
+                        Step::StageCall(call) => match self.stages.call(call, &operands)? {
                             Called::Outputs(outputs) => outputs,
                             Called::Instead(inner) => {
                                 waiting.push((block, next, frame));
@@ -72,16 +72,16 @@ impl<T: Stages> Driver<'_, T> {
         }
     }
 
-    fn branch<'a>(&self, branch: &'a If<T::Stage>, frame: Frame<'a>) -> Result<Vec<Value<'a>>> {
+    fn branch<'a>(&self, branch: &'a If<T::Stage>, frame: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
         let holds = find(&frame, &branch.condition)?.single("the condition")?.is_true();
         self.block(if holds { &branch.then } else { &branch.otherwise }, frame)
     }
 
-    fn repeat<'a>(&self, repeat: &'a Loop<T::Stage>, operands: Frame<'a>) -> Result<Vec<Value<'a>>> {
+    fn repeat<'a>(&self, repeat: &'a Loop<T::Stage>, operands: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
         let trips = trips(&repeat.trips, &operands)?;
         let mut condition = match repeat.condition.as_ref().and_then(|condition| condition.initial.as_ref()) {
             Some(name) => find(&operands, name)?.clone(),
-            None => Value::Host(Tensor::new([], &[true])?),
+            None => StageValue::Host(Tensor::new([], &[true])?),
         };
         let carried = repeat.carried.iter().map(|carried| find(&operands, &carried.initial).cloned());
         let mut carried = carried.collect::<Result<Vec<_>>>()?;
@@ -92,9 +92,9 @@ impl<T: Stages> Driver<'_, T> {
         drop(operands);
 
         // Gives the next condition, if there is one, the next carried values, and the items.
-        let iterate = |number: usize, condition: &Value<'a>, carried: Vec<Value<'a>>| {
+        let iterate = |number: usize, condition: &StageValue<'a>, carried: Vec<StageValue<'a>>| {
             let mut frame = captured.clone();
-            frame.insert(&repeat.counter, Value::Host(Tensor::new([], &[number as i64])?));
+            frame.insert(&repeat.counter, StageValue::Host(Tensor::new([], &[number as i64])?));
             frame.extend(repeat.condition.iter().map(|own| (own.name.as_str(), condition.clone())));
             frame.extend(repeat.carried.iter().map(|own| own.name.as_str()).zip(carried));
             let mut results = self.block(&repeat.body, frame)?;
@@ -131,7 +131,7 @@ impl<T: Stages> Driver<'_, T> {
     }
 }
 
-fn types_of(tensors: &[Value]) -> Result<Vec<TensorType>> {
+fn types_of(tensors: &[StageValue]) -> Result<Vec<TensorType>> {
     tensors.iter().map(|tensor| tensor.ty().cloned()).collect()
 }
 
@@ -139,7 +139,7 @@ fn is_interruption(error: &crate::Error) -> bool {
     error.kind() == crate::ErrorKind::Interrupted
 }
 
-pub(super) fn find<'f, 'a>(frame: &'f Frame<'a>, name: &str) -> Result<&'f Value<'a>> {
+pub(super) fn find<'f, 'a>(frame: &'f Frame<'a>, name: &str) -> Result<&'f StageValue<'a>> {
     frame.get(name).ok_or_else(|| error!(Invalid, "no tensor is named {name:?}"))
 }
 

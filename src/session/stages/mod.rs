@@ -23,7 +23,7 @@ use self::{
     driver::{Driver, Frame},
     program::Block,
     stage::{Stage, StageCompiler},
-    value::Value,
+    value::StageValue,
 };
 use super::lowering::LiveModel;
 use crate::{
@@ -31,7 +31,7 @@ use crate::{
     build::Blocked,
     model::{Declared, Subgraph},
     module::Generator,
-    runtime::{InputTypes, OnDevice, Outputs, lock},
+    runtime::{CacheLimits, InputTypes, OnDevice, Outputs, lock},
 };
 
 pub(super) struct StagedModel {
@@ -44,16 +44,15 @@ pub(super) struct StagedModel {
 }
 
 impl StagedModel {
-    pub fn new(device: Device, compiler: Compiler, model: Model, options: Options, cached_shapes: usize) -> Self {
+    pub fn new(device: Device, compiler: Compiler, model: Model, options: Options, limits: CacheLimits) -> Self {
         let (compiler, options) = (Arc::new(compiler), options.remembering_weights());
         let graph = as_chosen(&model.graph, &options);
         let surroundings =
             Model { graph: Subgraph::default(), opsets: model.opsets.clone(), functions: model.functions.clone() };
         let generator = Arc::new(Mutex::new(Generator::unseeded()));
-        let whole =
-            LiveModel::new(device.clone(), compiler.clone(), model, options.clone(), cached_shapes, generator.clone());
+        let whole = LiveModel::new(device.clone(), compiler.clone(), model, options.clone(), limits, generator.clone());
         let options = options.pushed_sizes();
-        let compiler = StageCompiler { device, compiler, surroundings, options, cached_shapes, generator };
+        let compiler = StageCompiler { device, compiler, surroundings, options, limits, generator };
         Self { whole, graph, program: OnceLock::new(), compiler }
     }
 
@@ -78,15 +77,15 @@ impl StagedModel {
                 self.program.get_or_init(|| program)
             }
         };
-        let on_host = inputs.iter().map(|&(name, tensor)| (name, Value::Host(tensor.clone())));
-        let lent = on_device.inputs.iter().map(|&(name, tensor)| (name, Value::Lent(tensor)));
+        let on_host = inputs.iter().map(|&(name, tensor)| (name, StageValue::Host(tensor.clone())));
+        let lent = on_device.inputs.iter().map(|&(name, tensor)| (name, StageValue::Lent(tensor)));
         let frame: Frame = on_host.chain(lent).collect();
         let results = Driver { device: &self.compiler.device, stages: &self.compiler }.block(program, frame)?;
         self.deliver(program.outputs.iter().map(String::as_str).zip(results).collect(), on_device)
     }
 
     /// Writes the results that the caller has tensors for, and returns the others.
-    fn deliver(&self, mut results: indexmap::IndexMap<&str, Value>, on_device: &OnDevice) -> Result<Outputs> {
+    fn deliver(&self, mut results: indexmap::IndexMap<&str, StageValue>, on_device: &OnDevice) -> Result<Outputs> {
         let device = &self.compiler.device;
         let mut writes = Vec::new();
         for &(name, tensor) in &on_device.outputs {

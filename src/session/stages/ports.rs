@@ -1,15 +1,15 @@
 //! How values enter and leave a stage, whose model takes and gives only tensors.
 //!
 //! A new value of a constant makes a stage compile again, where a new shape of an input need not. So an integer that
-//! decides a size enters as the length of an empty input, its *carrier*. A sequence passes as its [`Piece`]s.
+//! decides a size enters as the length of an empty input, its *carrier*. A sequence passes as its [`ContainerPiece`]s.
 
 use std::{collections::HashMap, rc::Rc};
 
-use super::{driver::Frame, value::Value};
+use super::{driver::Frame, value::StageValue};
 use crate::{
     DType, Result, Tensor, TensorType,
-    build::Piece,
-    model::{Declared, Dim, ModelNode, Subgraph, attrs},
+    build::ContainerPiece,
+    model::{Declared, DeclaredDim, ModelNode, Subgraph, attrs},
     tensor::Scalar,
 };
 
@@ -17,11 +17,11 @@ use crate::{
 const MAX_CARRIED: usize = 64;
 
 /// The outputs of a stage's model, by name.
-pub(super) type Results<'a> = HashMap<String, Value<'a>>;
+pub(super) type Results<'a> = HashMap<String, StageValue<'a>>;
 
 /// What a stage's model takes for granted of one input.
 #[derive(PartialEq)]
-pub(super) enum Form {
+pub(super) enum ValueForm {
     Data {
         dtype: DType,
         rank: usize,
@@ -39,68 +39,73 @@ pub(super) enum Form {
     EmptyOptional,
 }
 
-impl Form {
+impl ValueForm {
     /// The form of the input `name`, whose contents the stage may need to know. Adds the tensors that stand for it.
     pub fn of<'a>(
         name: &str,
-        value: &Value<'a>,
+        value: &StageValue<'a>,
         is_known: bool,
-        arguments: &mut Vec<(String, Value<'a>)>,
-    ) -> Result<Form> {
+        arguments: &mut Vec<(String, StageValue<'a>)>,
+    ) -> Result<ValueForm> {
         match value {
-            Value::EmptyOptional => Ok(Form::EmptyOptional),
-            Value::Sequence { dtype, .. } if !is_known => Ok(Form::Sequence { dtype: *dtype, ranks: None }),
-            Value::Sequence { dtype, items } => {
+            StageValue::EmptyOptional => Ok(ValueForm::EmptyOptional),
+            StageValue::Sequence { dtype, .. } if !is_known => Ok(ValueForm::Sequence { dtype: *dtype, ranks: None }),
+            StageValue::Sequence { dtype, items } => {
                 let mut ranks = Vec::new();
                 for (position, item) in items.iter().enumerate() {
                     ranks.push(item.ty()?.shape().len());
-                    arguments.push((Piece::Item(position).name_in(name), item.clone()));
+                    arguments.push((ContainerPiece::Item(position).name_in(name), item.clone()));
                 }
-                Ok(Form::Sequence { dtype: *dtype, ranks: Some(ranks) })
+                Ok(ValueForm::Sequence { dtype: *dtype, ranks: Some(ranks) })
             }
             tensor if is_known => carry(name, &tensor.to_host()?, arguments),
             tensor => {
                 arguments.push((name.to_owned(), tensor.clone()));
-                Ok(Form::Data { dtype: tensor.ty()?.dtype(), rank: tensor.ty()?.shape().len() })
+                Ok(ValueForm::Data { dtype: tensor.ty()?.dtype(), rank: tensor.ty()?.shape().len() })
             }
         }
     }
 
     /// Adds to `graph` the inputs and nodes that define `name`.
     fn declare(&self, name: &str, graph: &mut Subgraph) {
-        let mut add_input = |name: String, dtype: DType, shape: Vec<Dim>| {
+        let mut add_input = |name: String, dtype: DType, shape: Vec<DeclaredDim>| {
             graph.inputs.push(Declared { dtype: Some(dtype), shape: Some(shape), ..Declared::named(&name) });
             name
         };
         let node = |op: &str, inputs, attrs| ModelNode { attrs, ..ModelNode::new(op, inputs, name) };
         let maker = match self {
-            Form::Data { dtype, rank } => {
-                add_input(name.to_owned(), *dtype, vec![Dim::Unknown; *rank]);
+            ValueForm::Data { dtype, rank } => {
+                add_input(name.to_owned(), *dtype, vec![DeclaredDim::Unknown; *rank]);
                 return;
             }
-            Form::Sizes { others, is_carried } => {
+            ValueForm::Sizes { others, is_carried } => {
                 let mut operands = vec![format!("{name}#others")];
                 graph.constants.push((operands[0].clone(), others.clone()));
                 for (position, &is_carried) in is_carried.iter().enumerate() {
-                    let carrier =
-                        || add_input(carrier_name(name, position), DType::F32, vec![Dim::Unknown, Dim::Fixed(0)]);
+                    let carrier = || {
+                        add_input(
+                            carrier_name(name, position),
+                            DType::F32,
+                            vec![DeclaredDim::Unknown, DeclaredDim::Fixed(0)],
+                        )
+                    };
                     operands.push(is_carried.then(carrier).unwrap_or_default());
                 }
                 node("ks.FromSizes", operands, attrs! {})
             }
-            Form::Sequence { dtype, ranks: None } => {
+            ValueForm::Sequence { dtype, ranks: None } => {
                 node("ks.SequenceInput", vec![], attrs! { name: name, dtype: *dtype })
             }
-            Form::Sequence { dtype, ranks: Some(ranks) } if ranks.is_empty() => {
+            ValueForm::Sequence { dtype, ranks: Some(ranks) } if ranks.is_empty() => {
                 node("SequenceEmpty", vec![], attrs! { dtype: *dtype })
             }
-            Form::Sequence { dtype, ranks: Some(ranks) } => {
+            ValueForm::Sequence { dtype, ranks: Some(ranks) } => {
                 let item = |(position, &rank)| {
-                    add_input(Piece::Item(position).name_in(name), *dtype, vec![Dim::Unknown; rank])
+                    add_input(ContainerPiece::Item(position).name_in(name), *dtype, vec![DeclaredDim::Unknown; rank])
                 };
                 node("SequenceConstruct", ranks.iter().enumerate().map(item).collect(), attrs! {})
             }
-            Form::EmptyOptional => node("Optional", vec![], attrs! {}),
+            ValueForm::EmptyOptional => node("Optional", vec![], attrs! {}),
         };
         graph.nodes.push(maker);
     }
@@ -111,25 +116,25 @@ fn carrier_name(input: &str, element: usize) -> String {
 }
 
 /// The form of an input that decides sizes. Adds a carrier for each of its elements that could be a size.
-fn carry(name: &str, tensor: &Tensor, arguments: &mut Vec<(String, Value)>) -> Result<Form> {
+fn carry(name: &str, tensor: &Tensor, arguments: &mut Vec<(String, StageValue)>) -> Result<ValueForm> {
     if !matches!(tensor.dtype(), DType::I32 | DType::I64) || tensor.ty().len() > MAX_CARRIED {
-        return Ok(Form::Sizes { others: tensor.clone(), is_carried: Vec::new() });
+        return Ok(ValueForm::Sizes { others: tensor.clone(), is_carried: Vec::new() });
     }
     let (mut others, mut is_carried) = (Vec::new(), Vec::new());
     for (position, element) in tensor.scalars().enumerate() {
         let is_size = (0..i32::MAX.into()).contains(&element.int());
         if is_size {
             let empty = TensorType::new(DType::F32, [element.int() as usize, 0])?;
-            arguments.push((carrier_name(name, position), Value::Host(Tensor::from_bytes(empty, Vec::new())?)));
+            arguments.push((carrier_name(name, position), StageValue::Host(Tensor::from_bytes(empty, Vec::new())?)));
         }
         others.push(if is_size { Scalar::Int(0) } else { element });
         is_carried.push(is_size);
     }
-    Ok(Form::Sizes { others: Tensor::from_scalars(tensor.ty().clone(), others)?, is_carried })
+    Ok(ValueForm::Sizes { others: Tensor::from_scalars(tensor.ty().clone(), others)?, is_carried })
 }
 
 /// `graph` with inputs of these forms.
-pub(super) fn declared(graph: &Subgraph, forms: &[Form]) -> Subgraph {
+pub(super) fn declared(graph: &Subgraph, forms: &[ValueForm]) -> Subgraph {
     let mut whole =
         Subgraph { constants: graph.constants.clone(), outputs: graph.outputs.clone(), ..Subgraph::default() };
     graph.inputs.iter().zip(forms).for_each(|(input, form)| form.declare(&input.name, &mut whole));
@@ -138,19 +143,20 @@ pub(super) fn declared(graph: &Subgraph, forms: &[Form]) -> Subgraph {
 }
 
 /// The output `name` of a stage that had these `inputs`.
-pub(super) fn take_output<'a>(name: &str, results: &mut Results<'a>, inputs: &Frame<'a>) -> Result<Value<'a>> {
+pub(super) fn take_output<'a>(name: &str, results: &mut Results<'a>, inputs: &Frame<'a>) -> Result<StageValue<'a>> {
     if let Some(tensor) = results.remove(name) {
         return Ok(tensor);
     }
-    let mut take = |piece: Piece| results.remove(&piece.name_in(name));
-    if take(Piece::EmptyOptional).is_some() {
-        return Ok(Value::EmptyOptional);
+    let mut take = |piece: ContainerPiece| results.remove(&piece.name_in(name));
+    if take(ContainerPiece::EmptyOptional).is_some() {
+        return Ok(StageValue::EmptyOptional);
     }
-    let dtype = take(Piece::Sequence).ok_or_else(|| error!(Internal, "a stage gives no {name:?}"))?.ty()?.dtype();
-    let mut items = match inputs.iter().find(|(input, _)| take(Piece::Extends(input)).is_some()) {
-        Some((_, Value::Sequence { items, .. })) => items.to_vec(),
+    let dtype =
+        take(ContainerPiece::Sequence).ok_or_else(|| error!(Internal, "a stage gives no {name:?}"))?.ty()?.dtype();
+    let mut items = match inputs.iter().find(|(input, _)| take(ContainerPiece::Extends(input)).is_some()) {
+        Some((_, StageValue::Sequence { items, .. })) => items.to_vec(),
         _ => Vec::new(),
     };
-    items.extend((0..).map_while(|position| take(Piece::Item(position))));
-    Ok(Value::Sequence { dtype, items: Rc::new(items) })
+    items.extend((0..).map_while(|position| take(ContainerPiece::Item(position))));
+    Ok(StageValue::Sequence { dtype, items: Rc::new(items) })
 }

@@ -15,12 +15,12 @@ pub(super) struct Block<S> {
 }
 
 pub(super) enum Step<S> {
-    Call(Call<S>),
+    StageCall(StageCall<S>),
     If(If<S>),
     Loop(Loop<S>),
 }
 
-pub(super) struct Call<S> {
+pub(super) struct StageCall<S> {
     pub stage: S,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
@@ -80,7 +80,7 @@ pub(super) struct Carried {
 impl<S> Step<S> {
     pub fn reads(&self) -> Vec<&String> {
         match self {
-            Step::Call(call) => call.inputs.iter().collect(),
+            Step::StageCall(call) => call.inputs.iter().collect(),
             Step::If(branch) => branch.captured.iter().chain([&branch.condition]).collect(),
             Step::Loop(repeat) => {
                 let trips = match &repeat.trips {
@@ -98,9 +98,9 @@ impl<S> Step<S> {
     /// An empty name stands for one that is left out.
     pub fn outputs(&self) -> &[String] {
         match self {
-            Step::Call(Call { outputs, .. }) | Step::If(If { outputs, .. }) | Step::Loop(Loop { outputs, .. }) => {
-                outputs
-            }
+            Step::StageCall(StageCall { outputs, .. })
+            | Step::If(If { outputs, .. })
+            | Step::Loop(Loop { outputs, .. }) => outputs,
         }
     }
 }

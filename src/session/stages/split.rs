@@ -28,7 +28,7 @@ pub(super) struct Splitter<'a> {
 }
 
 /// A graph that is ready to be split.
-struct Prepared<'a> {
+struct PreparedGraph<'a> {
     /// With the nodes that cut counted results and that arrange a Scan's sequences.
     graph: Subgraph,
     sizes: Sizes,
@@ -46,7 +46,7 @@ pub(super) fn split(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Resul
         return Ok(block_of(&with_callees_inlined(graph, blocked), &more_sizes));
     }
 
-    let Prepared { graph, sizes, needed_first, control } = prepare(graph, sizes, blocked)?;
+    let PreparedGraph { graph, sizes, needed_first, control } = prepare(graph, sizes, blocked)?;
     let (first_nodes, _) = graph.needed(needed_first.iter().map(String::as_str), |_| false);
     let (at_start, mut later) = (Splitter::new(&graph, &sizes), Splitter::new(&graph, &sizes));
     later
@@ -84,7 +84,7 @@ fn with_awaited_inputs(graph: &Subgraph, sizes: &Sizes, blocked: &Blocked) -> Si
     sizes
 }
 
-fn prepare<'a>(graph: &Subgraph, sizes: &Sizes, blocked: &'a Blocked) -> Result<Prepared<'a>> {
+fn prepare<'a>(graph: &Subgraph, sizes: &Sizes, blocked: &'a Blocked) -> Result<PreparedGraph<'a>> {
     let (mut nodes, mut more_sizes, mut needed_first, mut control) =
         (Vec::new(), sizes.clone(), Vec::new(), Vec::new());
     for node in &graph.nodes {
@@ -117,7 +117,7 @@ fn prepare<'a>(graph: &Subgraph, sizes: &Sizes, blocked: &'a Blocked) -> Result<
     }
     let gains = more_sizes.len() > sizes.len() || !control.is_empty();
     ensure!(gains, Internal, "a stage waits for what it has already");
-    Ok(Prepared { graph: Subgraph { nodes, ..graph.clone() }, sizes: more_sizes, needed_first, control })
+    Ok(PreparedGraph { graph: Subgraph { nodes, ..graph.clone() }, sizes: more_sizes, needed_first, control })
 }
 
 /// The block that has all of `graph` as its one stage.
@@ -154,7 +154,7 @@ impl<'a> Splitter<'a> {
         };
         let outputs = Vec::from_iter(names.iter().map(declared));
         let graph = Subgraph { outputs, ..self.part(&Vec::from_iter(names)) };
-        (!graph.outputs.is_empty()).then(|| Step::Call(Stage::call(graph, self.sizes)))
+        (!graph.outputs.is_empty()).then(|| Step::StageCall(Stage::call(graph, self.sizes)))
     }
 }
 

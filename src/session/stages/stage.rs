@@ -6,18 +6,18 @@ use std::{
 };
 
 use super::{
-    driver::{Called, Frame, Stages, find},
-    ports::{Form, Results, declared, take_output},
-    program::{Block, Call, Sizes},
+    driver::{Called, Frame, Stager, find},
+    ports::{Results, ValueForm, declared, take_output},
+    program::{Block, Sizes, StageCall},
     split::split,
-    value::{MAX_HOST_BYTES, Value},
+    value::{MAX_HOST_BYTES, StageValue},
 };
 use crate::{
     Compiler, Device, DeviceTensor, Error, ErrorKind, Model, OnDevice, Options, Result, Runner, Tensor, TensorType,
     build::Blocked,
     model::{Declared, Subgraph},
     module::Generator,
-    runtime::{Lru, lock},
+    runtime::{CacheLimits, Lru, lock},
     session::lowering::LiveModel,
 };
 
@@ -27,14 +27,14 @@ pub(super) struct Stage {
     sizes: Sizes,
     /// Those that all its variants are compiled with.
     options: OnceLock<Options>,
-    variants: Mutex<Lru<Arc<Variant>>>,
+    variants: Mutex<Lru<Arc<StageVariant>>>,
     /// The steps that take its place, once it has proved to need a split.
     parts: OnceLock<Block<Stage>>,
 }
 
 /// A stage as a model, for inputs of one form.
-struct Variant {
-    forms: Vec<Form>,
+struct StageVariant {
+    forms: Vec<ValueForm>,
     lowering: LiveModel,
 }
 
@@ -45,17 +45,17 @@ pub(super) struct StageCompiler {
     /// The model's opsets and functions.
     pub surroundings: Model,
     pub options: Options,
-    pub cached_shapes: usize,
+    pub limits: CacheLimits,
     pub generator: Arc<Mutex<Generator>>,
 }
 
 impl Stage {
     /// A call of `graph`, in which the values of those of `sizes` that are its inputs are known.
-    pub fn call(graph: Subgraph, sizes: &Sizes) -> Call<Stage> {
+    pub fn call(graph: Subgraph, sizes: &Sizes) -> StageCall<Stage> {
         let names = |ports: &[Declared]| Vec::from_iter(ports.iter().map(|port| port.name.clone()));
         let (inputs, outputs) = (names(&graph.inputs), names(&graph.outputs));
         let sizes = inputs.iter().filter_map(|name| Some((name.clone(), sizes.get(name)?.clone()))).collect();
-        Call {
+        StageCall {
             stage: Stage { graph, sizes, options: OnceLock::new(), variants: Mutex::default(), parts: OnceLock::new() },
             inputs,
             outputs,
@@ -77,10 +77,10 @@ impl Stage {
     }
 }
 
-impl Stages for StageCompiler {
+impl Stager for StageCompiler {
     type Stage = Stage;
 
-    fn call<'a>(&self, call: &'a Call<Stage>, frame: &Frame<'a>) -> Result<Called<'a, Stage>> {
+    fn call<'a>(&self, call: &'a StageCall<Stage>, frame: &Frame<'a>) -> Result<Called<'a, Stage>> {
         let stage = &call.stage;
         if let Some(parts) = stage.parts.get() {
             return Ok(Called::Instead(parts));
@@ -96,18 +96,18 @@ impl Stages for StageCompiler {
 }
 
 impl StageCompiler {
-    fn run<'a>(&self, call: &Call<Stage>, frame: &Frame<'a>) -> Result<Vec<Value<'a>>> {
+    fn run<'a>(&self, call: &StageCall<Stage>, frame: &Frame<'a>) -> Result<Vec<StageValue<'a>>> {
         let (mut forms, mut arguments) = (Vec::new(), Vec::new());
         for name in &call.inputs {
-            forms.push(Form::of(name, find(frame, name)?, call.stage.sizes.contains_key(name), &mut arguments)?);
+            forms.push(ValueForm::of(name, find(frame, name)?, call.stage.sizes.contains_key(name), &mut arguments)?);
         }
         let (mut on_host, mut on_device) = (Vec::new(), OnDevice::new());
         for (name, argument) in &arguments {
             match argument {
-                Value::Host(tensor) => on_host.push((name.as_str(), tensor)),
-                Value::Device(tensor) => on_device = on_device.input(name, tensor),
-                Value::Lent(tensor) => on_device = on_device.input(name, tensor),
-                Value::Sequence { .. } | Value::EmptyOptional => bail!(Internal, "{name:?} is no tensor"),
+                StageValue::Host(tensor) => on_host.push((name.as_str(), tensor)),
+                StageValue::Device(tensor) => on_device = on_device.input(name, tensor),
+                StageValue::Lent(tensor) => on_device = on_device.input(name, tensor),
+                StageValue::Sequence { .. } | StageValue::EmptyOptional => bail!(Internal, "{name:?} is no tensor"),
             }
         }
         let types = on_device.types_with(&on_host)?;
@@ -129,12 +129,12 @@ impl StageCompiler {
             large.push((name, DeviceTensor::unwritten(&self.device, ty)?));
         }
         let outputs = large.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
-        let small = runner.run_with(on_host, &OnDevice { inputs: on_device.inputs.clone(), outputs })?;
-        let large = large.into_iter().map(|(name, tensor)| (name, Value::Device(Rc::new(tensor))));
-        Ok(small.into_iter().map(|(name, tensor)| (name, Value::Host(tensor))).chain(large).collect())
+        let small = runner.run_with(None, on_host, &OnDevice { inputs: on_device.inputs.clone(), outputs })?;
+        let large = large.into_iter().map(|(name, tensor)| (name, StageValue::Device(Rc::new(tensor))));
+        Ok(small.into_iter().map(|(name, tensor)| (name, StageValue::Host(tensor))).chain(large).collect())
     }
 
-    fn variant(&self, stage: &Stage, forms: Vec<Form>) -> Arc<Variant> {
+    fn variant(&self, stage: &Stage, forms: Vec<ValueForm>) -> Arc<StageVariant> {
         let mut variants = lock(&stage.variants);
         if let Some(found) = variants.find(|variant| variant.forms == forms) {
             return found.clone();
@@ -142,9 +142,9 @@ impl StageCompiler {
         let model = Model { graph: declared(&stage.graph, &forms), ..self.surroundings.clone() };
         let (device, compiler) = (self.device.clone(), self.compiler.clone());
         let options = stage.options.get_or_init(|| self.options.for_stage()).clone();
-        let lowering = LiveModel::new(device, compiler, model, options, self.cached_shapes, self.generator.clone());
-        let made = Arc::new(Variant { forms, lowering });
-        variants.insert(made.clone(), |others| others.len() >= self.cached_shapes);
+        let lowering = LiveModel::new(device, compiler, model, options, self.limits, self.generator.clone());
+        let made = Arc::new(StageVariant { forms, lowering });
+        variants.insert(made.clone(), |others| others.len() >= self.limits.shapes);
         made
     }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Result, TensorType,
-    model::{Attr, Declared, Dim, ModelNode, Subgraph},
+    model::{Attr, Declared, DeclaredDim, ModelNode, Subgraph},
 };
 
 pub(super) fn branch(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>> {
@@ -95,6 +95,6 @@ pub(super) fn carried_values(inputs: &[Declared], initial: &[String]) -> Vec<Car
 
 /// With no elements along each axis whose size is not stated.
 pub(super) fn stated_type(output: &Declared) -> Option<TensorType> {
-    let sizes = output.shape.as_ref()?.iter().map(|dim| if let Dim::Fixed(size) = dim { *size } else { 0 });
+    let sizes = output.shape.as_ref()?.iter().map(|dim| if let DeclaredDim::Fixed(size) = dim { *size } else { 0 });
     TensorType::new(output.dtype?, Vec::from_iter(sizes)).ok()
 }

@@ -10,34 +10,34 @@ pub(super) const MAX_HOST_BYTES: usize = 512;
 const MAX_LOOSE_ITEMS: usize = 64;
 
 #[derive(Clone)]
-pub(super) enum Value<'a> {
+pub(super) enum StageValue<'a> {
     Host(Tensor),
     Device(Rc<DeviceTensor>),
     /// One of the caller's.
     Lent(&'a DeviceTensor),
     Sequence {
         dtype: DType,
-        items: Rc<Vec<Value<'a>>>,
+        items: Rc<Vec<StageValue<'a>>>,
     },
     EmptyOptional,
 }
 
-impl Value<'_> {
+impl StageValue<'_> {
     pub fn ty(&self) -> Result<&TensorType> {
         match self {
-            Value::Host(tensor) => Ok(tensor.ty()),
-            Value::Device(tensor) => Ok(tensor.ty()),
-            Value::Lent(tensor) => Ok(tensor.ty()),
-            Value::Sequence { .. } | Value::EmptyOptional => Err(not_a_tensor()),
+            StageValue::Host(tensor) => Ok(tensor.ty()),
+            StageValue::Device(tensor) => Ok(tensor.ty()),
+            StageValue::Lent(tensor) => Ok(tensor.ty()),
+            StageValue::Sequence { .. } | StageValue::EmptyOptional => Err(not_a_tensor()),
         }
     }
 
     pub fn to_host(&self) -> Result<Tensor> {
         match self {
-            Value::Host(tensor) => Ok(tensor.clone()),
-            Value::Device(tensor) => tensor.to_host(),
-            Value::Lent(tensor) => tensor.to_host(),
-            Value::Sequence { .. } | Value::EmptyOptional => Err(not_a_tensor()),
+            StageValue::Host(tensor) => Ok(tensor.clone()),
+            StageValue::Device(tensor) => tensor.to_host(),
+            StageValue::Lent(tensor) => tensor.to_host(),
+            StageValue::Sequence { .. } | StageValue::EmptyOptional => Err(not_a_tensor()),
         }
     }
 
@@ -51,8 +51,8 @@ impl Value<'_> {
     /// On the device if it is large, for a value that will be read many times.
     pub fn settled_on(self, device: &Device) -> Result<Self> {
         match &self {
-            Value::Host(tensor) if tensor.bytes().len() > MAX_HOST_BYTES => {
-                self.into_owned_on(device).map(Value::Device)
+            StageValue::Host(tensor) if tensor.bytes().len() > MAX_HOST_BYTES => {
+                self.into_owned_on(device).map(StageValue::Device)
             }
             _ => Ok(self),
         }
@@ -61,10 +61,10 @@ impl Value<'_> {
     /// On the device, in memory that the caller cannot change.
     pub fn into_owned_on(self, device: &Device) -> Result<Rc<DeviceTensor>> {
         match self {
-            Value::Host(tensor) => DeviceTensor::new(device, &tensor).map(Rc::new),
-            Value::Device(tensor) => Ok(tensor),
-            Value::Lent(tensor) => joined(device, tensor.ty().clone(), &[tensor]),
-            Value::Sequence { .. } | Value::EmptyOptional => Err(not_a_tensor()),
+            StageValue::Host(tensor) => DeviceTensor::new(device, &tensor).map(Rc::new),
+            StageValue::Device(tensor) => Ok(tensor),
+            StageValue::Lent(tensor) => joined(device, tensor.ty().clone(), &[tensor]),
+            StageValue::Sequence { .. } | StageValue::EmptyOptional => Err(not_a_tensor()),
         }
     }
 }
@@ -94,7 +94,7 @@ impl Stack {
         Stack { item, len: 0, on_host: Vec::new(), runs: Vec::new() }
     }
 
-    pub fn push(&mut self, item: Value, device: &Device) -> Result<()> {
+    pub fn push(&mut self, item: StageValue, device: &Device) -> Result<()> {
         ensure!(
             *item.ty()? == self.item,
             Invalid,
@@ -117,14 +117,14 @@ impl Stack {
         Ok(())
     }
 
-    pub fn finish<'a>(mut self, device: &Device) -> Result<Value<'a>> {
+    pub fn finish<'a>(mut self, device: &Device) -> Result<StageValue<'a>> {
         if !self.runs.is_empty() {
-            return Ok(Value::Device(self.join_from(0, device)?.1));
+            return Ok(StageValue::Device(self.join_from(0, device)?.1));
         }
         let ty = self.type_of(self.len)?;
         let mut bytes = memory::with_capacity(ty.byte_len())?;
         self.on_host.iter().for_each(|item| bytes.extend_from_slice(item.bytes()));
-        Tensor::from_bytes(ty, bytes).map(Value::Host)
+        Tensor::from_bytes(ty, bytes).map(StageValue::Host)
     }
 
     /// Takes the runs from `first` on, as one.

@@ -12,7 +12,7 @@ use super::{
     draft::{Draft, Piece, Section},
     extract::{is_input_or_output, sets_workgroup_size},
     merge,
-    symbols::{self, Symbol},
+    symbols::{self, LinkSymbol},
 };
 use crate::{
     Result,
@@ -48,7 +48,7 @@ pub fn link(modules: &[(&str, &[u32])]) -> Result<Vec<u32>> {
         let others_have_entries = others.flat_map(|(_, other)| other.1.all(Op::EntryPoint)).next().is_some();
         let draft = prepared(module, others_have_entries).map_err(|error| error.within(name))?;
         let found = append(&mut joined, module, draft)?;
-        symbols.extend(found.into_iter().map(|linkage| Symbol { linkage, module: name }));
+        symbols.extend(found.into_iter().map(|linkage| LinkSymbol { linkage, module: name }));
     }
     let equals = merge::first_equals(&joined)?;
     merge::replace(&mut joined, equals);

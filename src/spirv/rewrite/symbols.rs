@@ -8,16 +8,16 @@ use super::draft::{Draft, Piece};
 use crate::{Result, spirv::parse::Linkage};
 
 /// An import or export, by its id in the joined module.
-pub(super) struct Symbol<'n> {
+pub(super) struct LinkSymbol<'n> {
     pub linkage: Linkage,
     /// The name of the module that it came from.
     pub module: &'n str,
 }
 
 /// For each import and each spare `LinkOnceODR` definition, the id that takes its place. Equal types must be merged.
-pub(super) fn resolve(draft: &Draft, symbols: &[Symbol]) -> Result<HashMap<u32, u32>> {
-    let is_strong = |symbol: &Symbol| symbol.linkage.kind == Some(LinkageType::Export);
-    let mut definitions: HashMap<&str, &Symbol> = HashMap::new();
+pub(super) fn resolve(draft: &Draft, symbols: &[LinkSymbol]) -> Result<HashMap<u32, u32>> {
+    let is_strong = |symbol: &LinkSymbol| symbol.linkage.kind == Some(LinkageType::Export);
+    let mut definitions: HashMap<&str, &LinkSymbol> = HashMap::new();
     for symbol in symbols.iter().filter(|symbol| !symbol.linkage.is_import()) {
         match definitions.entry(&symbol.linkage.name) {
             Entry::Vacant(entry) => _ = entry.insert(symbol),
@@ -36,7 +36,7 @@ pub(super) fn resolve(draft: &Draft, symbols: &[Symbol]) -> Result<HashMap<u32, 
     }
 
     let by_id: HashMap<u32, &Piece> = draft.pieces.iter().filter_map(|piece| Some((piece.result()?, piece))).collect();
-    let type_of = |symbol: &Symbol| match by_id.get(&symbol.linkage.id) {
+    let type_of = |symbol: &LinkSymbol| match by_id.get(&symbol.linkage.id) {
         Some(function) if function.op == Op::Function => Ok(function.words[3]),
         Some(variable) if matches!(variable.op, Op::Variable | Op::UntypedVariableKHR) => Ok(variable.words[0]),
         _ => bail!(Invalid, "{}: symbol {:?} is neither a function nor a variable", symbol.module, symbol.linkage.name),

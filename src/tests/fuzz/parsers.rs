@@ -14,10 +14,11 @@ use crate::{
     Compiler, Model, Module, Options, Precision, Result, Target, Tensor, Tuning,
     build::Bindings,
     compiler::Dump,
-    module::with_index,
+    lower::Store,
+    module::{Checker, with_index},
     npz,
     ops::{ExampleInput, Op},
-    plan::Store,
+    plan::VariantPlanner,
     select::Problem,
     spirv,
     target::Description,
@@ -96,15 +97,42 @@ fn op_entries() {
 /// The index is what is mutated, and its checksum is made right, so that the checker is reached.
 #[test]
 fn modules() {
-    let file = include_bytes!("../../../tests/fixtures/modules/v1.ksm");
+    fuzz_index("module", include_bytes!("../../../tests/fixtures/modules/v1.ksm"));
+}
+
+#[test]
+fn modules_with_free_sizes() {
+    let mut module = Module::from_bytes(include_bytes!("../../../tests/fixtures/modules/v2.ksm")).unwrap();
+    module.programs[0].functions.clear();
+    fuzz_index("free_module", &module.to_bytes());
+}
+
+fn fuzz_index(name: &str, file: &[u8]) {
     let index = std::cell::RefCell::default();
     with_index(file, |text| index.replace(text.to_owned()));
-    fuzz("module", &[], vec![index.into_inner().into_bytes()], |index| {
+    fuzz(name, &[], vec![index.into_inner().into_bytes()], |index| {
         let module = Module::from_bytes(with_index(file, |_| String::from_utf8_lossy(index).into_owned()))?;
         module.programs.iter().for_each(|program| drop(Target::minimum().lacks(&program.needs)));
         Module::from_bytes(module.to_bytes()).unwrap();
-        Ok(())
+        plan_other_sizes(&module);
+        crate::plan::verify(&module)
     });
+}
+
+/// Any of this may fail, but must not panic.
+fn plan_other_sizes(module: &Module) {
+    let (weight_lens, target) = (module.weight_lens(), Target::minimum());
+    let checker = Checker { kernels: &module.kernels, weight_lens: &weight_lens, limits: &target.limits };
+    for signature in module.free_functions() {
+        drop(signature.to_string());
+        for variant in &signature.0.variants {
+            drop(variant.conditions());
+            let Ok(planner) = VariantPlanner::new(variant, &checker) else { continue };
+            for size in [1, 65, 100_000, 1 << 31, i64::MAX] {
+                drop(planner.instance(variant, &variant.sizes.evaluate(&vec![size; variant.symbols.len()]), &checker));
+            }
+        }
+    }
 }
 
 fn use_spirv(words: &[u32]) -> Result<()> {

@@ -1,8 +1,10 @@
 //! The differential test. Each random graph runs fused in reused memory, and again unfused with guard bytes around
-//! every tensor, both over poisoned scratch. Both must agree with a naive reference.
+//! every tensor, both over poisoned scratch. Both must agree with a naive reference. Then it runs [with free
+//! dimensions](free).
 
 mod array;
 mod draft;
+mod free;
 mod steps;
 
 use std::{
@@ -25,8 +27,9 @@ use crate::{
     Compiler, Device, ErrorKind, Model, Options, Precision, Result, Target,
     build::Bindings,
     compiler::Dump,
+    lower::Store,
     module::{ALIGNMENT, Space},
-    plan::{Layout, Store},
+    plan::Layout,
     runtime::ValidationLog,
     target::Feature,
 };
@@ -53,6 +56,8 @@ struct Bench {
     compilers: [Compiler; 3],
     /// Graphs that the cramped target could not take.
     refused: AtomicUsize,
+    /// Runs of a variant on other shapes than it was traced at.
+    other_shapes: AtomicUsize,
 }
 
 impl Bench {
@@ -65,7 +70,7 @@ impl Bench {
         let target = device.target().clone();
         println!("{device:?}, with subgroups of {}, {layer} the validation layer", target.subgroup.size);
         let compilers = [target, Target::minimum(), cramped()].map(|target| Compiler::new(target).unwrap());
-        Bench { device, log, compilers, refused: AtomicUsize::new(0) }
+        Bench { device, log, compilers, refused: 0.into(), other_shapes: 0.into() }
     }
 
     /// Runs the graph of this number, and shrinks it if it fails.
@@ -90,12 +95,13 @@ impl Bench {
                     Err(error) if error.kind() == ErrorKind::Limit && compiler.target().name == "cramped" => {
                         println!("graph {number} is refused: {error}");
                         self.refused.fetch_add(1, Ordering::Relaxed);
-                        break;
+                        return Ok(());
                     }
                     done => done.map_err(|error| TestCaseError::fail(format!("{name}: {error}")))?,
                 }
             }
-            Ok(())
+            free::compare(self, compiler, &fused, &draft, number)
+                .map_err(|error| TestCaseError::fail(format!("free: {error}")))
         });
         outcome.map_err(|failure| {
             let TestError::Fail(reason, seeds) = failure else { return failure.to_string() };
@@ -109,10 +115,10 @@ impl Bench {
         let mut store = Store::default();
         let plan = compiler.function(graph, "main".into(), options, None, &mut store, &mut Dump::default())?;
         let buffers = plan.function.scratch.len();
-        compiler.add_program(&mut store, vec![plan.function])?;
+        compiler.add_program(&mut store, vec![plan.function], Vec::new())?;
 
         let mut runner = self.device.load(&store.module)?;
-        runner.poison_scratch(POISON)?;
+        runner.poison_scratch(POISON);
         let mut call = runner.stage(&draft.inputs)?;
         // The second run finds the state that the first left.
         for _ in 0..2 {
@@ -166,6 +172,9 @@ fn random_graphs_agree() {
     });
     let (failed, refused) = (failed.into_inner().unwrap(), bench.refused.into_inner());
     println!("{count} graphs: {} failed, and the cramped target refused {refused}", failed.len());
+    let other_shapes = bench.other_shapes.into_inner();
+    println!("their variants ran on {other_shapes} other shapes");
+    assert!(other_shapes >= count / 4);
     assert!(failed.is_empty(), "these graphs failed: {failed:?}");
     assert!(refused <= 2 + count / 20);
 }

@@ -136,7 +136,9 @@ fn reshape(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
         shape.push(size);
     }
     shape.insert(dice.below(shape.len() + 1), rest);
-    let sizes = draft.list(shape.iter().map(|&size| size as i64));
+    let inferred = dice.below(shape.len() + 1);
+    let sizes =
+        draft.list(shape.iter().enumerate().map(|(axis, &size)| if axis == inferred { -1 } else { size as i64 }));
     let reshaped = Array { shape: shape.clone(), ..x.array.clone() };
     draft.node(("Reshape", json!({})), &[&x, &sizes], (reshaped.dtype, &shape), |at| reshaped.at(at))
 }

@@ -31,7 +31,7 @@ fn all_unsupported_ops_are_listed_at_once() {
 #[test]
 fn dimensions_need_values_that_fit() {
     let model = graph(json!({ "x": "f32[batch,4]", "z": "f32[?]" }), &[node("Add", &["x", "z"], "y")]);
-    assert_gen_refuses(&model, "", &["without a value", "--dim \"batch\"=N", "--shape \"z\"="]);
+    assert_gen_refuses(&model, " --dim bacth=1..4", &["did you mean `batch`?"]);
     assert_gen_refuses(&model, " --dim bacth=1 --shape z=4", &["did you mean `batch`?"]);
     assert_gen_refuses(&model, " --shape x=1,5 --shape z=4", &["axis 1 of the input \"x\" is fixed at 4, not 5"]);
     assert_gen_refuses(&model, " --dim batch=2 --shape z=3", &["node \"y\" (Add)", "do not broadcast"]);

@@ -21,7 +21,7 @@ fn the_first_tensor_to_overflow_is_named_with_the_way_out() {
             node("Softmax", &["masked"], "shares"),
             node("MatMul", &["x", "x"], "large"),
             node("Softmax", &["large"], "even"),
-            node("MatMul", &["even", "shares"], "y"),
+            node("Mul", &["even", "shares"], "y"),
         ],
         "outputs": ["y"],
     });

@@ -75,7 +75,7 @@ fn a_module_needs_only_what_its_kernels_use() {
 }
 
 #[test]
-fn a_range_is_a_function_for_each_value_over_shared_kernels() {
+fn a_listed_range_is_a_function_for_each_value_over_shared_kernels() {
     let folder = with_model();
     folder.run("gen m.json --dim batch=1 --dim seq=33..48,3 --target vulkan1.1").success();
     let module = Module::open(folder.path("m.ksm")).unwrap();
@@ -86,7 +86,8 @@ fn a_range_is_a_function_for_each_value_over_shared_kernels() {
 
     npz::write(folder.path("x.npz"), [("x", &random(F32, &[1, 49, 1, 1], 1))]).unwrap();
     assert_fails(folder.run("run m.ksm -i x.npz"), "f32[1,3|33..48,1,1]");
-    for (range, words) in [("9..3", "is empty"), ("1..", "nor a range"), ("0..99999999999", "past the limit")] {
+    assert_fails(folder.run("gen m.json --dim batch=1 --dim seq=1,0..99999999999"), "the limit is 4096");
+    for (range, words) in [("9..3", "is empty"), ("1..", "nor a range")] {
         let refused = folder.run(&format!("gen m.json --dim batch=1 --dim seq={range}")).code(2);
         assert!(super::stderr(&refused).contains(words), "{range}");
     }

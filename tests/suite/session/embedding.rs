@@ -114,3 +114,42 @@ fn what_does_not_fit_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_recording_stays_valid_when_a_later_one_outgrows_the_scratch() {
+    if let Some(printed) = in_own_process(VALIDATION) {
+        return assert!(!printed.contains("Validation"), "{printed}");
+    }
+    let graph = json!({
+        "inputs": { "x": "f32[n]", "order": "i32[4]" },
+        "nodes": [{ "op": "Gather", "inputs": ["x", "order"], "outputs": ["y"] }],
+        "outputs": ["y"],
+    });
+    let compiler = Compiler::new(Target::minimum()).unwrap();
+    let module = compiler.compile(&model(&graph), &Options::new()).unwrap().into_module();
+    let gpu = Gpu::new(&module).unwrap();
+    let range = |offset, range| vk::DescriptorBufferInfo { buffer: gpu.buffer, offset, range };
+    let inputs = [("order", range(16, 16)), ("x", range(32, 400))];
+    let written = (Embedded::STAGE, Embedded::OUTPUT_ACCESS);
+    // SAFETY: as in the example.
+    unsafe {
+        let mut model = gpu.embedding.load(&module, &gpu.device, gpu.family, gpu.queue).unwrap();
+        assert_eq!(model.signature("n=7").unwrap().to_string(), "n=7(x: f32[7], order: i32[4]) -> (y: f32[4])");
+        gpu.device.begin_command_buffer(gpu.commands, &Default::default()).unwrap();
+        assert_error(model.record(gpu.commands, "main", &inputs, &[]), ErrorKind::Invalid, r#"like "n=N""#);
+        let x = Vec::from_iter((0..100).flat_map(|value| (value as f32).to_ne_bytes()));
+        gpu.device.cmd_update_buffer(gpu.commands, gpu.buffer, 32, &x);
+        gpu.device.cmd_update_buffer(gpu.commands, gpu.buffer, 16, [5, 3, -1, 1].map(i32::to_ne_bytes).as_flattened());
+        // The first has an index out of range. The second overwrites the start of `x` with 5, 3, 6 and 1.
+        for (name, y) in [("n=4", 0), ("n=7", 32), ("n=100", 0)] {
+            gpu.barrier(written, (Embedded::STAGE, Embedded::INPUT_ACCESS | Embedded::OUTPUT_ACCESS));
+            model.record(gpu.commands, name, &inputs, &[("y", range(y, 16))]).unwrap();
+        }
+        gpu.barrier(written, TO_HOST);
+        assert_eq!(gpu.finish(0).unwrap(), [5.0, 1.0, 99.0, 3.0]);
+        assert_error(model.check("n=4"), ErrorKind::Data, "Gather");
+        model.check("n=7").and(model.check("n=100")).unwrap();
+        model.forget_recordings();
+        model.check("n=4").unwrap();
+    }
+}

@@ -3,8 +3,8 @@
 use crate::{
     DType, Result, Tensor, TensorType,
     build::fold::MAX_LEN,
-    build::rules::{Args, Builder, Rules, sizes},
-    ir::{Attr, ValueId, attrs},
+    build::rules::{Args, Builder, Rules, dims},
+    ir::{Attr, Size, ValueId, attrs},
     tensor::Scalar::{Float, Int},
 };
 
@@ -14,7 +14,7 @@ pub(super) const RULES: Rules = &[
     ("constant_of_shape", constant_of_shape),
     ("range", range),
     ("shape", shape),
-    ("size", |b, args| Ok(vec![b.add_constant(Tensor::new([], &[b.len(args.input(0)?) as i64])?)])),
+    ("size", |b, args| Ok(vec![b.size_scalar(b.numel(args.input(0)?))?])),
 ];
 
 fn constant(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -34,20 +34,28 @@ fn constant_of_shape(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         Some(Attr::Tensor(tensor)) => b.add_constant(tensor.clone()),
         _ => b.scalar(DType::F32, 0.0)?,
     };
-    let (value, shape) = (b.reshape(value, &[])?, sizes(&b.ints(args.input(0)?)?)?);
+    let (value, shape) = (b.without_axes(value)?, dims(b.sizes(args.input(0)?)?)?);
     Ok(vec![b.broadcast(value, &shape)?])
 }
 
 fn shape(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let shape = b.shape(args.input(0)?).to_vec();
+    let shape = b.dims(args.input(0)?).to_vec();
     let rank = shape.len() as i64;
     let place = |given: i64| (if given < 0 { given + rank } else { given }).clamp(0, rank) as usize;
     let (start, end) = (place(args.int("start")?), place(args.int("end").unwrap_or(rank)));
-    Ok(vec![b.list(shape[start..end.max(start)].iter().map(|&size| size as i64))?])
+    Ok(vec![b.size_list(shape[start..end.max(start)].to_vec())?])
 }
 
 fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let [start, limit, delta] = [args.input(0)?, args.input(1)?, args.input(2)?];
+    if [start, limit].iter().any(|&end| b.listed_sizes(end).is_some()) {
+        let (&[first], &[last], &[step]) = (&b.sizes(start)?[..], &b.sizes(limit)?[..], &b.ints(delta)?[..]) else {
+            bail!(Invalid, "`start`, `limit` and `delta` are not one element each");
+        };
+        ensure!(step != 0, Invalid, "`delta` is 0");
+        let count = ((last - first) * step.signum()).max(0).div_ceil(step.saturating_abs());
+        return computed_range(b, args, count);
+    }
     let (dtype, first, last, step) = (b.dtype(start), b.single(start)?, b.single(limit)?, b.single(delta)?);
     let count = match (first, last, step) {
         _ if !step.is_true() => bail!(Invalid, "`delta` is 0"),
@@ -65,6 +73,11 @@ fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
             b.add_constant(Tensor::from_scalars(TensorType::new(dtype, [count])?, (0..count).map(value))?),
         ]);
     }
+    computed_range(b, args, count.into())
+}
+
+fn computed_range(b: &mut Builder, args: &Args, count: Size) -> Result<Vec<ValueId>> {
+    let (start, delta, dtype) = (args.input(0)?, args.input(2)?, b.dtype(args.input(0)?));
     let wide = match dtype {
         DType::F16 | DType::BF16 => DType::from_onnx(args.int("stash_type")?)?,
         _ => dtype,
@@ -72,7 +85,7 @@ fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let mut y = b.op("ks.Iota", &[], attrs! { count: count })?;
     y = b.cast(y, wide)?;
     for (op, operand) in [("Mul", delta), ("Add", start)] {
-        let operand = b.reshape(operand, &[])?;
+        let operand = b.without_axes(operand)?;
         let operand = b.cast(operand, wide)?;
         y = b.op(op, &[y, operand], attrs! {})?;
     }

@@ -61,7 +61,7 @@ fn sequence_at(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (items, position) = (given_items(b, args)?, args.input(1)?);
     let are_alike = !items.is_empty() && items.iter().all(|&item| b[item].ty == b[items[0]].ty);
     if are_alike && !b.is_constant(position) {
-        let operands = [stack(b, &items, 0)?, b.reshape(position, &[])?];
+        let operands = [stack(b, &items, 0)?, b.without_axes(position)?];
         return Ok(vec![b.op("Gather", &operands, attrs! {})?]);
     }
     Ok(vec![items[place(b, position, items.len(), items.len())?]])
@@ -111,14 +111,14 @@ fn concat_from_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 fn split_to_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, split) = (args.input(0)?, args.optional(1));
     args.given().into_iter().try_for_each(|input| b.check_tensor(input))?;
-    let along = axis(args.int("axis")?, b.shape(x).len())?;
+    let along = axis(args.int("axis")?, b.rank(x))?;
     let drops_axis = split.is_none() && !args.flag("keepdims")?;
 
     let (mut items, mut start) = (Vec::new(), 0);
-    for length in part_lengths(b, split, b.shape(x)[along])? {
+    for length in part_lengths(b, split, b.fixed_shape(x)[along])? {
         let mut part = b.slice(x, along, start, length, 1)?;
         if drops_axis {
-            let mut shape = b.shape(part).to_vec();
+            let mut shape = b.fixed_shape(part).to_vec();
             shape.remove(along);
             part = b.reshape(part, &shape)?;
         }
@@ -131,7 +131,7 @@ fn split_to_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// `split` lists the parts' lengths, or is the length of all but the last. That is 1 by default.
 fn part_lengths(b: &Builder, split: Option<ValueId>, total: usize) -> Result<Vec<usize>> {
     let given = split.map_or(Ok(vec![1]), |split| sizes(&b.ints(split)?))?;
-    if split.is_some_and(|split| !b.shape(split).is_empty()) {
+    if split.is_some_and(|split| !b.fixed_shape(split).is_empty()) {
         ensure!(given.iter().sum::<usize>() == total, Invalid, "the lengths {given:?} do not add up to {total}");
         return Ok(given);
     }

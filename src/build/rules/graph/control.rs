@@ -7,8 +7,8 @@ use crate::{
         blocked::Cause,
         rules::{Args, Builder, Rules, axis},
     },
-    ir::{Attr, ValueId, attrs},
-    model::{Declared, Dim, Subgraph},
+    ir::{Attr, Size, ValueId, attrs},
+    model::{Declared, DeclaredDim, Subgraph},
 };
 
 pub(super) const RULES: Rules = &[("if", branch), ("loop", repeat), ("scan", scan)];
@@ -101,11 +101,11 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
     let mut ordered = Vec::new();
     for ((&sequence, along), backward) in sequences.iter().zip(list("scan_input_axes", sequences.len())?).zip(backward)
     {
-        let sequence = b.move_axis(sequence, axis(along, b.shape(sequence).len())?, 0)?;
+        let sequence = b.move_axis(sequence, axis(along, b.rank(sequence))?, 0)?;
         ordered.push(directed(b, sequence, backward)?);
     }
-    let length = b.shape(ordered[0])[0];
-    ensure!(ordered.iter().all(|&other| b.shape(other)[0] == length), Invalid, "its sequences differ in length");
+    let length = b.fixed_shape(ordered[0])[0];
+    ensure!(ordered.iter().all(|&other| b.fixed_shape(other)[0] == length), Invalid, "its sequences differ in length");
     check_unrollable(length)?;
 
     let iteration = |b: &mut Builder, state: &[ValueId], items: Vec<ValueId>| -> Result<_> {
@@ -120,7 +120,7 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
     }
     let collected = match length {
         0 => {
-            let blank = |&sequence: &ValueId| b.filled(b.dtype(sequence), &b[sequence].ty.clone().shape()[1..], 0.0);
+            let blank = |&sequence: &ValueId| b.filled(b.dtype(sequence), &b[sequence].ty.clone().dims()[1..], 0.0);
             let blanks = ordered.iter().map(blank).collect::<Result<_>>()?;
             let sample = iteration(b, &state, blanks).map(|(_, collected)| collected);
             no_iterations(b, sample, declared)?
@@ -130,14 +130,14 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
     let (axes, backward) = (list("scan_output_axes", declared.len())?, list("scan_output_directions", declared.len())?);
     for ((sequence, along), backward) in collected.into_iter().zip(axes).zip(backward) {
         let sequence = directed(b, sequence, backward)?;
-        state.push(b.move_axis(sequence, 0, axis(along, b.shape(sequence).len())?)?);
+        state.push(b.move_axis(sequence, 0, axis(along, b.rank(sequence))?)?);
     }
     Ok(state)
 }
 
 /// Opset 8 scans each member of a batch for its own length. We fill the rest of its results with zeros.
 fn scan_batch(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueId]) -> Result<Vec<ValueId>> {
-    let &[batch @ 1..=MAX_UNROLLED, longest, ..] = b.shape(sequences[0]) else {
+    let &[batch @ 1..=MAX_UNROLLED, longest, ..] = b.fixed_shape(sequences[0]) else {
         bail!(Unsupported, "{} is not a batch of 1 to {MAX_UNROLLED} sequences", b[sequences[0]].ty);
     };
     let lengths =
@@ -149,7 +149,7 @@ fn scan_batch(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[Valu
         let sequences = sequences.into_iter().map(|x| b.slice(x, 0, 0, length, 1)).collect::<Result<Vec<_>>>()?;
         let mut results = scan_one(b, args, &state, &sequences)?;
         for result in &mut results[state.len()..] {
-            let rest = [&[longest - length], &b.shape(*result)[1..]].concat();
+            let rest = [&[longest - length], &b.fixed_shape(*result)[1..]].concat();
             let parts = [*result, b.filled(b.dtype(*result), &rest, 0.0)?];
             *result = b.op("Concat", &parts, attrs! { axis: 0 })?;
         }
@@ -183,10 +183,10 @@ fn check_body(body: &Subgraph, inputs: usize, least_outputs: usize) -> Result<()
 }
 
 pub(super) fn directed(b: &mut Builder, sequence: ValueId, backward: i64) -> Result<ValueId> {
-    let length = b.shape(sequence)[0];
+    let length = b.dims(sequence)[0];
     match backward {
         0 => Ok(sequence),
-        1 => b.slice(sequence, 0, length.saturating_sub(1), length, -1),
+        1 => b.slice(sequence, 0, length - 1, length, -1),
         _ => bail!(Invalid, "a direction is {backward}, not 0 or 1"),
     }
 }
@@ -195,7 +195,7 @@ pub(super) fn directed(b: &mut Builder, sequence: ValueId, backward: i64) -> Res
 fn items(b: &mut Builder, sequences: &[ValueId], position: usize) -> Result<Vec<ValueId>> {
     let item = |&sequence: &ValueId| {
         let one = b.slice(sequence, 0, position, 1, 1)?;
-        b.reshape(one, &b[one].ty.clone().shape()[1..])
+        b.reshape(one, &b[one].ty.clone().dims()[1..])
     };
     sequences.iter().map(item).collect()
 }
@@ -208,7 +208,7 @@ fn stack_each(b: &mut Builder, iterations: &[Vec<ValueId>]) -> Result<Vec<ValueI
         for part in iterations.iter().map(|iteration| iteration[result]) {
             b.check_tensor(part)?;
             ensure!(b[part].ty == ty, Invalid, "a result is {ty} in one iteration and {} in another", b[part].ty);
-            parts.push(b.reshape(part, &[&[1], ty.shape()].concat())?);
+            parts.push(b.reshape(part, &[&[Size::ONE], ty.dims()].concat())?);
         }
         b.op("Concat", &parts, attrs! { axis: 0 })
     };
@@ -218,11 +218,11 @@ fn stack_each(b: &mut Builder, iterations: &[Vec<ValueId>]) -> Result<Vec<ValueI
 /// The empty results of a body that never runs. Their types are those of a sample iteration, or else as declared.
 fn no_iterations(b: &mut Builder, sample: Result<Vec<ValueId>>, declared: &[Declared]) -> Result<Vec<ValueId>> {
     let stated = |output: &Declared| {
-        let sizes = output.shape.iter().flatten().map(|dim| if let Dim::Fixed(size) = dim { *size } else { 0 });
+        let sizes = output.shape.iter().flatten().map(|dim| if let DeclaredDim::Fixed(size) = dim { *size } else { 0 });
         Some((output.dtype?, sizes.collect()))
     };
     let types: Vec<(DType, Vec<usize>)> = match sample {
-        Ok(results) => results.into_iter().map(|result| (b.dtype(result), b.shape(result).to_vec())).collect(),
+        Ok(results) => results.into_iter().map(|result| (b.dtype(result), b.fixed_shape(result).to_vec())).collect(),
         Err(error) => declared.iter().map(stated).collect::<Option<_>>().ok_or(error)?,
     };
     types.into_iter().map(|(dtype, shape)| b.filled(dtype, &[&[0], &shape[..]].concat(), 0.0)).collect()

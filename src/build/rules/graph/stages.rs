@@ -7,7 +7,7 @@ use crate::{
         Count,
         rules::{Args, Builder, Rules, axis},
     },
-    ir::ValueId,
+    ir::{Size, ValueId},
     tensor::Scalar,
 };
 
@@ -16,27 +16,31 @@ pub(super) const RULES: Rules =
 
 fn cut(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (value, count) = (args.input(0)?, args.input(1)?);
-    if b.len(count) == 0 {
+    if b.numel(count) == 0 {
         return Ok(vec![value]);
     }
-    let axis = axis(b.shape(count).len() as i64 - 1, b.shape(value).len())?;
+    let axis = axis(b.rank(count) as i64 - 1, b.rank(value))?;
     Ok(vec![b.cut(Count { value, axis, count })?])
 }
 
 fn from_sizes(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let others = b.known(args.input(0)?)?;
     let mut elements = Vec::from_iter(others.scalars());
-    for (element, carrier) in elements.iter_mut().zip(&args.inputs[1..]) {
-        if let Some(&size) = carrier.and_then(|carrier| b.shape(carrier).first()) {
-            *element = Scalar::Int(size as i128);
-        }
+    let carried = Vec::from_iter(args.inputs[1..].iter().map(|&carrier| b.dims(carrier?).first().copied()));
+    if matches!(others.dtype(), DType::I32 | DType::I64) {
+        let mut sizes = Vec::from_iter(elements.iter().map(|element| Size::from(element.int() as i64)));
+        sizes.iter_mut().zip(carried).for_each(|(size, carried)| *size = carried.unwrap_or(*size));
+        return Ok(vec![b.size_tensor(others.ty(), sizes)?]);
+    }
+    for (element, carried) in elements.iter_mut().zip(carried) {
+        *element = carried.map_or(*element, |size| Scalar::Int(size.fixed().into()));
     }
     Ok(vec![b.add_constant(Tensor::from_scalars(others.ty().clone(), elements)?)])
 }
 
 fn move_axis(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let rank = b.shape(x).len();
+    let rank = b.rank(x);
     let (from, to) = (axis(args.int("from")?, rank)?, axis(args.int("to")?, rank)?);
     let first = b.move_axis(x, from, 0)?;
     let first = directed(b, first, args.int("reverse")?)?;

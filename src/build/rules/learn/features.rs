@@ -15,16 +15,16 @@ const MAX_DISTANCES: usize = 256;
 
 fn pick_features(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (mut x, indices) = (args.input(0)?, args.input(1)?);
-    if b.shape(x).len() == 1 {
-        x = b.reshape(x, &[1, b.len(x)])?;
+    if b.rank(x) == 1 {
+        x = b.reshape(x, &[1, b.fixed_len(x)])?;
     }
-    let indices = b.reshape(indices, &[b.len(indices)])?;
+    let indices = b.reshape(indices, &[b.fixed_len(indices)])?;
     Ok(vec![b.op("Gather", &[x, indices], attrs! { axis: -1 })?])
 }
 
 fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let mut shape = b.shape(x).to_vec();
+    let mut shape = b.fixed_shape(x).to_vec();
     let length = shape.pop().unwrap_or(1);
     let rows = shape.first().copied().unwrap_or(1);
     let x = b.reshape(x, &[rows, length])?;
@@ -41,7 +41,7 @@ fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         counts.push(occurrences(b, args, x, grams, words)?);
     }
     let counts = b.op("Concat", &counts, attrs! { axis: 1 })?;
-    let grams = b.shape(counts)[1];
+    let grams = b.fixed_shape(counts)[1];
     ensure!(columns.len() == grams, Invalid, "there are {} indexes for {grams} n-grams", columns.len());
     let counts = weighted(b, args, counts)?;
 
@@ -55,7 +55,7 @@ fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 /// How often each row of `x` has each of `grams`, which are `words` long.
 fn occurrences(b: &mut Builder, args: &Args, x: ValueId, grams: &[i64], words: usize) -> Result<ValueId> {
-    let (rows, length, count) = (b.shape(x)[0], b.shape(x)[1], grams.len() / words);
+    let (rows, length, count) = (b.fixed_shape(x)[0], b.fixed_shape(x)[1], grams.len() / words);
     let mut total = b.filled(DType::F32, &[rows, count], 0.0)?;
     let is_sought = (args.count("min_gram_length")?..=args.count("max_gram_length")?).contains(&words);
     if !is_sought || count == 0 || length < words {
@@ -97,7 +97,7 @@ fn weighted(b: &mut Builder, args: &Args, counts: ValueId) -> Result<ValueId> {
     };
     let Some(Attr::Floats(weights)) = args.attrs.get("weights") else { return Ok(counts) };
     // A weight goes with an n-gram of the pool, as specified. ONNX's reference pairs it with a column of the result.
-    let grams = b.shape(counts)[1];
+    let grams = b.fixed_shape(counts)[1];
     ensure!(weights.len() == grams, Invalid, "there are {} weights for {grams} n-grams", weights.len());
     let weights = Vec::from_iter(weights.iter().map(|&weight| weight as f32));
     let weights = b.add_constant(Tensor::new([grams], &weights)?);

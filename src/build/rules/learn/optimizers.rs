@@ -34,7 +34,7 @@ fn update_each(b: &mut Builder, args: &Args, states: usize, optimizer: Optimizer
     let mut results = vec![Vec::new(); 1 + states];
     for first in 0..weights {
         let own = tensors[first..].iter().step_by(weights).map(|&x| b.widen(x)).collect::<Result<Vec<_>>>()?;
-        let mut scalar = |x: ValueId| b.reshape(x, &[]).and_then(|x| b.cast(x, b.dtype(own[0])));
+        let mut scalar = |x: ValueId| b.without_axes(x).and_then(|x| b.cast(x, b.dtype(own[0])));
         let (rate, steps) = (scalar(args.input(0)?)?, scalar(args.input(1)?)?);
         let gradient = weighted_sum(b, (args.float("norm_coefficient")?, own[0]), (1.0, own[1]))?;
         let update = Update { rate, steps, weight: own[0], gradient, states: own[2..].to_vec() };

@@ -10,7 +10,7 @@ pub(super) const RULES: Rules = &[("det", det)];
 
 fn det(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let (batch, size) = match b.shape(x) {
+    let (batch, size) = match b.fixed_shape(x) {
         [batch @ .., rows, columns] if rows == columns => (batch.to_vec(), *rows),
         _ => bail!(Invalid, "{} does not hold square matrices", b[x].ty),
     };

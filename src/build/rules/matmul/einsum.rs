@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     Result,
     build::rules::{Args, Builder, Rules, product},
-    ir::{ValueId, attrs, row_major},
+    ir::{Size, ValueId, attrs, row_major},
 };
 
 pub(super) const RULES: Rules = &[("einsum", einsum)];
@@ -32,9 +32,9 @@ fn einsum(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (mut sizes, mut uses, mut factors) = (BTreeMap::new(), BTreeMap::<Index, usize>::new(), Vec::new());
     for (term, &x) in terms.split(',').zip(&operands) {
         let letters = term.chars().filter(char::is_ascii_alphabetic).count();
-        let indices = parse(term, b.shape(x).len().saturating_sub(letters))?;
-        ensure!(indices.len() == b.shape(x).len(), Invalid, "the term {term:?} does not fit {}", b[x].ty);
-        for (&index, &size) in indices.iter().zip(b.shape(x)) {
+        let indices = parse(term, b.rank(x).saturating_sub(letters))?;
+        ensure!(indices.len() == b.rank(x), Invalid, "the term {term:?} does not fit {}", b[x].ty);
+        for (&index, &size) in indices.iter().zip(b.fixed_shape(x)) {
             let known = sizes.entry(index).or_insert(size);
             ensure!(size == 1 || *known == 1 || *known == size, Invalid, "an axis is both {known} and {size} long");
             *known = if size == 1 { *known } else { size };
@@ -75,8 +75,8 @@ fn parse(term: &str, elided: usize) -> Result<Vec<Index>> {
 
 /// Axes that share an index become one, which steps along them all.
 fn diagonal(b: &mut Builder, x: ValueId, indices: &[Index]) -> Result<Factor> {
-    let (mut distinct, mut shape, mut strides) = (Vec::new(), Vec::new(), Vec::<i64>::new());
-    for ((&index, &size), stride) in indices.iter().zip(b.shape(x)).zip(row_major(b.shape(x))) {
+    let (mut distinct, mut shape, mut strides) = (Vec::new(), Vec::new(), Vec::<Size>::new());
+    for ((&index, &size), stride) in indices.iter().zip(b.fixed_shape(x)).zip(row_major(b.fixed_shape(x))) {
         match distinct.iter().position(|&known| known == index) {
             _ if size == 1 => {}
             Some(axis) => strides[axis] += stride,

@@ -16,7 +16,7 @@ const MAX_UNPICKED: usize = 1 << 25;
 fn grouped_matmul(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, picked) = (args.input(0)?, args.input(2)?);
     let w = b.transpose(args.input(1)?, if args.flag("transB")? { &[0, 1, 2] } else { &[0, 2, 1] })?;
-    let (&[groups, columns, depth], &[tokens, picks]) = (b.shape(w), b.shape(picked)) else {
+    let (&[groups, columns, depth], &[tokens, picks]) = (b.fixed_shape(w), b.fixed_shape(picked)) else {
         bail!(Invalid, "the group indices {} need two axes", b[picked].ty);
     };
     b.expect_shape(x, &[tokens, depth])?;

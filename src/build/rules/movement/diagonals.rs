@@ -3,23 +3,25 @@
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules, axis, sizes},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
+    size::IntoSize,
 };
 
 pub(super) const RULES: Rules = &[("eye_like", eye_like), ("one_hot", one_hot), ("trilu", trilu)];
 
 impl Builder<'_> {
     /// A list of `count` i64 from `first` up.
-    pub(crate) fn counting(&mut self, first: i64, count: usize) -> Result<ValueId> {
-        let bounds = [first, first + count as i64, 1].map(|bound| self.scalar(DType::I64, bound as f64));
-        self.op("Range", &bounds.into_iter().collect::<Result<Vec<_>>>()?, attrs! {})
+    pub(crate) fn counting(&mut self, first: impl IntoSize, count: impl IntoSize) -> Result<ValueId> {
+        let first: Size = first.into();
+        let bounds = [self.size_scalar(first)?, self.size_scalar(first + count)?, self.size_scalar(Size::ONE)?];
+        self.op("Range", &bounds, attrs! {})
     }
 }
 
 /// The matrix of `comparison(column - row, k)`, in `dtype`.
-fn diagonals(b: &mut Builder, shape: [usize; 2], comparison: &str, k: ValueId, dtype: DType) -> Result<ValueId> {
+fn diagonals(b: &mut Builder, shape: [Size; 2], comparison: &str, k: ValueId, dtype: DType) -> Result<ValueId> {
     let [rows, columns] = shape;
-    let numbers = b.counting(-(rows as i64), rows + columns)?;
+    let numbers = b.counting(-rows, rows + columns)?;
     let line = b.op(comparison, &[numbers, k], attrs! {})?;
     let line = b.cast(line, dtype)?;
     b.strided(line, &shape, &[-1, 1], rows)
@@ -27,7 +29,7 @@ fn diagonals(b: &mut Builder, shape: [usize; 2], comparison: &str, k: ValueId, d
 
 fn eye_like(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let &[rows, columns] = b.shape(x) else { bail!(Invalid, "{} is not a matrix", b[x].ty) };
+    let &[rows, columns] = b.dims(x) else { bail!(Invalid, "{} is not a matrix", b[x].ty) };
     let dtype = args.int("dtype").map_or(Ok(b.dtype(x)), DType::from_onnx)?;
     let k = b.list([args.int("k")?])?;
     Ok(vec![diagonals(b, [rows, columns], "Equal", k, dtype)?])
@@ -35,8 +37,8 @@ fn eye_like(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn trilu(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let &[.., rows, columns] = b.shape(x) else { bail!(Invalid, "{} has fewer than two axes", b[x].ty) };
-    let k = if let Some(k) = args.optional(1) { b.reshape(k, &[])? } else { b.list([0])? };
+    let &[.., rows, columns] = b.dims(x) else { bail!(Invalid, "{} has fewer than two axes", b[x].ty) };
+    let k = if let Some(k) = args.optional(1) { b.without_axes(k)? } else { b.list([0])? };
     let comparison = if args.flag("upper")? { "GreaterOrEqual" } else { "LessOrEqual" };
     let operands = [diagonals(b, [rows, columns], comparison, k, DType::Bool)?, x, b.scalar(b.dtype(x), 0.0)?];
     Ok(vec![b.op("Where", &operands, attrs! {})?])
@@ -45,9 +47,9 @@ fn trilu(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 fn one_hot(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (indices, values) = (args.input(0)?, args.input(2)?);
     let depth = sizes(&[b.single(args.input(1)?)?.int().clamp(i64::MIN.into(), i64::MAX.into()) as i64])?[0];
-    let mut shape = b.shape(indices).to_vec();
+    let mut shape = b.dims(indices).to_vec();
     let axis = axis(args.int("axis")?, shape.len() + 1)?;
-    shape.insert(axis, 1);
+    shape.insert(axis, Size::ONE);
     let counts_from_the_end = args.opset >= 11 && !b.dtype(indices).is_unsigned();
     let indices = b.cast(indices, DType::I64)?;
     let indices = b.reshape(indices, &shape)?;
@@ -60,7 +62,7 @@ fn one_hot(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         matches.push(b.op("Equal", &[indices, positions], attrs! {})?);
     }
     let is_hot = if let [only] = matches[..] { only } else { b.op("Or", &matches, attrs! {})? };
-    ensure!(b.shape(values) == [2], Invalid, "`values` is {}, not a pair", b[values].ty);
+    ensure!(b.dims(values) == [2], Invalid, "`values` is {}, not a pair", b[values].ty);
     let operands = [is_hot, b.slice(values, 0, 1, 1, 1)?, b.slice(values, 0, 0, 1, 1)?];
     Ok(vec![b.op("Where", &operands, attrs! {})?])
 }

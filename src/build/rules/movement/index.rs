@@ -3,9 +3,10 @@
 use super::places::Places;
 use crate::{
     Result,
-    build::rules::{Args, Builder, Rules, around, axis, product, sizes},
+    build::rules::{Args, Builder, Rules, around, axis, numel, sizes},
     build::views::undo,
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
+    size::sizes_of,
 };
 
 pub(super) const RULES: Rules = &[
@@ -21,28 +22,28 @@ const PARTS_AT_ONCE: usize = 12;
 
 fn concat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let parts = args.given();
-    let mut shape = b.shape(args.input(0)?).to_vec();
+    let mut shape = b.dims(args.input(0)?).to_vec();
     let axis = axis(args.int("axis")?, shape.len())?;
     for &part in &parts {
-        let fits =
-            b.shape(part).len() == shape.len() && (0..shape.len()).all(|k| k == axis || b.shape(part)[k] == shape[k]);
+        let fits = b.rank(part) == shape.len() && (0..shape.len()).all(|k| k == axis || b.dims(part)[k] == shape[k]);
         ensure!(fits, Invalid, "{} and {} differ outside axis {axis}", b[parts[0]].ty, b[part].ty);
     }
-    shape[axis] = parts.iter().map(|&part| b.shape(part)[axis]).sum();
-    let largest = parts.iter().copied().max_by_key(|&part| (!b.is_constant(part), b.len(part))).unwrap_or(parts[0]);
+    shape[axis] = parts.iter().map(|&part| b.dims(part)[axis]).sum();
+    let largest =
+        parts.iter().copied().max_by_key(|&part| (!b.is_constant(part), b.numel(part).example())).unwrap_or(parts[0]);
     let order = b.memory_order(largest);
-    let ordered: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
-    let rows = product(&ordered[..undo(&order)[axis]]);
+    let ordered: Vec<Size> = order.iter().map(|&axis| shape[axis]).collect();
+    let rows = numel(&ordered[..undo(&order)[axis]]);
 
     let mut blocks = Vec::new();
     for part in parts {
-        if b.len(part) > 0 {
+        if b.numel(part) > 0 {
             let part = b.transpose(part, &order)?;
-            blocks.push(b.reshape(part, &[rows, b.len(part) / rows])?);
+            blocks.push(b.reshape(part, &[rows, b.numel(part) / rows])?);
         }
     }
     while blocks.len() > 1 {
-        let at_once = if blocks.iter().all(|&block| b.is_constant(block)) { blocks.len() } else { PARTS_AT_ONCE };
+        let at_once = if blocks.iter().all(|&block| b.is_known(block)) { blocks.len() } else { PARTS_AT_ONCE };
         let join = |some: &[ValueId]| if let [one] = some { Ok(*one) } else { b.op("ks.Concat", some, attrs! {}) };
         blocks = blocks.chunks(at_once).map(join).collect::<Result<_>>()?;
     }
@@ -53,26 +54,28 @@ fn concat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn gather(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (data, indices) = (args.input(0)?, args.input(1)?);
-    let own = b.shape(data).to_vec();
+    let own = b.dims(data).to_vec();
     let axis = axis(args.int("axis")?, own.len())?;
-    let shape = [&own[..axis], b.shape(indices), &own[axis + 1..]].concat();
+    let shape = [&own[..axis], b.dims(indices), &own[axis + 1..]].concat();
     let gathered = match even_steps(b, indices, own[axis]) {
-        Some((start, step)) => b.slice(data, axis, start, b.len(indices), step)?,
+        Some((start, step)) => b.slice(data, axis, start, b.numel(indices), step)?,
         None => {
-            let operands = [b.reshape(data, &around(&own, axis..axis + 1))?, b.reshape(indices, &[b.len(indices)])?];
+            let operands = [b.reshape(data, &around(&own, axis..axis + 1))?, b.reshape(indices, &[b.numel(indices)])?];
             b.op("ks.Gather", &operands, attrs! {})?
         }
     };
     Ok(vec![b.reshape(gathered, &shape)?])
 }
 
-/// The first index and the step, where constant indices pick what a slice would.
-fn even_steps(b: &Builder, indices: ValueId, size: usize) -> Option<(usize, i64)> {
-    let (given, size) = (b.is_constant(indices).then(|| b.ints(indices).ok())??, size as i64);
-    let within = |&index: &i64| (-size..size).contains(&index).then(|| index.rem_euclid(size));
-    let places: Vec<i64> = given.iter().map(within).collect::<Option<_>>()?;
-    let step = places.get(1).map_or(1, |second| second - places[0]);
-    places.windows(2).all(|pair| pair[1] - pair[0] == step).then_some((*places.first()? as usize, step))
+/// The first index and the step, where indices that are known pick what a slice would.
+fn even_steps(b: &Builder, indices: ValueId, size: Size) -> Option<(Size, i64)> {
+    let is_known = b.is_known(indices) || b.listed_sizes(indices).is_some() && !b.is_symbolic(indices);
+    let given = is_known.then(|| b.sizes(indices).ok())??;
+    let places = Vec::from_iter(given.into_iter().map(|index| if index < 0 { index + size } else { index }));
+    let step = places.get(1).map_or(Some(1), |&second| (second - places[0]).constant())?;
+    let is_even = places.windows(2).all(|pair| (pair[1] - pair[0]).is(step));
+    let is_inside = |place: &Size| *place >= 0 && *place < size;
+    (is_even && is_inside(places.first()?) && is_inside(places.last()?)).then(|| (places[0], step))
 }
 
 fn gather_elements(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -87,7 +90,7 @@ fn gather_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, time) = (args.input(0)?, args.int("time_axis")? as usize);
-    let shape = b.shape(x).to_vec();
+    let shape = b.fixed_shape(x).to_vec();
     ensure!(shape.len() >= 2, Invalid, "{} lacks a batch or a time axis", b[x].ty);
     ensure!(args.int("batch_axis")? != time as i64, Invalid, "the batch axis is the time axis");
     let lengths = b.reshape(args.input(1)?, &[shape[1 - time], 1])?;
@@ -99,5 +102,5 @@ fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let is_negative = b.op("Less", &[lengths, zero], attrs! {})?;
     let sources = b.op("Where", &[is_negative, outside, sources], attrs! {})?;
     let sources = b.move_axis(sources, 1, time)?;
-    Ok(vec![Places::along(b, &shape, sources, time)?.gather(b, x)?])
+    Ok(vec![Places::along(b, &sizes_of(&shape), sources, time)?.gather(b, x)?])
 }

@@ -13,7 +13,7 @@ const MAX_SEARCHED: usize = 1 << 24;
 
 /// The row-major places at which `mask` is not zero, if the host can tell.
 fn known_places(b: &Builder, mask: ValueId) -> Result<Option<Vec<i64>>> {
-    if !b.is_constant(mask) || b.len(mask) > MAX_SEARCHED {
+    if !b.is_known(mask) || b.fixed_len(mask) > MAX_SEARCHED {
         return Ok(None);
     }
     let mask = b.known(mask)?;
@@ -29,10 +29,11 @@ fn search(b: &mut Builder, mask: ValueId) -> Result<(ValueId, ValueId)> {
 
 fn non_zero(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let shape = b.shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     if let Some(found) = known_places(b, x)? {
         let axes = shape.iter().zip(row_major(&shape));
-        let coordinates = axes.flat_map(|(&size, stride)| found.iter().map(move |at| at / stride % size as i64));
+        let coordinates =
+            axes.flat_map(|(&size, stride)| found.iter().map(move |at| at / stride.fixed() % size.fixed()));
         return Ok(vec![b.add_constant(Tensor::new([shape.len(), found.len()], &Vec::from_iter(coordinates))?)]);
     }
     let mask = b.cast(x, DType::Bool)?;
@@ -46,12 +47,12 @@ fn non_zero(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn compress(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, condition) = (args.input(0)?, args.input(1)?);
-    ensure!(b.shape(condition).len() == 1, Invalid, "the condition {} is not a list", b[condition].ty);
-    let x = if args.has("axis") { x } else { b.reshape(x, &[b.len(x)])? };
-    let axis = axis(args.int("axis").unwrap_or(0), b.shape(x).len())?;
-    let size = b.shape(x)[axis] as i64;
+    ensure!(b.rank(condition) == 1, Invalid, "the condition {} is not a list", b[condition].ty);
+    let x = if args.has("axis") { x } else { b.reshape(x, &[b.numel(x)])? };
+    let axis = axis(args.int("axis").unwrap_or(0), b.rank(x))?;
+    let size = b.dims(x)[axis];
     if let Some(kept) = known_places(b, condition)? {
-        ensure!(kept.iter().all(|&place| place < size), Invalid, "the condition holds past an axis of size {size}");
+        ensure!(kept.iter().all(|&place| size > place), Invalid, "the condition holds past an axis of size {size}");
         let kept = b.list(kept)?;
         return Ok(vec![b.op("Gather", &[x, kept], attrs! { axis: axis })?]);
     }
@@ -59,7 +60,7 @@ fn compress(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         return Ok(vec![x]);
     }
     let (coordinates, count) = search(b, condition)?;
-    let kept = b.reshape(coordinates, &[b.len(condition)])?;
+    let kept = b.reshape(coordinates, &[b.numel(condition)])?;
     let y = b.op("Gather", &[x, kept], attrs! { axis: axis })?;
     b.count(y, axis, count);
     Ok(vec![y])

@@ -2,39 +2,41 @@
 
 use crate::{
     Result,
-    build::rules::{Args, Builder, Rules, axes, product, sizes},
+    build::rules::{Args, Builder, Rules, axes, dims, numel},
     build::{fold::MAX_LEN, views::undo},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
+    size::{IntoSize, are_same},
 };
 
 pub(super) const RULES: Rules = &[("center_crop_pad", center_crop_pad), ("pad", pad)];
 
 fn pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let rank = b.shape(x).len();
-    let pads = args.ints_or_input(b, "pads", 1)?.ok_or_else(|| error!(Invalid, "`pads` is missing"))?;
+    let rank = b.rank(x);
+    let pads = args.sizes_or_input(b, "pads", 1)?.ok_or_else(|| error!(Invalid, "`pads` is missing"))?;
     let padded = args.optional(3).map_or(Ok((0..rank).collect()), |given| axes(&b.ints(given)?, rank))?;
     ensure!(pads.len() == 2 * padded.len(), Invalid, "the pads {pads:?} do not fit {} axes", padded.len());
-    ensure!(pads.iter().all(|pad| pad.unsigned_abs() <= 1 << 31), Limit, "the pads {pads:?} are past 2^31");
-    let mut margins = vec![[0; 2]; rank];
+    ensure!(pads.iter().all(|&pad| pad >= i32::MIN && pad <= 1u32 << 31), Limit, "the pads {pads:?} are past 2^31");
+    let mut margins = vec![[Size::ZERO; 2]; rank];
     padded.iter().enumerate().for_each(|(k, &axis)| margins[axis] = [pads[k], pads[k + padded.len()]]);
-    let value = match (args.optional(2).filter(|&value| b.len(value) > 0), args.float("value").ok()) {
+    let value = match (args.optional(2).filter(|&value| b.numel(value) > 0), args.float("value").ok()) {
         (Some(_), Some(_)) => bail!(Invalid, "the value is both an attribute and an input"),
-        (Some(value), None) => b.reshape(value, &[])?,
+        (Some(value), None) => b.without_axes(value)?,
         (None, value) => b.scalar(b.dtype(x), value.unwrap_or(0.0))?,
     };
     Ok(vec![b.pad(x, &margins, args.text("mode")?, value)?])
 }
 
 fn center_crop_pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (x, wanted) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?);
-    let rank = b.shape(x).len();
+    let (x, wanted) = (args.input(0)?, dims(b.sizes(args.input(1)?)?)?);
+    let rank = b.rank(x);
     let changed = args.ints("axes").map_or(Ok((0..rank).collect()), |given| axes(given, rank))?;
     ensure!(changed.len() == wanted.len(), Invalid, "the shape {wanted:?} does not fit {} axes", changed.len());
-    let mut margins = vec![[0; 2]; rank];
+    let mut margins = vec![[Size::ZERO; 2]; rank];
     for (axis, size) in changed.into_iter().zip(wanted) {
-        let growth = size as i64 - b.shape(x)[axis] as i64;
-        margins[axis] = [growth / 2, growth - growth / 2];
+        let growth = size - b.dims(x)[axis];
+        let before = if growth < 0 { -(-growth / 2) } else { growth / 2 };
+        margins[axis] = [before, growth - before];
     }
     let zero = b.scalar(b.dtype(x), 0.0)?;
     Ok(vec![b.pad(x, &margins, "constant", zero)?])
@@ -42,27 +44,33 @@ fn center_crop_pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 impl Builder<'_> {
     /// `x` with a margin before and after each axis, filled as `mode` says. Negative margins crop, and do so first.
-    pub(crate) fn pad(&mut self, mut x: ValueId, margins: &[[i64; 2]], mode: &str, value: ValueId) -> Result<ValueId> {
-        let own = self.shape(x).to_vec();
-        let shape: Vec<i64> = own.iter().zip(margins).map(|(&size, [start, end])| size as i64 + start + end).collect();
-        let shape = sizes(&shape)?;
-        for (axis, (&size, margin)) in own.iter().zip(margins).enumerate() {
-            let [start, end] = margin.map(|margin| (-margin).max(0) as usize);
-            x = self.slice(x, axis, start, size.saturating_sub(start + end), 1)?;
+    pub(crate) fn pad(
+        &mut self,
+        mut x: ValueId,
+        margins: &[[impl IntoSize; 2]],
+        mode: &str,
+        value: ValueId,
+    ) -> Result<ValueId> {
+        let (own, margins) = (self.dims(x).to_vec(), Vec::from_iter(margins.iter().map(|pair| pair.map(Into::into))));
+        let shape = dims(own.iter().zip(&margins).map(|(&size, &[start, end])| size + start + end).collect())?;
+        for (axis, (&size, margin)) in own.iter().zip(&margins).enumerate() {
+            let [start, end] = margin.map(|margin: Size| (-margin).max(0));
+            x = self.slice(x, axis, start, (size - start - end).max(0), 1)?;
         }
-        if self.len(x) == 0 {
-            ensure!(mode == "constant" || shape.contains(&0), Invalid, "nothing is left to pad in the mode {mode:?}");
+        if self.numel(x) == 0 {
+            ensure!(mode == "constant" || numel(&shape) == 0, Invalid, "nothing is left to pad in the mode {mode:?}");
             return self.broadcast(value, &shape);
         }
-        if self.shape(x) == shape {
+        if are_same(self.dims(x), &shape) {
             return Ok(x);
         }
-        let margins: Vec<[usize; 2]> = margins.iter().map(|pair| pair.map(|margin| margin.max(0) as usize)).collect();
-        if self.is_constant(x) && self.is_constant(value) && (mode == "constant" || product(&shape) <= MAX_LEN) {
-            return margins
-                .iter()
-                .enumerate()
-                .try_fold(x, |x, (axis, &pair)| self.pad_axis(x, axis, pair, mode, value));
+        let margins: Vec<[Size; 2]> = margins.iter().map(|pair| pair.map(|margin| margin.max(0))).collect();
+        let is_known = self.is_known(x) && self.is_known(value) && !numel(&shape).is_symbolic();
+        if is_known && (mode == "constant" || numel(&shape) <= MAX_LEN) {
+            for (axis, pair) in margins.iter().enumerate() {
+                x = self.pad_axis(x, axis, pair.map(|margin| margin.fixed() as usize), mode, value)?;
+            }
+            return Ok(x);
         }
         let order = self.memory_order(x);
         let side = |side: usize| order.iter().map(|&axis| margins[axis][side]).collect::<Vec<_>>();
@@ -71,9 +79,9 @@ impl Builder<'_> {
         self.transpose(y, &undo(&order))
     }
 
-    /// Pads by concats and gathers, which fold on constants.
+    /// Pads by concatenating and gathering, which fold on constants.
     fn pad_axis(&mut self, x: ValueId, axis: usize, pair: [usize; 2], mode: &str, value: ValueId) -> Result<ValueId> {
-        let mut shape = self.shape(x).to_vec();
+        let mut shape = self.fixed_shape(x).to_vec();
         let size = shape[axis] as i64;
         let mut margin = |first: i64, count: usize| {
             shape[axis] = count;

@@ -7,6 +7,7 @@ use crate::{
     build::fold::MAX_LEN,
     build::rules::{Args, Builder, Rules, axis},
     ir::{ValueId, attrs},
+    size::sizes_of,
 };
 
 pub(super) const RULES: Rules =
@@ -24,7 +25,7 @@ fn scatter_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn tensor_scatter(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (cache, update) = (args.input(0)?, args.input(1)?);
-    let (shape, written) = (b.shape(cache).to_vec(), b.shape(update).to_vec());
+    let (shape, written) = (b.fixed_shape(cache).to_vec(), b.fixed_shape(update).to_vec());
     let axis = axis(args.int("axis")?, shape.len())?;
     ensure!(axis > 0, Invalid, "the sequence axis cannot be the batch axis");
     let fits = written.len() == shape.len() && written[axis] <= shape[axis];
@@ -39,18 +40,18 @@ fn tensor_scatter(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         indices = b.op("Mod", &[indices, size], attrs! {})?;
     }
     let indices = b.broadcast(indices, &[&shape[..axis], &written[axis..=axis]].concat())?;
-    let places = Places::along(b, &shape, indices, axis)?;
+    let places = Places::along(b, &sizes_of(&shape), indices, axis)?;
     Ok(vec![scatter(b, cache, &places, update, "none")?])
 }
 
 fn scatter(b: &mut Builder, data: ValueId, places: &Places, updates: ValueId, reduction: &str) -> Result<ValueId> {
     let picked = &places.picked;
-    ensure!(b.shape(updates) == picked, Invalid, "the updates are {}, and the indices pick {picked:?}", b[updates].ty);
-    if b.len(updates) == 0 {
+    ensure!(b.dims(updates) == picked, Invalid, "the updates are {}, and the indices pick {picked:?}", b[updates].ty);
+    if b.numel(updates) == 0 {
         return Ok(data);
     }
-    let (shape, rows) = (b.shape(data).to_vec(), places.rows);
-    let (data, updates) = (b.reshape(data, &places.matrix)?, b.reshape(updates, &[b.len(rows), places.matrix[1]])?);
+    let (shape, rows) = (b.dims(data).to_vec(), places.rows);
+    let (data, updates) = (b.reshape(data, &places.matrix)?, b.reshape(updates, &[b.numel(rows), places.matrix[1]])?);
     let result = match (reduction, b.dtype(data)) {
         ("none", _) => replace(b, data, rows, updates)?,
         ("mean", DType::Bool) => bail!(Invalid, "booleans have no mean"),
@@ -63,7 +64,7 @@ fn scatter(b: &mut Builder, data: ValueId, places: &Places, updates: ValueId, re
 }
 
 fn replace(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId) -> Result<ValueId> {
-    let (rows, count) = (b.shape(data)[0], b.len(places));
+    let (rows, count) = (b.fixed_shape(data)[0], b.fixed_len(places));
     // For each row, its last update as a negative index, or else 0.
     let last = if b.is_constant(places) && rows.max(count) <= MAX_LEN {
         let mut last = vec![0; rows];
@@ -85,13 +86,13 @@ fn group(b: &mut Builder, places: ValueId, rows: usize) -> Result<Vec<ValueId>> 
 }
 
 fn combine(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId, combine: &str) -> Result<ValueId> {
-    let groups = group(b, places, b.shape(data)[0])?;
+    let groups = group(b, places, b.fixed_shape(data)[0])?;
     b.op("ks.CombineUpdates", &[&[data, updates], &groups[..]].concat(), attrs! { combine: combine })
 }
 
 /// Terms are divided before they are added, so that no sum overflows. Integers then add their remainders too.
 fn mean(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId) -> Result<ValueId> {
-    let (dtype, rows) = (b.dtype(data), b.shape(data)[0]);
+    let (dtype, rows) = (b.dtype(data), b.fixed_shape(data)[0]);
     let wide = match dtype {
         DType::F64 | DType::U64 => dtype,
         _ if dtype.is_float() => DType::F32,

@@ -4,12 +4,12 @@ use super::rows::{by_rows, is_small, lies_in_rows};
 use crate::{
     DType, Result,
     build::rules::{
-        Args, Builder, Rules, axes, axis, product,
+        Args, Builder, Rules, axes, axis, numel,
         reduce::lines::Lines,
         reduce::reductions::{moments, sum_of},
         reduce::stages::Strided,
     },
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
@@ -24,7 +24,7 @@ pub(super) const RULES: Rules = &[
 ];
 
 /// A row kernel holds up to this many elements in registers, and so loads each once.
-const HELD_ROW: usize = 1 << 16;
+const HELD_ROW: i64 = 1 << 16;
 
 /// `x` with a mean square of 1 along `axes`, after taking off its mean if it `centres`.
 fn normalize(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64, centres: bool) -> Result<ValueId> {
@@ -36,9 +36,9 @@ fn normalize(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64, centres:
 
 /// As [`normalize`], along the axes from the third on. The result keeps the layout that `x` has.
 fn normalize_images(b: &mut Builder, x: ValueId, epsilon: f64) -> Result<ValueId> {
-    let shape = b.shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     let Strided { x, axes } = Strided::new(b, x, &Vec::from_iter(2..shape.len()))?;
-    let y = if is_small(b, x) || lies_in_rows(b, x, &axes) && product(&shape[2..]) <= HELD_ROW {
+    let y = if is_small(b, x) || lies_in_rows(b, x, &axes) && numel(&shape[2..]).example() <= HELD_ROW {
         normalize(b, x, &axes, epsilon, true)?
     } else {
         normalize_by_reductions(b, x, &axes, epsilon, true)?
@@ -72,14 +72,14 @@ fn inverse_deviation(b: &mut Builder, variance: ValueId, epsilon: f64) -> Result
 }
 
 /// Applies the scale and the bias in inputs 1 and 2, after giving them `shape` if there is one.
-fn affine(b: &mut Builder, args: &Args, mut y: ValueId, shape: Option<&[usize]>) -> Result<ValueId> {
-    let whole = b.shape(y).to_vec();
+fn affine(b: &mut Builder, args: &Args, mut y: ValueId, shape: Option<&[Size]>) -> Result<ValueId> {
+    let whole = b.dims(y).to_vec();
     for (op, operand, neutral) in [("Mul", args.optional(1), 1.0), ("Add", args.optional(2), 0.0)] {
         let Some(given) = operand else { continue };
         let operand = shape.map_or(Ok(given), |shape| b.reshape(given, shape))?;
         let operand = b.broadcast(operand, &whole)?;
         // Exporters write a group norm as an instance norm by ones and zeros, and scale it afterwards.
-        let is_neutral = b.is_constant(given) && b.known(given)?.scalars().all(|value| value.float() == neutral);
+        let is_neutral = b.is_known(given) && b.known(given)?.scalars().all(|value| value.float() == neutral);
         if !is_neutral {
             y = b.op(op, &[y, operand], attrs! {})?;
         }
@@ -88,18 +88,18 @@ fn affine(b: &mut Builder, args: &Args, mut y: ValueId, shape: Option<&[usize]>)
 }
 
 /// `shape` with a size of 1 along every axis but `kept`.
-fn only(shape: &[usize], kept: impl Fn(usize) -> bool) -> Vec<usize> {
-    shape.iter().enumerate().map(|(axis, &size)| if kept(axis) { size } else { 1 }).collect()
+fn only(shape: &[Size], kept: impl Fn(usize) -> bool) -> Vec<Size> {
+    shape.iter().enumerate().map(|(axis, &size)| if kept(axis) { size } else { Size::ONE }).collect()
 }
 
 fn trailing_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
-    let rank = b.shape(args.input(0)?).len();
+    let rank = b.rank(args.input(0)?);
     Ok((axis(args.int("axis")?, rank)?..rank).collect())
 }
 
-fn with_channels(b: &Builder, x: ValueId) -> Result<Vec<usize>> {
-    ensure!(b.shape(x).len() > 1, Invalid, "{} needs batch and channel axes", b[x].ty);
-    Ok(b.shape(x).to_vec())
+fn with_channels(b: &Builder, x: ValueId) -> Result<Vec<Size>> {
+    ensure!(b.rank(x) > 1, Invalid, "{} needs batch and channel axes", b[x].ty);
+    Ok(b.dims(x).to_vec())
 }
 
 fn layer_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -132,7 +132,7 @@ fn group_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, groups) = (args.input(0)?, args.count("num_groups")?);
     let shape = with_channels(b, x)?;
     ensure!(shape[1].is_multiple_of(groups), Invalid, "{} channels do not form {groups} groups", shape[1]);
-    let grouped = [&[shape[0], groups, shape[1] / groups], &shape[2..]].concat();
+    let grouped = [&[shape[0], groups.into(), shape[1] / groups], &shape[2..]].concat();
     let x = b.reshape(x, &grouped)?;
     let y = normalize_images(b, x, args.float("epsilon")?)?;
     // Before opset 21, a group's channels share one scale and one bias.
@@ -143,7 +143,7 @@ fn group_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// For inference, the statistics fold into one factor on the host, and the rest fuses into the kernel before.
 fn batch_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, spatial) = (args.input(0)?, args.flag("spatial")?);
-    let shape = b.shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     let has_own = |axis: usize| axis == 1 || axis > 1 && !spatial;
     let wide = b.widen(x)?;
     let mut operand = |position: usize| {
@@ -173,7 +173,7 @@ fn batch_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         let like = b[args.input(3)?].ty.clone();
         for statistic in statistics.into_iter().take(if args.opset < 14 { 4 } else { 2 }) {
             let statistic = b.store_as(statistic, like.dtype())?;
-            outputs.push(b.reshape(statistic, like.shape())?);
+            outputs.push(b.reshape(statistic, like.dims())?);
         }
     }
     Ok(outputs)
@@ -181,7 +181,7 @@ fn batch_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn mean_variance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let rank = b.shape(x).len();
+    let rank = b.rank(x);
     let given = args.ints("axes").filter(|given| !given.is_empty());
     let axes = given.map_or_else(|| Ok((0..rank).collect()), |given| axes(given, rank))?;
     let wide = b.widen(x)?;
@@ -195,7 +195,7 @@ fn mean_variance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// Each line is first divided by its largest element, so that squares neither overflow nor vanish.
 fn lp_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let (axes, is_l2) = ([axis(args.int("axis")?, b.shape(x).len())?], args.int("p")? == 2);
+    let (axes, is_l2) = ([axis(args.int("axis")?, b.rank(x))?], args.int("p")? == 2);
     let wide = b.widen(x)?;
     let sizes = b.op("Abs", &[wide], attrs! {})?;
     let peak = b.reduce(sizes, &axes, "max")?;
@@ -214,7 +214,7 @@ fn local_response_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     with_channels(b, x)?;
     let (lines, size) = (Lines::new(b, x, &[1])?, args.count("size")?);
     let (gain, bias, beta) = (args.float("alpha")? / size as f64, args.float("bias")?, args.float("beta")?);
-    let size = size.min(2 * lines.length(b) + 1);
+    let size = (lines.length(b) * 2 + 1).min(size);
     let y = b.op("ks.LocalResponse", &[lines.x], attrs! { size: size, gain: gain, bias: bias, beta: beta })?;
     Ok(vec![lines.restore(b, y)?])
 }

@@ -21,7 +21,7 @@ pub(crate) fn row_axes(args: &Args, rank: usize) -> Result<Range<usize>> {
 
 fn softmax(b: &mut Builder, args: &Args, log: bool) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let axes = Vec::from_iter(row_axes(args, b.shape(x).len())?);
+    let axes = Vec::from_iter(row_axes(args, b.rank(x))?);
     if let Some(y) = by_rows(b, "ks.Softmax", x, &axes, attrs! { log: log })? {
         return Ok(vec![y]);
     }

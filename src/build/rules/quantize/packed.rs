@@ -15,7 +15,7 @@ fn dequantize_packed(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     };
     let shape = sizes(args.ints("shape").unwrap_or_default())?;
     let y = b.op("ks.DecodeBlocks", &[x], attrs! { format: format })?;
-    let &[blocks, count] = b.shape(y) else { bail!(Invalid, "the blocks decode to {}", b[y].ty) };
+    let &[blocks, count] = b.fixed_shape(y) else { bail!(Invalid, "the blocks decode to {}", b[y].ty) };
     let fits = shape.last().is_some_and(|last| last.is_multiple_of(count));
     ensure!(fits, Invalid, "the last axis of {shape:?} is not whole blocks of {count}");
     ensure!(blocks == product(&shape) / count, Invalid, "{} is not the blocks of {shape:?} in {format}", b[x].ty);
@@ -47,8 +47,8 @@ impl Coding {
 
     /// The kernel `op` along `axis`, which gets `count` elements.
     fn apply(&self, b: &mut Builder, op: &str, x: ValueId, axis: usize, count: usize, more: Attrs) -> Result<ValueId> {
-        let mut shape = b.shape(x).to_vec();
-        let lines = b.reshape(x, &around(&shape, axis..axis + 1))?;
+        let mut shape = b.fixed_shape(x).to_vec();
+        let lines = b.reshape(x, &around(b.dims(x), axis..axis + 1))?;
         let own = attrs! { radix: self.radix, group: self.group, width: self.width, count: count };
         let y = b.op(op, &[lines], own.into_iter().chain(more).collect())?;
         shape[axis] = count;
@@ -58,16 +58,21 @@ impl Coding {
 
 fn pack(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, coding, word) = (args.input(0)?, Coding::new(args)?, DType::from_onnx(args.int("output_type")?)?);
-    let axis = axis(args.int("axis")?, b.shape(x).len())?;
-    let words = coding.words(b.shape(x)[axis], word);
+    let axis = axis(args.int("axis")?, b.rank(x))?;
+    let words = coding.words(b.fixed_shape(x)[axis], word);
     Ok(vec![coding.apply(b, "ks.Pack", x, axis, words, attrs! { to: word })?])
 }
 
 fn unpack(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, coding) = (args.input(0)?, Coding::new(args)?);
-    let axis = axis(args.int("axis")?, b.shape(x).len())?;
+    let axis = axis(args.int("axis")?, b.rank(x))?;
     let count = sizes(&[b.single(args.input(1)?)?.int() as i64])?[0];
     let words = coding.words(count, b.dtype(x));
-    ensure!(b.shape(x)[axis] == words, Invalid, "{count} codes take {words} words, unlike axis {axis} of {}", b[x].ty);
+    ensure!(
+        b.fixed_shape(x)[axis] == words,
+        Invalid,
+        "{count} codes take {words} words, unlike axis {axis} of {}",
+        b[x].ty
+    );
     Ok(vec![coding.apply(b, "ks.Unpack", x, axis, count, attrs! {})?])
 }

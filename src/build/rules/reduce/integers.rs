@@ -22,7 +22,7 @@ fn lower_word(b: &mut Builder, x: ValueId) -> Result<ValueId> {
 }
 
 pub(crate) fn mean(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let count = product(&axes.iter().map(|&axis| b.shape(x)[axis]).collect::<Vec<_>>()) as f64;
+    let count = product(&axes.iter().map(|&axis| b.fixed_shape(x)[axis]).collect::<Vec<_>>()) as f64;
     if b.dtype(x).size() < 8 {
         let wide = b.cast(x, I64)?;
         let sum = b.reduce(wide, axes, "add")?;
@@ -76,8 +76,8 @@ pub(crate) fn l2(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId>
 pub(crate) fn log_sum(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
     let wide = b.cast(x, if b.dtype(x).is_signed() { I64 } else { U64 })?;
     let sum = b.reduce(wide, axes, "add")?;
-    let shape = b.shape(sum).to_vec();
-    let sums = b.reshape(sum, &[b.len(sum), 1])?;
+    let shape = b.fixed_shape(sum).to_vec();
+    let sums = b.reshape(sum, &[b.fixed_len(sum), 1])?;
     let powers = (1..).map(|power| f64::from(power).exp().ceil());
     let end = if b.dtype(x).is_signed() { i64::MAX as f64 } else { u64::MAX as f64 };
     let powers: Vec<u64> = powers.take_while(|&power| power < end).map(|power| power as u64).collect();

@@ -4,13 +4,13 @@ use crate::{
     Result,
     build::rules::{Builder, around},
     build::views::undo,
-    ir::ValueId,
+    ir::{Size, ValueId},
 };
 
 pub(crate) struct Lines {
     /// `[outer, length, inner]`.
     pub x: ValueId,
-    shape: Vec<usize>,
+    shape: Vec<Size>,
     axes: Vec<usize>,
     order: Vec<usize>,
 }
@@ -22,12 +22,12 @@ impl Lines {
         let end = order.iter().rposition(|axis| axes.contains(axis)).map_or(0, |last| last + 1);
         order[..end].sort_by_key(|axis| axes.contains(axis));
         let ordered = b.transpose(x, &order)?;
-        let lines = b.reshape(ordered, &around(b.shape(ordered), end - axes.len()..end))?;
-        Ok(Lines { x: lines, shape: b.shape(x).to_vec(), axes: axes.to_vec(), order })
+        let lines = b.reshape(ordered, &around(b.dims(ordered), end - axes.len()..end))?;
+        Ok(Lines { x: lines, shape: b.dims(x).to_vec(), axes: axes.to_vec(), order })
     }
 
-    pub fn length(&self, b: &Builder) -> usize {
-        b.shape(self.x)[1]
+    pub fn length(&self, b: &Builder) -> Size {
+        b.dims(self.x)[1]
     }
 
     /// `y`, which has an element for each of the lines' elements, in the tensor's own shape.
@@ -39,9 +39,10 @@ impl Lines {
     /// `y`, which is `[outer, parts, inner]`, with the parts along one of the lines' axes, and the rest of size 1.
     pub fn restore_parts(&self, b: &mut Builder, y: ValueId) -> Result<ValueId> {
         let mut shape = self.shape.clone();
-        self.axes.iter().for_each(|&axis| shape[axis] = 1);
-        if let Some(&innermost) = self.order.iter().rfind(|axis| self.axes.contains(axis) && self.shape[**axis] != 1) {
-            shape[innermost] = b.shape(y)[1];
+        self.axes.iter().for_each(|&axis| shape[axis] = Size::ONE);
+        if let Some(&innermost) = self.order.iter().rfind(|axis| self.axes.contains(axis) && !self.shape[**axis].is(1))
+        {
+            shape[innermost] = b.dims(y)[1];
         }
         let y = b.reshape(y, &self.order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>())?;
         b.transpose(y, &undo(&self.order))
@@ -51,12 +52,16 @@ impl Lines {
     pub fn restore_reduced(&self, b: &mut Builder, y: ValueId, keeps: bool) -> Result<ValueId> {
         let y = self.restore_parts(b, y)?;
         let kept = (0..self.shape.len()).filter(|axis| keeps || !self.axes.contains(axis));
-        b.reshape(y, &kept.map(|axis| b.shape(y)[axis]).collect::<Vec<_>>())
+        b.reshape(y, &kept.map(|axis| b.dims(y)[axis]).collect::<Vec<_>>())
     }
 }
 
 /// How many stretches a line is cut into: that fills the device, keeps sums accurate, and keeps loops short of where
-/// some drivers cut them.
-pub(crate) fn parts(length: usize) -> usize {
-    length.div_ceil(1 << 12).max(1)
+/// some drivers cut them. A symbolic length gets enough for many times its example.
+pub(crate) fn parts(length: Size) -> usize {
+    const STRETCH: u64 = 1 << 12;
+    let parts = (length.example() as u64).div_ceil(STRETCH).max(1);
+    let parts = if length.is_symbolic() { 1 << parts.next_power_of_two().ilog2().next_multiple_of(2) } else { parts };
+    length.assume_at_most(parts * STRETCH);
+    parts as usize
 }

@@ -20,8 +20,8 @@ fn cross_entropy_loss(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 /// `logs` holds log-probabilities, with the classes on axis 1.
 fn loss(b: &mut Builder, args: &Args, logs: ValueId) -> Result<ValueId> {
-    let (labels, own) = (args.input(1)?, b.shape(logs).to_vec());
-    let shape = b.shape(labels).to_vec();
+    let (labels, own) = (args.input(1)?, b.fixed_shape(logs).to_vec());
+    let shape = b.fixed_shape(labels).to_vec();
     let fits = own.len() > 1 && [&own[..1], &own[2..]].concat() == shape;
     ensure!(fits, Invalid, "the labels {} do not fit the scores {}", b[labels].ty, b[logs].ty);
     let mut labels = b.cast(labels, DType::I64)?;
@@ -39,7 +39,13 @@ fn loss(b: &mut Builder, args: &Args, logs: ValueId) -> Result<ValueId> {
     let picked = b.reshape(picked, &shape).and_then(|picked| b.widen(picked))?;
     let weights = match args.optional(2) {
         Some(weight) => {
-            ensure!(b.shape(weight) == [own[1]], Invalid, "the weights {} do not fit {} classes", b[weight].ty, own[1]);
+            ensure!(
+                b.fixed_shape(weight) == [own[1]],
+                Invalid,
+                "the weights {} do not fit {} classes",
+                b[weight].ty,
+                own[1]
+            );
             b.op("Gather", &[weight, labels], attrs! {}).and_then(|weights| b.widen(weights))?
         }
         None => b.filled(b.dtype(picked), &shape, 1.0)?,

@@ -4,7 +4,7 @@ use super::lines::{Lines, parts};
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules, axis, product},
-    ir::{Attrs, ValueId, attrs},
+    ir::{Attrs, Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
@@ -25,17 +25,17 @@ fn entries(b: &mut Builder, op: &str, inputs: &[ValueId], order: &Attrs, more: A
 
 /// The first entry of each of `[outer, length, inner]`.
 fn first_entries(b: &mut Builder, lines: ValueId, order: &Attrs) -> Result<Entries> {
-    let mut found = entries(b, "ks.ArgReduce", &[lines], order, attrs! { parts: parts(b.shape(lines)[1]) })?;
-    while b.shape(found[0])[1] > 1 {
-        found = entries(b, "ks.ArgReduce", &found, order, attrs! { parts: parts(b.shape(found[0])[1]) })?;
+    let mut found = entries(b, "ks.ArgReduce", &[lines], order, attrs! { parts: parts(b.dims(lines)[1]) })?;
+    while b.dims(found[0])[1] > 1 {
+        found = entries(b, "ks.ArgReduce", &found, order, attrs! { parts: parts(b.dims(found[0])[1]) })?;
     }
     Ok(found)
 }
 
 fn arg_reduction(b: &mut Builder, args: &Args, largest: bool) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let axis = axis(args.int("axis")?, b.shape(x).len())?;
-    ensure!(b.shape(x)[axis] > 0, Invalid, "axis {axis} of {} is empty", b[x].ty);
+    let axis = axis(args.int("axis")?, b.rank(x))?;
+    ensure!(b.dims(x)[axis] > 0, Invalid, "axis {axis} of {} is empty", b[x].ty);
     let lines = Lines::new(b, x, &[axis])?;
     let [_, places] = first_entries(b, lines.x, &attrs! { largest: largest, last: args.flag("select_last_index")? })?;
     let places = b.cast(places, DType::I64)?;
@@ -44,17 +44,17 @@ fn arg_reduction(b: &mut Builder, args: &Args, largest: bool) -> Result<Vec<Valu
 
 fn hardmax(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let shape = b.shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     let axes = crate::build::rules::norm::softmax::row_axes(args, shape.len())?;
-    if b.len(x) == 0 {
+    if b.numel(x) == 0 {
         return Ok(vec![x]);
     }
     // A tie goes to the first in row-major order, whatever the order in memory.
     let lines = b.reshape(x, &crate::build::rules::around(&shape, axes))?;
-    let length = b.shape(lines)[1];
+    let length = b.dims(lines)[1];
     let [_, places] = first_entries(b, lines, &attrs! {})?;
     let all = b.op("ks.Iota", &[], attrs! { count: length })?;
-    let operands = [b.reshape(all, &[length, 1])?, b.cast(places, DType::I32)?];
+    let operands = [b.reshape(all, &[length, Size::ONE])?, b.cast(places, DType::I32)?];
     let is_first = b.op("Equal", &operands, attrs! {})?;
     let y = b.cast(is_first, b.dtype(x))?;
     Ok(vec![b.reshape(y, &shape)?])
@@ -62,28 +62,28 @@ fn hardmax(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn top_k(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let rank = b.shape(x).len();
+    let rank = b.rank(x);
     let axis = axis(args.int("axis")?, rank)?;
     let k = match args.optional(1) {
         Some(_) if args.has("k") => bail!(Invalid, "`k` is both an attribute and an input"),
         Some(k) => b.single(k)?.int(),
         None => args.int("k")?.into(),
     };
-    let length = b.shape(x)[axis];
+    let length = b.fixed_shape(x)[axis];
     ensure!((0..=length as i128).contains(&k), Invalid, "axis {axis} of {} has no {k} elements", b[x].ty);
     let (keep, largest) = (k as usize, args.flag("largest")?);
     // A NaN is larger than any number.
     let order = attrs! { largest: largest, nan_first: largest };
 
     let x = b.move_axis(x, axis, rank - 1)?;
-    let outer = b.shape(x)[..rank - 1].to_vec();
+    let outer = b.fixed_shape(x)[..rank - 1].to_vec();
     let [values, places] = if keep == 1 {
         let lines = b.reshape(x, &[product(&outer), length, 1])?;
         first_entries(b, lines, &order)?
     } else {
         let rows = b.reshape(x, &[product(&outer), length])?;
         let mut runs = entries(b, "ks.SortBlocks", &[rows], &order, attrs! { keep: keep })?;
-        while b.shape(runs[0])[1] > 1 {
+        while b.fixed_shape(runs[0])[1] > 1 {
             runs = entries(b, "ks.MergeRuns", &runs, &order, attrs! { keep: keep })?;
         }
         runs

@@ -3,13 +3,13 @@
 use super::{
     integers as whole_reductions,
     lines::{Lines, parts},
-    stages::{Stage, Strided},
+    stages::{ReductionStage, Strided},
 };
 use crate::{
     Result,
     build::fold,
-    build::rules::{Args, Builder, Rules, axes, axis, elementwise::computed_as, product},
-    ir::{ValueId, attrs},
+    build::rules::{Args, Builder, Rules, axes, axis, elementwise::computed_as, numel},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
@@ -38,7 +38,7 @@ fn by_class(b: &mut Builder, args: &Args, of_floats: Reduction, of_integers: Red
 
 fn reduction(b: &mut Builder, args: &Args, reduce: Reduction) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let shape = b.shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     let reduced = match args.ints_or_input(b, "axes", 1)?.filter(|given| !given.is_empty()) {
         Some(given) => axes(&given, shape.len())?,
         None if args.flag("noop_with_empty_axes")? => Vec::new(),
@@ -66,15 +66,16 @@ impl Builder<'_> {
 }
 
 fn reduce_along(b: &mut Builder, x: ValueId, axes: &[usize], combine: &str, divides: bool) -> Result<ValueId> {
-    if axes.iter().all(|&axis| b.shape(x)[axis] == 1) {
+    if axes.iter().all(|&axis| b.dims(x)[axis].is(1)) {
         return Ok(x);
     }
-    let (dtype, kept) = (b.dtype(x), kept_shape(b.shape(x), axes));
-    let divisor = if divides { product(&axes.iter().map(|&axis| b.shape(x)[axis]).collect::<Vec<_>>()) } else { 1 };
-    let folds = b.is_constant(x) && b.len(x) <= fold::MAX_LEN;
+    let (dtype, kept) = (b.dtype(x), kept_shape(b.dims(x), axes));
+    let divisor =
+        if divides { numel(&axes.iter().map(|&axis| b.dims(x)[axis]).collect::<Vec<_>>()) } else { Size::ONE };
+    let folds = b.is_known(x) && b.numel(x) <= fold::MAX_LEN;
     let Strided { mut x, axes } = Strided::new(b, x, axes)?;
     loop {
-        let Stage { lines, parts, is_last, .. } = Stage::next(b, x, &axes)?;
+        let ReductionStage { lines, parts, is_last, .. } = ReductionStage::next(b, x, &axes)?;
         if is_last || folds {
             let y = b.op("ks.Reduce", &[lines.x], attrs! { combine: combine, divisor: divisor, to: dtype })?;
             let y = lines.restore_parts(b, y)?;
@@ -87,12 +88,12 @@ fn reduce_along(b: &mut Builder, x: ValueId, axes: &[usize], combine: &str, divi
 
 /// The mean and the variance of floats along `axes`, which stay with a size of 1, in the type that `x` is computed in.
 pub(crate) fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(ValueId, ValueId)> {
-    let kept = kept_shape(b.shape(x), axes);
+    let kept = kept_shape(b.dims(x), axes);
     let Strided { x, axes } = Strided::new(b, x, axes)?;
     // The means so far and, after the first stage, their variances and counts.
     let mut partials = vec![x];
     loop {
-        let Stage { axes, lines, parts, is_last } = Stage::next(b, partials[0], &axes)?;
+        let ReductionStage { axes, lines, parts, is_last } = ReductionStage::next(b, partials[0], &axes)?;
         let mut inputs = Vec::new();
         for partial in partials {
             inputs.push(Some(Lines::new(b, partial, &axes)?.x));
@@ -105,8 +106,8 @@ pub(crate) fn moments(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<(Va
     }
 }
 
-fn kept_shape(shape: &[usize], reduced: &[usize]) -> Vec<usize> {
-    shape.iter().enumerate().map(|(axis, &size)| if reduced.contains(&axis) { 1 } else { size }).collect()
+fn kept_shape(shape: &[Size], reduced: &[usize]) -> Vec<Size> {
+    shape.iter().enumerate().map(|(axis, &size)| if reduced.contains(&axis) { Size::ONE } else { size }).collect()
 }
 
 fn partial_totals(b: &mut Builder, lines: ValueId, combine: &str, parts: usize) -> Result<ValueId> {
@@ -142,7 +143,7 @@ fn log_sum_exp(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
 
 fn cumulative(b: &mut Builder, args: &Args, combine: &str) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let axis = axis(b.single(args.input(1)?)?.int() as i64, b.shape(x).len())?;
+    let axis = axis(b.single(args.input(1)?)?.int() as i64, b.rank(x))?;
     let lines = Lines::new(b, x, &[axis])?;
     let y = scan(b, lines.x, combine, args.flag("exclusive")?, args.flag("reverse")?)?;
     Ok(vec![lines.restore(b, y)?])
@@ -150,14 +151,14 @@ fn cumulative(b: &mut Builder, args: &Args, combine: &str) -> Result<Vec<ValueId
 
 fn log_cum_sum_exp(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let lines = Lines::new(b, x, &[axis(args.int("axis")?, b.shape(x).len())?])?;
+    let lines = Lines::new(b, x, &[axis(args.int("axis")?, b.rank(x))?])?;
     let y = scan(b, lines.x, "log_add", false, false)?;
     Ok(vec![lines.restore(b, y)?])
 }
 
 /// Each stretch of a long line starts from the running total of the stretches before it.
 fn scan(b: &mut Builder, lines: ValueId, combine: &str, exclusive: bool, reverse: bool) -> Result<ValueId> {
-    let (parts, mut inputs) = (parts(b.shape(lines)[1]), vec![lines]);
+    let (parts, mut inputs) = (parts(b.dims(lines)[1]), vec![lines]);
     if parts > 1 {
         let totals = partial_totals(b, lines, combine, parts)?;
         inputs.push(scan(b, totals, combine, true, reverse)?);

@@ -3,18 +3,18 @@
 use super::lines::{self, Lines};
 use crate::{
     Result,
-    build::rules::{Builder, product},
-    ir::ValueId,
+    build::rules::{Builder, numel},
+    ir::{Size, ValueId},
 };
 
 /// Up to this many elements, another dispatch costs more than scattered loads or idle threads do.
-const SMALL_TENSOR: usize = 1 << 18;
+const SMALL_TENSOR: i64 = 1 << 18;
 /// So many stretches give any device enough threads.
 const ENOUGH_STRETCHES: usize = 1 << 16;
 /// A stretch across the memory has at least this many elements, so that its result is small beside them.
 const LEAST_STRETCH: usize = 128;
 /// A run of axes that shrinks the tensor less than this does not repay a stage of its own.
-const LEAST_RUN: usize = 16;
+const LEAST_RUN: i64 = 16;
 
 /// A tensor in a shape whose axes each have one stride.
 pub(crate) struct Strided {
@@ -44,20 +44,17 @@ impl Strided {
 }
 
 /// For each axis of `x`, the sizes that it splits into where its view's axes end, if they all divide.
-fn strided_pieces(b: &Builder, x: ValueId) -> Option<Vec<Vec<usize>>> {
-    let mut unused: Vec<usize> = b.access(x).view.axes().iter().map(|axis| axis.size).collect();
+fn strided_pieces(b: &Builder, x: ValueId) -> Option<Vec<Vec<Size>>> {
+    let mut unused: Vec<Size> = b.access(x).view.axes().iter().map(|axis| axis.size).collect();
     let mut pieces = Vec::new();
-    for &size in b.shape(x).iter().rev() {
+    for &size in b.dims(x).iter().rev() {
         let (mut sizes, mut rest) = (Vec::new(), size);
-        while rest > 1 {
+        while !rest.is(1) {
             let available = unused.pop()?;
-            let piece = rest.min(available);
-            if piece == 0 || !rest.max(available).is_multiple_of(piece) {
-                return None;
-            }
-            unused.extend((available > piece).then_some(available / piece));
+            let piece = if rest.example() <= available.example() { rest } else { available };
+            unused.extend(Some(available.exact_div(piece)?).filter(|left| !left.is(1)));
             sizes.insert(0, piece);
-            rest /= piece;
+            rest = rest.exact_div(piece)?;
         }
         pieces.insert(0, if sizes.is_empty() { vec![size] } else { sizes });
     }
@@ -65,7 +62,7 @@ fn strided_pieces(b: &Builder, x: ValueId) -> Option<Vec<Vec<usize>>> {
 }
 
 /// One dispatch of a reduction.
-pub(crate) struct Stage {
+pub(crate) struct ReductionStage {
     /// The axes that it works along.
     pub axes: Vec<usize>,
     pub lines: Lines,
@@ -74,31 +71,32 @@ pub(crate) struct Stage {
     pub is_last: bool,
 }
 
-impl Stage {
+impl ReductionStage {
     /// The next stage in reducing `x` along `axes`.
-    pub fn next(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<Stage> {
-        let is_small = b.len(x) <= SMALL_TENSOR;
+    pub fn next(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ReductionStage> {
+        let is_small = b.numel(x).example() <= SMALL_TENSOR;
         let run = if is_small { None } else { leading_run(b, x, axes) };
         let takes_all = run.is_none();
         let axes = run.unwrap_or_else(|| axes.to_vec());
         let lines = Lines::new(b, x, &axes)?;
-        let (length, inner) = (lines.length(b), b.shape(lines.x)[2]);
+        let (length, inner) = (lines.length(b), b.dims(lines.x)[2]);
         let mut parts = lines::parts(length);
         // A whole workgroup can share a stretch along the memory, but only a few threads one that lies across it.
-        if !is_small && inner > 1 {
-            parts = parts.max((ENOUGH_STRETCHES / (b.len(x) / length)).min(length / LEAST_STRETCH));
+        if !is_small && !inner.is(1) {
+            let (length, lines) = (length.example() as usize, (b.numel(x) / length).example() as usize);
+            parts = parts.max((ENOUGH_STRETCHES / lines).min(length / LEAST_STRETCH));
         }
-        Ok(Stage { axes, lines, parts, is_last: takes_all && parts == 1 })
+        Ok(ReductionStage { axes, lines, parts, is_last: takes_all && parts == 1 })
     }
 }
 
 /// Where kept axes lie between `axes` in memory, the longest run of those that lie together.
 fn leading_run(b: &Builder, x: ValueId, axes: &[usize]) -> Option<Vec<usize>> {
-    let shape = b.shape(x);
+    let shape = b.dims(x);
     let mut order = b.memory_order(x);
-    order.retain(|&axis| shape[axis] > 1);
+    order.retain(|&axis| !shape[axis].is(1));
     let runs: Vec<&[usize]> = order.split(|axis| !axes.contains(axis)).filter(|run| !run.is_empty()).collect();
-    let length = |run: &[usize]| product(&run.iter().map(|&axis| shape[axis]).collect::<Vec<_>>());
+    let length = |run: &[usize]| numel(&run.iter().map(|&axis| shape[axis]).collect::<Vec<_>>()).example();
     let longest = runs.iter().max_by_key(|run| length(run))?;
     (runs.len() > 1 && length(longest) >= LEAST_RUN).then(|| longest.to_vec())
 }

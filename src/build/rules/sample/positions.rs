@@ -7,6 +7,7 @@ use crate::{
         window::geometry::{Window, list},
     },
     ir::{ValueId, attrs},
+    size::fix_all,
     tensor::Scalar,
 };
 
@@ -26,24 +27,24 @@ fn in_own_layout(
     output: &[usize],
     sample: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
 ) -> Result<Vec<ValueId>> {
-    let (channels, last) = (b.shape(x)[1], b.shape(x).len());
-    ensure!(!b.shape(x)[2..].contains(&0), Invalid, "the images {} have no pixels", b[x].ty);
-    let is_channels_last = b.memory_order(x).into_iter().rfind(|&axis| b.shape(x)[axis] > 1) == Some(1);
-    let mut images = b.reshape(x, &[b.shape(x), &[1]].concat())?;
+    let (channels, last) = (b.fixed_shape(x)[1], b.rank(x));
+    ensure!(!b.fixed_shape(x)[2..].contains(&0), Invalid, "the images {} have no pixels", b[x].ty);
+    let is_channels_last = b.memory_order(x).into_iter().rfind(|&axis| b.fixed_shape(x)[axis] > 1) == Some(1);
+    let mut images = b.reshape(x, &[b.fixed_shape(x), &[1]].concat())?;
     if is_channels_last {
         let order: Vec<usize> = [0, last].into_iter().chain(2..last).chain([1]).collect();
         images = b.transpose(images, &order)?;
     }
     let mut y = sample(b, images)?;
     if is_channels_last {
-        y = b.move_axis(y, b.shape(y).len() - 1, 1)?;
+        y = b.move_axis(y, b.rank(y) - 1, 1)?;
     }
-    Ok(vec![b.reshape(y, &[&[b.shape(y)[0], channels], output].concat())?])
+    Ok(vec![b.reshape(y, &[&[b.fixed_shape(y)[0], channels], output].concat())?])
 }
 
 fn grid_sample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, grid) = (args.input(0)?, args.input(1)?);
-    let (batch, output, rank) = match (b.shape(x), b.shape(grid)) {
+    let (batch, output, rank) = match (b.fixed_shape(x), b.fixed_shape(grid)) {
         ([own, _, image @ ..], &[batch, ref output @ .., rank])
             if *own == batch && rank > 0 && [image.len(), output.len()] == [rank; 2] =>
         {
@@ -67,7 +68,7 @@ fn grid_sample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 fn affine_grid(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (theta, size) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?);
     let rank = size.len().saturating_sub(2);
-    let fits = matches!(rank, 2 | 3) && b.shape(theta) == [size[0], rank, rank + 1];
+    let fits = matches!(rank, 2 | 3) && b.fixed_shape(theta) == [size[0], rank, rank + 1];
     ensure!(fits, Invalid, "the matrices {} do not fit the size {size:?}", b[theta].ty);
     ensure!(size[2..].iter().all(|&count| count <= 1 << 24), Limit, "the size {size:?} is past 2^24");
     let wide = b.widen(theta)?;
@@ -89,7 +90,7 @@ fn affine_grid(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 /// The number of regions, each of `numbers` numbers, in the images `x`.
 fn count_regions(b: &Builder, x: ValueId, regions: ValueId, numbers: usize) -> Result<usize> {
-    match (b.shape(x), b.shape(regions)) {
+    match (b.fixed_shape(x), b.fixed_shape(regions)) {
         ([_, _, _, _], &[count, own]) if own == numbers => Ok(count),
         _ => bail!(Invalid, "{} and {} are not images and regions of {numbers} numbers", b[x].ty, b[regions].ty),
     }
@@ -122,7 +123,8 @@ fn max_roi_pool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// Samples each window into a row of a matrix, and multiplies that by the filters.
 fn deform_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, w, groups, sets) = (args.input(0)?, args.input(1)?, args.count("group")?, args.count("offset_group")?);
-    let (&[batch, channels, ref image @ ..], &[filters, depth, ref kernel @ ..]) = (b.shape(x), b.shape(w)) else {
+    let (&[batch, channels, ref image @ ..], &[filters, depth, ref kernel @ ..]) = (b.fixed_shape(x), b.fixed_shape(w))
+    else {
         bail!(Invalid, "{} and {} need batch and channel axes", b[x].ty, b[w].ty);
     };
     let fits = product(&[depth, groups]) == channels && filters.is_multiple_of(groups) && channels.is_multiple_of(sets);
@@ -133,9 +135,9 @@ fn deform_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
     let mut operands = vec![Some(b.move_axis(x, 1, rank + 1)?)];
     for (position, each) in [(2, rank), (4, 1)] {
-        let shape = [&[batch, product(&[sets, taps, each])], &window.output[..]].concat();
+        let shape = [&[batch, product(&[sets, taps, each])], &fix_all(&window.output)[..]].concat();
         let mut channels_last = |given: ValueId| {
-            ensure!(b.shape(given) == shape, Invalid, "input {position} is {}, not {shape:?}", b[given].ty);
+            ensure!(b.fixed_shape(given) == shape, Invalid, "input {position} is {}, not {shape:?}", b[given].ty);
             b.move_axis(given, 1, rank + 1)
         };
         operands.push(args.optional(position).map(&mut channels_last).transpose()?);
@@ -147,9 +149,9 @@ fn deform_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let w = b.reshape(w, &[groups, filters / groups, taps * depth])?;
     let y = b.op("ks.MatMul", &[rows, w], attrs! { b_transposed: true })?;
     let y = b.transpose(y, &[1, 0, 2])?;
-    let mut y = b.reshape(y, &[&[batch], &window.output[..], &[filters]].concat())?;
+    let mut y = b.reshape(y, &[&[batch], &fix_all(&window.output)[..], &[filters]].concat())?;
     if let Some(bias) = args.optional(3) {
-        ensure!(b.shape(bias) == [filters], Invalid, "the bias {} does not fit {filters} filters", b[bias].ty);
+        ensure!(b.fixed_shape(bias) == [filters], Invalid, "the bias {} does not fit {filters} filters", b[bias].ty);
         y = b.op("Add", &[y, bias], attrs! {})?;
     }
     Ok(vec![b.move_axis(y, rank + 1, 1)?])

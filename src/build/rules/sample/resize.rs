@@ -1,11 +1,11 @@
 //! Resizing. The host works out, in doubles, what each place along each axis reads; the kernel only weighs and adds.
 
-use super::resize_axis::{Axis, Filter, Taps};
+use super::resize_axis::{Filter, ResizedAxis, Taps};
 use crate::{
     DType, Result, Tensor, TensorType,
-    build::rules::{Args, Builder, Rules, axes, product, sizes},
+    build::rules::{Args, Builder, Rules, axes, dims, product},
     build::views::undo,
-    ir::{Attr, ValueId, attrs},
+    ir::{Attr, Size, ValueId, View, attrs, row_major},
     tensor::Scalar,
 };
 
@@ -13,10 +13,18 @@ pub(super) const RULES: Rules = &[("resize", resize), ("upsample", upsample)];
 
 /// Axes are resized by one dispatch until an element reads more than this many.
 const TAPS_AT_ONCE: usize = 16;
+/// The greatest scale that is taken for a count of copies.
+const MAX_REPEATS: f64 = 1024.0;
 
 fn floats(b: &Builder, list: Option<ValueId>) -> Result<Option<Vec<f64>>> {
-    let Some(list) = list.filter(|&list| b.len(list) > 0) else { return Ok(None) };
-    ensure!(b.len(list) <= 64, Invalid, "{:?} is {}, not a list with an item for each axis", b[list].name, b[list].ty);
+    let Some(list) = list.filter(|&list| b.fixed_len(list) > 0) else { return Ok(None) };
+    ensure!(
+        b.fixed_len(list) <= 64,
+        Invalid,
+        "{:?} is {}, not a list with an item for each axis",
+        b[list].name,
+        b[list].ty
+    );
     Ok(Some(b.known(list)?.to_f64()))
 }
 
@@ -28,17 +36,70 @@ fn upsample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         (None, Some(scales)) => scales,
         _ => bail!(Invalid, "`scales` must be given once"),
     };
-    ensure!(scales.len() == b.shape(x).len(), Invalid, "the scales {scales:?} do not fit {}", b[x].ty);
+    ensure!(scales.len() == b.rank(x), Invalid, "the scales {scales:?} do not fit {}", b[x].ty);
     let mode = args.text("mode")?;
-    let taps = |(&size, scale): (&usize, f64)| {
+    if let Some(y) = repeated(b, x, mode == "nearest", scales.iter().copied().map(whole_factor).collect())? {
+        return Ok(vec![y]);
+    }
+    let taps = |(&size, scale): (&Size, f64)| {
         let filter = match mode {
             "nearest" => Filter::Nearest(if scale < 1.0 { "ceil" } else { "floor" }),
             _ => Filter::Linear,
         };
-        Axis::scaled(size, scale)?.taps("asymmetric", filter, false, false)
+        ResizedAxis::scaled(length(size, scale == 1.0), scale)?.taps("asymmetric", filter, false, false)
     };
-    let taps = b.shape(x).iter().zip(scales).map(taps).collect::<Result<Vec<_>>>()?;
+    let taps = b.dims(x).iter().zip(scales).map(taps).collect::<Result<Vec<_>>>()?;
     Ok(vec![resample(b, x, &taps)?])
+}
+
+/// The length of an axis, for the host's tables. One that `stays` as it is has none, and so may remain free.
+fn length(size: Size, stays: bool) -> usize {
+    (if stays { size.example() } else { size.fixed() }) as usize
+}
+
+fn whole_factor(scale: f64) -> Option<usize> {
+    (scale.fract() == 0.0 && (1.0..=MAX_REPEATS).contains(&scale)).then_some(scale as usize)
+}
+
+/// Where sizes are free, and resizing only `repeats` each element so many times along each axis: the result, as a view.
+fn repeated(b: &mut Builder, x: ValueId, repeats: bool, factors: Option<Vec<usize>>) -> Result<Option<ValueId>> {
+    let Some(factors) = factors.filter(|_| repeats && b.is_symbolic(x)) else { return Ok(None) };
+    let order = b.memory_order(x);
+    let x = b.transpose(x, &order)?;
+    let (mut pairs, mut strides, mut shape) = (Vec::new(), Vec::new(), Vec::new());
+    for ((&size, stride), &axis) in b.dims(x).iter().zip(row_major(b.dims(x))).zip(&order) {
+        pairs.extend([size, factors[axis].into()]);
+        strides.extend([stride, Size::ZERO]);
+        shape.push(size * factors[axis]);
+    }
+    let y = b.view(x, &View::new(&pairs, &strides, 0), &shape)?;
+    let y = b.copy(y)?;
+    b.transpose(y, &undo(&order)).map(Some)
+}
+
+/// The factor by which a node grows each axis, if all are whole.
+fn whole_factors(b: &Builder, args: &Args) -> Result<Option<Vec<usize>>> {
+    let (shape, resized) = (b.dims(args.input(0)?), resized_axes(b, args)?);
+    let given: Vec<Option<usize>> = match (floats(b, args.optional(2))?, wanted_sizes(b, args)?) {
+        (Some(scales), None) => scales.into_iter().map(whole_factor).collect(),
+        (None, Some(wanted)) if args.text("keep_aspect_ratio_policy")? == "stretch" => {
+            let factor =
+                |(wanted, &axis): (Size, &usize)| whole_factor(wanted.exact_div(shape[axis])?.constant()? as f64);
+            wanted.into_iter().zip(&resized).map(factor).collect()
+        }
+        _ => return Ok(None),
+    };
+    let factor = |axis: usize| resized.iter().position(|&own| own == axis).map_or(Some(1), |place| given[place]);
+    Ok(if given.len() == resized.len() { (0..shape.len()).map(factor).collect() } else { None })
+}
+
+fn resized_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
+    let rank = b.rank(args.input(0)?);
+    args.ints("axes").map_or(Ok((0..rank).collect()), |given| axes(given, rank))
+}
+
+fn wanted_sizes(b: &Builder, args: &Args) -> Result<Option<Vec<Size>>> {
+    args.optional(3).filter(|&list| b.fixed_len(list) > 0).map(|list| dims(b.sizes(list)?)).transpose()
 }
 
 fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -56,6 +117,14 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         _ => Filter::Cubic(args.float("cubic_coeff_a")?),
     };
     let (antialias, exclude_outside) = (args.flag("antialias")?, args.flag("exclude_outside")?);
+    let repeats = match (mapping, filter) {
+        ("asymmetric", Filter::Nearest(rounding)) => rounding == "floor",
+        ("half_pixel" | "pytorch_half_pixel", Filter::Nearest(rounding)) => rounding.starts_with("round"),
+        _ => false,
+    };
+    if let Some(y) = repeated(b, x, repeats && !antialias, whole_factors(b, args)?)? {
+        return Ok(vec![y]);
+    }
     let taps = read_axes(b, args)?.into_iter().map(|axis| axis.taps(mapping, filter, antialias, exclude_outside));
     let taps = taps.collect::<Result<Vec<_>>>()?;
     let mut y = resample(b, x, &taps)?;
@@ -63,7 +132,7 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         let Some(Taps { is_inside, .. }) = taps.as_ref().filter(|taps| taps.is_inside.contains(&false)) else {
             continue;
         };
-        let mut shape = vec![1; b.shape(y).len() - axis];
+        let mut shape = vec![1; b.rank(y) - axis];
         shape[0] = is_inside.len();
         let outside = b.scalar(b.dtype(y), args.float("extrapolation_value")?)?;
         let is_inside = b.add_constant(Tensor::new(shape, is_inside)?);
@@ -72,34 +141,39 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     Ok(vec![y])
 }
 
-fn read_axes(b: &Builder, args: &Args) -> Result<Vec<Axis>> {
-    let shape = b.shape(args.input(0)?);
-    let resized = args.ints("axes").map_or(Ok((0..shape.len()).collect()), |given| axes(given, shape.len()))?;
-    let wanted = args.optional(3).filter(|&list| b.len(list) > 0).map(|list| sizes(&b.ints(list)?)).transpose()?;
+fn read_axes(b: &Builder, args: &Args) -> Result<Vec<ResizedAxis>> {
+    let (shape, resized) = (b.dims(args.input(0)?), resized_axes(b, args)?);
+    let crops = args.text("coordinate_transformation_mode")? == "tf_crop_and_resize";
     let own = resized.iter().map(|&axis| shape[axis]);
-    let changed: Result<Vec<Axis>> = match (floats(b, args.optional(2))?, wanted) {
-        (Some(scales), None) if scales.len() == resized.len() => {
-            own.zip(scales).map(|(size, scale)| Axis::scaled(size, scale)).collect()
-        }
+    let changed: Result<Vec<ResizedAxis>> = match (floats(b, args.optional(2))?, wanted_sizes(b, args)?) {
+        (Some(scales), None) if scales.len() == resized.len() => own
+            .zip(scales)
+            .map(|(size, scale)| ResizedAxis::scaled(length(size, scale == 1.0 && !crops), scale))
+            .collect(),
         (None, Some(wanted)) if wanted.len() == resized.len() => {
-            let stretched = own.clone().zip(wanted).map(|(size, wanted)| Axis::stretched(size, [wanted, size]));
-            let by_scale = |a: &Axis, b: &Axis| a.scale().total_cmp(&b.scale());
+            let may_stay = !crops && args.text("keep_aspect_ratio_policy")? == "stretch";
+            let lengths =
+                own.zip(wanted).map(|(size, wanted)| [size, wanted].map(|it| length(it, may_stay && size.is(wanted))));
+            let lengths = Vec::from_iter(lengths);
+            let own = lengths.iter().map(|&[size, _]| size);
+            let stretched = lengths.iter().map(|&[size, wanted]| ResizedAxis::stretched(size, [wanted, size]));
+            let by_scale = |a: &ResizedAxis, b: &ResizedAxis| a.scale().total_cmp(&b.scale());
             let leader = match args.text("keep_aspect_ratio_policy")? {
                 "not_larger" => stretched.clone().min_by(by_scale),
                 "not_smaller" => stretched.clone().max_by(by_scale),
                 _ => None,
             };
             Ok(match leader {
-                Some(leader) => own.map(|size| Axis::stretched(size, [leader.output, leader.size])).collect(),
+                Some(leader) => own.map(|size| ResizedAxis::stretched(size, [leader.output, leader.size])).collect(),
                 None => stretched.collect(),
             })
         }
         _ => bail!(Invalid, "either `scales` or `sizes` must be given, with {} numbers", resized.len()),
     };
-    let crops = args.text("coordinate_transformation_mode")? == "tf_crop_and_resize";
     let region = floats(b, args.optional(1).filter(|_| crops))?.unwrap_or_default();
     ensure!(!crops || region.len() == 2 * resized.len(), Invalid, "`roi` needs {} numbers", 2 * resized.len());
-    let mut all: Vec<Axis> = shape.iter().map(|&size| Axis::stretched(size, [1, 1])).collect();
+    let mut all: Vec<ResizedAxis> =
+        shape.iter().map(|&size| ResizedAxis::stretched(length(size, true), [1, 1])).collect();
     for (k, (&place, axis)) in resized.iter().zip(changed?).enumerate() {
         all[place] = if crops { axis.within([region[k], region[resized.len() + k]]) } else { axis };
     }
@@ -113,7 +187,7 @@ fn resample(b: &mut Builder, x: ValueId, taps: &[Option<Taps>]) -> Result<ValueI
     let mut pending: Vec<(usize, &Taps)> =
         order.iter().enumerate().filter_map(|(place, &axis)| Some((place, taps[axis].as_ref()?))).collect();
     // Shrinking first leaves less to do.
-    pending.sort_by_key(|&(place, taps)| taps.is_inside.len() > b.shape(y)[place]);
+    pending.sort_by_key(|&(place, taps)| b.dims(y)[place] < taps.is_inside.len());
     let blends = pending.iter().any(|(_, taps)| taps.count > 1);
     if blends {
         y = b.blendable(y)?;
@@ -129,8 +203,8 @@ fn resample(b: &mut Builder, x: ValueId, taps: &[Option<Taps>]) -> Result<ValueI
 
 fn resample_at_once(b: &mut Builder, x: ValueId, mut resized: Vec<(usize, &Taps)>) -> Result<ValueId> {
     resized.sort_by_key(|&(axis, _)| axis);
-    let (mut counts, mut shape) = (vec![0; b.shape(x).len()], b.shape(x).to_vec());
-    resized.iter().for_each(|&(axis, taps)| (counts[axis], shape[axis]) = (taps.count, taps.is_inside.len()));
+    let (mut counts, mut shape) = (vec![0; b.rank(x)], b.dims(x).to_vec());
+    resized.iter().for_each(|&(axis, taps)| (counts[axis], shape[axis]) = (taps.count, taps.is_inside.len().into()));
     let sources: Vec<u32> = resized.iter().flat_map(|(_, taps)| taps.sources.iter().copied()).collect();
     let mut operands = vec![x, b.add_constant(Tensor::new([sources.len()], &sources)?)];
     if counts.iter().any(|&count| count > 1) {

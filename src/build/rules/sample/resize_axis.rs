@@ -26,7 +26,7 @@ impl Filter<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Axis {
+pub(crate) struct ResizedAxis {
     pub size: usize,
     pub output: usize,
     /// The scale as a fraction, which keeps positions that should be whole exact.
@@ -48,22 +48,22 @@ pub(crate) struct Taps {
     pub is_inside: Vec<bool>,
 }
 
-impl Axis {
-    pub fn scaled(size: usize, scale: f64) -> Result<Axis> {
+impl ResizedAxis {
+    pub fn scaled(size: usize, scale: f64) -> Result<ResizedAxis> {
         ensure!(scale > 0.0 && scale.is_finite(), Invalid, "a scale is {scale}");
         let output = if scale == 1.0 { size } else { (size as f64 * scale) as f32 as usize };
-        Ok(Axis { size, output, ratio: [scale, 1.0], is_rounded: true, region: [0.0, 1.0] })
+        Ok(ResizedAxis { size, output, ratio: [scale, 1.0], is_rounded: true, region: [0.0, 1.0] })
     }
 
     /// Scaled by the fraction `ratio`, to the nearest size.
-    pub fn stretched(size: usize, ratio: [usize; 2]) -> Axis {
+    pub fn stretched(size: usize, ratio: [usize; 2]) -> ResizedAxis {
         let ratio = ratio.map(|term| term as f64);
         let output = if size == 0 { ratio[0] * f64::from(ratio[1] == 0.0) } else { size as f64 * ratio[0] / ratio[1] };
-        Axis { size, output: output.round() as usize, ratio, is_rounded: false, region: [0.0, 1.0] }
+        ResizedAxis { size, output: output.round() as usize, ratio, is_rounded: false, region: [0.0, 1.0] }
     }
 
-    pub fn within(self, region: [f64; 2]) -> Axis {
-        Axis { region, ..self }
+    pub fn within(self, region: [f64; 2]) -> ResizedAxis {
+        ResizedAxis { region, ..self }
     }
 
     pub fn scale(&self) -> f64 {

@@ -4,39 +4,42 @@ use super::attention_steps::{Attention, ZeroRows, check_fit, matmul_by_head, sca
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[("attention", attention), ("flex_attention", flex_attention)];
 
+/// A window this wide hides nothing.
+const MAX_WINDOW: i64 = 1 << 30;
+
 /// `[batch, token, heads * width]` as `[batch, token, heads, width]`.
 pub(crate) fn split_heads(b: &mut Builder, x: ValueId, heads: usize) -> Result<ValueId> {
-    match *b.shape(x) {
-        [batch, tokens, all] if all.is_multiple_of(heads) => b.reshape(x, &[batch, tokens, heads, all / heads]),
+    match *b.dims(x) {
+        [batch, tokens, all] if all.is_multiple_of(heads) => b.reshape(x, &[batch, tokens, heads.into(), all / heads]),
         _ => bail!(Invalid, "{} is not a batch of tokens of {heads} heads", b[x].ty),
     }
 }
 
 fn attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (dtype, is_packed) = (b.dtype(args.input(0)?), b.shape(args.input(0)?).len() == 3);
+    let (dtype, is_packed) = (b.dtype(args.input(0)?), b.rank(args.input(0)?) == 3);
     let mut by_head = |position: usize, heads: &str| {
         let x = args.input(position)?;
         if is_packed {
             let x = split_heads(b, x, args.count(heads)?)?;
             return b.move_axis(x, 2, 1);
         }
-        let agrees = !args.has(heads) || b.shape(x).get(1) == Some(&args.count(heads)?);
+        let agrees = !args.has(heads) || b.dims(x).get(1) == Some(&Size::from(args.count(heads)?));
         ensure!(agrees, Invalid, "`{heads}` is not that of {}", b[x].ty);
         Ok(x)
     };
     let (q, mut k, mut v) = (by_head(0, "q_num_heads")?, by_head(1, "kv_num_heads")?, by_head(2, "kv_num_heads")?);
-    let mut cached = 0;
+    let mut cached = Size::ZERO;
     match (args.optional(4), args.optional(5), args.optional(6)) {
         (None, None, _) => {}
         (Some(past_k), Some(past_v), None) => {
             k = b.op("Concat", &[past_k, k], attrs! { axis: 2 })?;
             v = b.op("Concat", &[past_v, v], attrs! { axis: 2 })?;
-            cached = b.shape(past_k)[2];
+            cached = b.dims(past_k)[2];
         }
         _ => bail!(Invalid, "the past keys and values come together, and never with `nonpad_kv_seqlen`"),
     }
@@ -54,7 +57,7 @@ fn attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     } else {
         (attention.fused(b)?, None)
     };
-    if let (true, &[batch, heads, queries, width]) = (is_packed, b.shape(y)) {
+    if let (true, &[batch, heads, queries, width]) = (is_packed, b.dims(y)) {
         y = b.move_axis(y, 1, 2)?;
         y = b.reshape(y, &[batch, queries, heads * width])?;
     }
@@ -62,13 +65,13 @@ fn attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 /// What an `Attention` node asks for, where the first `cached` keys came before its queries.
-fn onnx_attention(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3], cached: usize) -> Result<Attention> {
+fn onnx_attention(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3], cached: Size) -> Result<Attention> {
     let shape @ [batch, _, queries, keys] = check_fit(b, [q, k, v])?;
     let softcap = args.float("softcap")?;
     ensure!(softcap >= 0.0, Invalid, "`softcap` is {softcap}");
     let reach = |name: &str| match args.int(name)? {
         -1 => Ok(None),
-        size @ 0.. => Ok(Some(size).filter(|&size| size < (queries + keys) as i64)),
+        size @ 0.. => Ok(Some(size).filter(|&size| size < (queries + keys).constant().unwrap_or(MAX_WINDOW))),
         size => bail!(Invalid, "`{name}` is {size}"),
     };
     let (behind, ahead) = (reach("left_window_size")?, reach("right_window_size")?);
@@ -82,11 +85,11 @@ fn onnx_attention(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3], cached:
     let mut positions = None;
     if behind.or(ahead).is_some() {
         // The queries follow the keys that were cached, or end where the cache does.
-        let first = if lengths.is_some() { -(queries as i64) } else { cached as i64 };
+        let first = if lengths.is_some() { -queries } else { cached };
         let counted = b.counting(first, queries)?;
         let mut own = b.cast(counted, DType::I32)?;
         if let Some(lengths) = lengths {
-            let ends = b.reshape(lengths, &[batch, 1])?;
+            let ends = b.reshape(lengths, &[batch, Size::ONE])?;
             own = b.op("Add", &[own, ends], attrs! {})?;
         }
         positions = Some(b.broadcast(own, &[batch, queries])?);
@@ -105,17 +108,17 @@ fn onnx_attention(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3], cached:
 }
 
 /// `mask` as booleans or in the queries' type, with an element for each score.
-fn whole_mask(b: &mut Builder, args: &Args, mut mask: ValueId, shape: [usize; 4]) -> Result<ValueId> {
+fn whole_mask(b: &mut Builder, args: &Args, mut mask: ValueId, shape: [Size; 4]) -> Result<ValueId> {
     let is_bool = b.dtype(mask) == DType::Bool;
     if !is_bool {
         mask = b.cast(mask, b.dtype(args.input(0)?))?;
     }
     // A short mask hides the keys past its end. Before opset 24, a mask of one key broadcasts.
-    if let [outer @ .., keys] = b.shape(mask)
+    if let [outer @ .., keys] = b.dims(mask)
         && *keys < shape[3]
         && (*keys != 1 || args.opset >= 24)
     {
-        let rest = [outer, &[shape[3] - keys]].concat();
+        let rest = [outer, &[shape[3] - *keys]].concat();
         let rest = b.filled(b.dtype(mask), &rest, if is_bool { 0.0 } else { f64::NEG_INFINITY })?;
         mask = b.op("Concat", &[mask, rest], attrs! { axis: -1 })?;
     }
@@ -148,5 +151,5 @@ fn flex_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 fn scale(b: &Builder, args: &Args, q: ValueId) -> f64 {
-    args.float("scale").unwrap_or((b.shape(q)[3].max(1) as f64).sqrt().recip())
+    args.float("scale").unwrap_or_else(|_| (b.dims(q)[3].fixed().max(1) as f64).sqrt().recip())
 }

@@ -3,7 +3,7 @@
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[("unfused_attention", unfused_attention)];
@@ -119,7 +119,7 @@ impl Attention {
     }
 
     /// What is added to scores of `shape`: minus infinity for each key that a query does not see.
-    fn bias(&self, b: &mut Builder, shape: [usize; 4]) -> Result<Option<ValueId>> {
+    fn bias(&self, b: &mut Builder, shape: [Size; 4]) -> Result<Option<ValueId>> {
         let (mut conditions, mut dtype) = (self.conditions_on_keys(b, shape)?, b.dtype(self.factors[0]));
         let mut added = None;
         if let Some(mask) = self.mask {
@@ -139,18 +139,18 @@ impl Attention {
     }
 
     /// What the lengths and the window ask of a key that is seen.
-    fn conditions_on_keys(&self, b: &mut Builder, [batch, _, queries, keys]: [usize; 4]) -> Result<Vec<ValueId>> {
+    fn conditions_on_keys(&self, b: &mut Builder, [batch, _, queries, keys]: [Size; 4]) -> Result<Vec<ValueId>> {
         let key = b.counting(0, keys)?;
         let key = b.cast(key, DType::I32)?;
         let mut conditions = Vec::new();
         if let Some(lengths) = self.lengths {
-            let end = b.reshape(lengths, &[batch, 1, 1, 1])?;
+            let end = b.reshape(lengths, &[batch, Size::ONE, Size::ONE, Size::ONE])?;
             conditions.push(b.op("Less", &[key, end], attrs! {})?);
         }
         for (comparison, distance) in [("GreaterOrEqual", self.behind.map(|keys| -keys)), ("LessOrEqual", self.ahead)] {
             let Some(distance) = distance else { continue };
             let Some(positions) = self.positions else { bail!(Invalid, "a window needs `positions`") };
-            let positions = b.reshape(positions, &[batch, 1, queries, 1])?;
+            let positions = b.reshape(positions, &[batch, Size::ONE, queries, Size::ONE])?;
             let operands = [b.without_repeats(&[positions])?[0], b.scalar(DType::I32, distance as f64)?];
             let bound = b.op("Add", &operands, attrs! {})?;
             conditions.push(b.op(comparison, &[key, bound], attrs! {})?);
@@ -160,13 +160,14 @@ impl Attention {
 
     /// Which queries see no key, if those are to give zeros and there may be any.
     fn blind_rows(&self, b: &mut Builder, bias: Option<ValueId>) -> Result<Option<ValueId>> {
-        let (ZeroRows::Blind, Some(bias)) = (self.zero_rows, bias.filter(|&bias| b.len(bias) > 0)) else {
+        let (ZeroRows::Blind, Some(bias)) = (self.zero_rows, bias.filter(|&bias| b.numel(bias) > 0)) else {
             return Ok(None);
         };
         // Without these, a query sees the first key unless it stands before it.
         if self.mask.or(self.lengths).is_none()
             && self.behind.is_none()
             && let Some(positions) = self.positions
+            && b.is_known(positions)
             && b.constant(positions)?.is_some_and(|positions| positions.scalars().all(|own| own.int() >= 0))
         {
             return Ok(None);
@@ -174,17 +175,18 @@ impl Attention {
         let highest = b.op("ReduceMax", &[bias], attrs! { axes: vec![-1i64] })?;
         let hidden = b.scalar(b.dtype(bias), f64::NEG_INFINITY)?;
         let is_blind = b.op("Equal", &[highest, hidden], attrs! {})?;
-        let may_be_blind = b.constant(is_blind)?.is_none_or(|known| known.scalars().any(|one| one.is_true()));
+        let may_be_blind = !b.is_known(is_blind) || b.known(is_blind)?.scalars().any(|one| one.is_true());
         Ok(may_be_blind.then_some(is_blind))
     }
 }
 
 /// Checks that the queries, the keys and the values fit, and gives the shape of the scores.
-pub(super) fn check_fit(b: &Builder, [q, k, v]: [ValueId; 3]) -> Result<[usize; 4]> {
-    if let (&[batch, heads, queries, depth], &[_, key_heads @ (1..), keys, _], [leading @ .., _]) =
-        (b.shape(q), b.shape(k), b.shape(v))
+pub(super) fn check_fit(b: &Builder, [q, k, v]: [ValueId; 3]) -> Result<[Size; 4]> {
+    if let (&[batch, heads, queries, depth], &[_, key_heads, keys, _], [leading @ .., _]) =
+        (b.dims(q), b.dims(k), b.dims(v))
+        && key_heads > 0
         && heads.is_multiple_of(key_heads)
-        && b.shape(k) == [batch, key_heads, keys, depth]
+        && b.dims(k) == [batch, key_heads, keys, depth]
         && leading == [batch, key_heads, keys]
     {
         return Ok([batch, heads, queries, keys]);
@@ -200,16 +202,16 @@ pub(super) fn scaled_products(b: &mut Builder, q: ValueId, k: ValueId, scale: f6
 
 /// A matmul of `[batch, head, ..]` in which neighbouring heads of `left` share one of `right`.
 pub(super) fn matmul_by_head(b: &mut Builder, left: ValueId, right: ValueId) -> Result<ValueId> {
-    let (&[batch, heads, rows, depth], &[_, shared, _, columns]) = (b.shape(left), b.shape(right)) else {
+    let (&[batch, heads, rows, depth], &[_, shared, _, columns]) = (b.dims(left), b.dims(right)) else {
         bail!(Invalid, "{} and {} need four axes", b[left].ty, b[right].ty);
     };
     if heads == shared {
         return b.op("MatMul", &[left, right], attrs! {});
     }
     // With one row each, the sharers are the rows of one matrix, and so read `right` once.
-    let [matrices, rows_of_each] = if rows == 1 { [1, heads / shared] } else { [heads / shared, rows] };
+    let [matrices, rows_of_each] = if rows.is(1) { [Size::ONE, heads / shared] } else { [heads / shared, rows] };
     let left = b.reshape(left, &[batch, shared, matrices, rows_of_each, depth])?;
-    let right = b.reshape(right, &[batch, shared, 1, depth, columns])?;
+    let right = b.reshape(right, &[batch, shared, Size::ONE, depth, columns])?;
     let product = b.op("MatMul", &[left, right], attrs! {})?;
     b.reshape(product, &[batch, heads, rows, columns])
 }

@@ -12,7 +12,7 @@ pub(super) const RULES: Rules =
 
 fn causal_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, w, dilation) = (args.input(0)?, args.input(1)?, args.count("dilation")?);
-    let (&[batch, channels, length], &[_, 1, taps @ (1..)]) = (b.shape(x), b.shape(w)) else {
+    let (&[batch, channels, length], &[_, 1, taps @ (1..)]) = (b.fixed_shape(x), b.fixed_shape(w)) else {
         bail!(Invalid, "{} and {} are not [batch, channel, time] and [channel, 1, tap]", b[x].ty, b[w].ty);
     };
     b.expect_shape(w, &[channels, 1, taps])?;
@@ -20,7 +20,7 @@ fn causal_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let past = b.given_or_zeros(args.optional(3), b.dtype(x), &[batch, channels, history])?;
     let padded = b.op("Concat", &[past, x], attrs! { axis: 2 })?;
     let present = b.slice(padded, 2, length, history, 1)?;
-    if b.len(x) == 0 {
+    if b.fixed_len(x) == 0 {
         return Ok(vec![x, present]);
     }
     let operands = Vec::from_iter([padded, w].into_iter().chain(args.optional(2)));
@@ -47,7 +47,7 @@ fn linear_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         ensure!(args.optional(position).is_some() == rule.contains(word), Invalid, "the rule {rule} {verb} `{name}`");
     }
     let (q, v) = (split_heads(b, args.input(0)?, query_heads)?, split_heads(b, args.input(2)?, heads)?);
-    let (&[batch, tokens, _, rows @ (1..)], &[.., columns @ (1..)]) = (b.shape(q), b.shape(v)) else {
+    let (&[batch, tokens, _, rows @ (1..)], &[.., columns @ (1..)]) = (b.fixed_shape(q), b.fixed_shape(v)) else {
         bail!(Invalid, "the heads of {} or {} are empty", b[q].ty, b[v].ty);
     };
     b.expect_shape(args.input(1)?, &[batch, tokens, key_heads * rows])?;
@@ -62,7 +62,7 @@ fn linear_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         b.reshape(x, &[&[batch, tokens, heads], shape].concat()).map(Some)
     };
     let width_of = |b: &Builder, x: ValueId, widths: [usize; 2]| {
-        let width = widths.into_iter().find(|&width| b.shape(x) == [batch, tokens, width]);
+        let width = widths.into_iter().find(|&width| b.fixed_shape(x) == [batch, tokens, width]);
         width.ok_or_else(|| error!(Invalid, "{} needs, for each token, one of {widths:?} elements", b[x].ty))
     };
     let mut inputs = vec![
@@ -95,10 +95,12 @@ fn linear_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// Each pair (a, b) becomes cos (a, b) + sin (-b, a). The swap is a view, so all of it is elementwise.
 fn rotary_embedding(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let given = args.input(0)?;
-    let given_shape = b.shape(given).to_vec();
+    let given_shape = b.fixed_shape(given).to_vec();
     let is_packed = given_shape.len() == 3;
     let x = if is_packed { split_heads(b, given, args.count("num_heads")?)? } else { given };
-    let &[batch, second, third, width] = b.shape(x) else { bail!(Invalid, "{} needs three or four axes", b[x].ty) };
+    let &[batch, second, third, width] = b.fixed_shape(x) else {
+        bail!(Invalid, "{} needs three or four axes", b[x].ty)
+    };
     let agrees = is_packed || [0, second as i64].contains(&args.int("num_heads")?);
     ensure!(agrees, Invalid, "`num_heads` is not that of {}", b[x].ty);
     let turned = if args.flag("rotary_embedding_dim")? { args.count("rotary_embedding_dim")? } else { width };
@@ -112,7 +114,13 @@ fn rotary_embedding(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let mut angles = |position: usize| {
         let table = args.input(position)?;
         let table = args.optional(3).map_or(Ok(table), |places| b.op("Gather", &[table, places], attrs! {}))?;
-        ensure!(b.shape(table).last() == Some(&(turned / 2)), Invalid, "{} needs rows of {}", b[table].ty, turned / 2);
+        ensure!(
+            b.fixed_shape(table).last() == Some(&(turned / 2)),
+            Invalid,
+            "{} needs rows of {}",
+            b[table].ty,
+            turned / 2
+        );
         let table = b.broadcast(table, &[batch, paired[3 - head_axis], turned / 2])?;
         b.reshape(table, &per_token)
     };
@@ -132,7 +140,13 @@ fn rotary_embedding(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 impl Builder<'_> {
     pub(crate) fn expect_shape(&self, x: ValueId, shape: &[usize]) -> Result<ValueId> {
-        ensure!(self.shape(x) == shape, Invalid, "{:?} is {}, where {shape:?} is needed", self[x].name, self[x].ty);
+        ensure!(
+            self.fixed_shape(x) == shape,
+            Invalid,
+            "{:?} is {}, where {shape:?} is needed",
+            self[x].name,
+            self[x].ty
+        );
         Ok(x)
     }
 

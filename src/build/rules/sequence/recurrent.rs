@@ -43,7 +43,7 @@ const ACTIVATIONS: [(&str, Option<f64>, Option<f64>); 11] = [
 fn layer(b: &mut Builder, args: &Args, cell: Cell) -> Result<Vec<ValueId>> {
     let (x, w, r, batch_first) = (args.input(0)?, args.input(1)?, args.input(2)?, args.flag("layout")?);
     let x = b.transpose(x, if batch_first { &[1, 0, 2] } else { &[0, 1, 2] })?;
-    let (&[times, batch, features], &[_, _, units]) = (b.shape(x), b.shape(r)) else {
+    let (&[times, batch, features], &[_, _, units]) = (b.fixed_shape(x), b.fixed_shape(r)) else {
         bail!(Invalid, "the recurrent weights {} need three axes", b[r].ty);
     };
     let stated = args.int("hidden_size").unwrap_or(units as i64);

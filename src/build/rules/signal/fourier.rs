@@ -7,6 +7,7 @@ use crate::{
     DType, Result, Tensor, TensorType,
     build::rules::{Args, Builder, Rules, around, axis, product},
     ir::{ValueId, attrs},
+    size::sizes_of,
     tensor::Scalar,
 };
 
@@ -26,7 +27,7 @@ fn length(b: &Builder, given: ValueId) -> Result<usize> {
 
 fn dft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, inverse, onesided) = (args.input(0)?, args.flag("inverse")?, args.flag("onesided")?);
-    let Some((&parts @ (1 | 2), shape)) = b.shape(x).split_last() else {
+    let Some((&parts @ (1 | 2), shape)) = b.fixed_shape(x).split_last() else {
         bail!(Invalid, "the last axis of {} holds neither real nor complex numbers", b[x].ty);
     };
     let mut shape = shape.to_vec();
@@ -39,27 +40,27 @@ fn dft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     ensure!(axis < shape.len(), Invalid, "the axis {given} holds the parts of numbers");
     let own = if inverse && onesided { 2 * shape[axis].saturating_sub(1) } else { shape[axis] };
     let n = args.optional(1).map_or(Ok(own), |given| length(b, given))?;
-    let signal = b.reshape(x, &[&around(&shape, axis..axis + 1)[..], &[parts]].concat())?;
+    let signal = b.reshape(x, &[&around(&sizes_of(&shape), axis..axis + 1)[..], &[parts.into()]].concat())?;
     let y = transform(b, signal, n, inverse, onesided)?;
-    shape[axis] = b.shape(y)[1];
-    Ok(vec![b.reshape(y, &[&shape[..], &b.shape(y)[3..]].concat())?])
+    shape[axis] = b.fixed_shape(y)[1];
+    Ok(vec![b.reshape(y, &[&shape[..], &b.fixed_shape(y)[3..]].concat())?])
 }
 
 fn stft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, step, window) = (args.input(0)?, length(b, args.input(1)?)?, args.optional(2));
-    let (batch, size, parts) = match *b.shape(x) {
+    let (batch, size, parts) = match *b.fixed_shape(x) {
         [batch, size, parts @ (1 | 2)] => (batch, size, parts),
         // PyTorch exports real signals so.
         [batch, size] => (batch, size, 1),
         _ => bail!(Invalid, "{} is not [batch, length, 1 or 2]", b[x].ty),
     };
-    let n = args.optional(3).map_or(Ok(window.map_or(size, |window| b.len(window))), |given| length(b, given))?;
+    let n = args.optional(3).map_or(Ok(window.map_or(size, |window| b.fixed_len(window))), |given| length(b, given))?;
     ensure!(n <= size, Invalid, "a frame of {n} is longer than the signal's {size}");
     let count = (size - n) / step + 1;
     let strides = [size * parts, step * parts, parts, 1].map(|stride| stride as i64);
     let mut frames = b.strided(x, &[batch, count, n, parts], &strides, 0)?;
     if let Some(window) = window {
-        ensure!(b.shape(window) == [n], Invalid, "the window {} does not fit frames of {n}", b[window].ty);
+        ensure!(b.fixed_shape(window) == [n], Invalid, "the window {} does not fit frames of {n}", b[window].ty);
         let window = b.reshape(window, &[n, 1])?;
         let operands = [b.widen(frames)?, b.widen(window)?];
         frames = b.op("Mul", &operands, attrs! {})?;
@@ -67,7 +68,7 @@ fn stft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let frames = b.reshape(frames, &[batch * count, n, 1, parts])?;
     let y = transform(b, frames, n, false, args.flag("onesided")?)?;
     let y = b.store_as(y, b.dtype(x))?;
-    Ok(vec![b.reshape(y, &[batch, count, b.shape(y)[1], 2])?])
+    Ok(vec![b.reshape(y, &[batch, count, b.fixed_shape(y)[1], 2])?])
 }
 
 /// The transform of length `n` of `signal`, cut or padded to that. A one-sided inverse is real.
@@ -76,7 +77,7 @@ fn transform(b: &mut Builder, signal: ValueId, n: usize, inverse: bool, onesided
     ensure!(n <= MAX_LENGTH, Limit, "a transform of length {n} is past the limit of {MAX_LENGTH}");
     let side = if onesided { n / 2 + 1 } else { n };
     let (read, kept, sign) = if inverse { (side, n, 1.0) } else { (n, side, -1.0) };
-    let read = read.min(b.shape(signal)[1]);
+    let read = read.min(b.fixed_shape(signal)[1]);
     let x = b.slice(signal, 1, 0, read, 1)?;
     let mut x = b.widen(x)?;
     if inverse && onesided {
@@ -138,7 +139,7 @@ fn bluestein(b: &mut Builder, x: ValueId, n: usize, sign: f64, kept: usize) -> R
         let (sine, cosine) = (sign * PI * ((k as u64).pow(2) % (2 * n as u64)) as f64 / n as f64).sin_cos();
         [cosine, sine]
     };
-    let before = table(b, dtype, (0..b.shape(x)[1]).map(|k| chirp(k, sign)))?;
+    let before = table(b, dtype, (0..b.fixed_shape(x)[1]).map(|k| chirp(k, sign)))?;
     let after = table(b, dtype, (0..kept).map(|k| chirp(k, sign)))?;
     let filter = table(b, dtype, (0..size).map(|k| chirp(k.min(size - k), -sign)))?;
     let filter = b.reshape(filter, &[1, size, 1, 2])?;
@@ -156,10 +157,10 @@ fn bluestein(b: &mut Builder, x: ValueId, n: usize, sign: f64, kept: usize) -> R
 fn multiply(b: &mut Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
     let real = b.slice(x, 3, 0, 1, 1)?;
     let product = b.op("Mul", &[real, by], attrs! {})?;
-    if b.shape(x)[3] == 1 {
+    if b.fixed_shape(x)[3] == 1 {
         return Ok(product);
     }
-    let operands = [b.slice(by, b.shape(by).len() - 1, 1, 2, -1)?, table(b, b.dtype(x), [[-1.0, 1.0]].into_iter())?];
+    let operands = [b.slice(by, b.rank(by) - 1, 1, 2, -1)?, table(b, b.dtype(x), [[-1.0, 1.0]].into_iter())?];
     let operands = [b.slice(x, 3, 1, 1, 1)?, b.op("Mul", &operands, attrs! {})?];
     let turned = b.op("Mul", &operands, attrs! {})?;
     b.op("Add", &[product, turned], attrs! {})

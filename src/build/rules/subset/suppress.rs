@@ -11,9 +11,9 @@ pub(super) const RULES: Rules = &[("non_max_suppression", non_max_suppression)];
 
 fn non_max_suppression(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (boxes, scores) = (args.input(0)?, args.input(1)?);
-    let (batch, classes, length) = (b.shape(scores)[0], b.shape(scores)[1], b.shape(scores)[2]);
+    let (batch, classes, length) = (b.fixed_shape(scores)[0], b.fixed_shape(scores)[1], b.fixed_shape(scores)[2]);
     let mut setting = |position: usize, dtype: DType, default: f64| match args.optional(position) {
-        Some(given) => b.reshape(given, &[]),
+        Some(given) => b.without_axes(given),
         None => b.scalar(dtype, default),
     };
     let (most, overlap) = (setting(2, DType::I64, 0.0)?, setting(3, DType::F32, 0.0)?);

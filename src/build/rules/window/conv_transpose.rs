@@ -7,23 +7,24 @@ use super::geometry::{Window, list};
 use crate::{
     Result,
     build::rules::{Args, Builder, Rules, product, sizes},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
+    size::{fix_all, sizes_of},
 };
 
 pub(super) const RULES: Rules = &[("col2im", col2im), ("conv_transpose", conv_transpose)];
 
 /// One spatial axis.
-struct Axis {
-    size: usize,
+struct TransposedAxis {
+    size: Size,
     kernel: usize,
     stride: usize,
     dilation: usize,
     /// How much is cut from the start of the full result, and how much is then kept.
     cut: usize,
-    output: usize,
+    output: Size,
 }
 
-impl Axis {
+impl TransposedAxis {
     fn span(&self) -> usize {
         (self.kernel - 1) * self.dilation + 1
     }
@@ -38,14 +39,14 @@ impl Axis {
         let (taps, dilation) = self.phase_kernel();
         let reach = (taps - 1) * dilation;
         let first = reach.min(self.cut / self.stride);
-        let end = (self.cut + self.output).div_ceil(self.stride).max(first + 1);
-        [reach - first, end.saturating_sub(self.size), self.cut - first * self.stride]
+        let end = (self.output + self.cut).div_ceil(self.stride).max(first + 1);
+        [reach - first, (end - self.size).max(0).fixed() as usize, self.cut - first * self.stride]
     }
 }
 
-fn read_axes(args: &Args, image: &[usize], kernel: &[usize]) -> Result<Vec<Axis>> {
+fn read_axes(args: &Args, image: &[Size], kernel: &[usize]) -> Result<Vec<TransposedAxis>> {
     let rank = image.len();
-    let fits = rank > 0 && kernel.len() == rank && !kernel.contains(&0) && !image.contains(&0);
+    let fits = rank > 0 && kernel.len() == rank && !kernel.contains(&0) && image.iter().all(|&size| size > 0);
     ensure!(fits, Invalid, "a kernel of {kernel:?} does not fit an image of {image:?}");
     let stated = args.ints("kernel_shape").map(sizes).transpose()?;
     ensure!(stated.is_none_or(|stated| stated == kernel), Invalid, "`kernel_shape` is not the filters' {kernel:?}");
@@ -60,66 +61,66 @@ fn read_axes(args: &Args, image: &[usize], kernel: &[usize]) -> Result<Vec<Axis>
     ensure!(!is_ambiguous, Unsupported, "before opset 7, `output_shape` cuts other sides; convert the model");
     let read = |k: usize| {
         let (size, kernel, stride, dilation) = (image[k], kernel[k], strides[k], dilations[k]);
-        let fits = product(&[size, stride]).max(product(&[kernel, dilation])) <= 1 << 30;
+        let fits = size * stride <= 1 << 30 && product(&[kernel, dilation]) <= 1 << 30;
         ensure!(fits, Limit, "axis {k} of the result is past the limit of 2^30");
         let full = (size - 1) * stride + (kernel - 1) * dilation + 1 + extra[k];
         let same = auto_pad.starts_with("SAME").then_some(size * stride);
-        let (cut, output) = match wanted.as_ref().map(|wanted| wanted[k]).or(same) {
-            Some(output) if auto_pad == "SAME_UPPER" => (full.saturating_sub(output) / 2, output),
-            Some(output) => (full.saturating_sub(output).div_ceil(2), output),
-            None => {
-                let output = full.checked_sub(pads[k] + pads[rank + k]);
-                (pads[k], output.ok_or_else(|| error!(Invalid, "the pads {pads:?} cut more than there is"))?)
-            }
+        let excess = |output: Size| (full - output).max(0).fixed() as usize;
+        let (cut, output) = match wanted.as_ref().map(|wanted| Size::from(wanted[k])).or(same) {
+            Some(output) if auto_pad == "SAME_UPPER" => (excess(output) / 2, output),
+            Some(output) => (excess(output).div_ceil(2), output),
+            None => (pads[k], full - pads[k] - pads[rank + k]),
         };
-        Ok(Axis { size, kernel, stride, dilation, cut, output })
+        ensure!(output >= 0, Invalid, "the pads {pads:?} cut more than there is");
+        Ok(TransposedAxis { size, kernel, stride, dilation, cut, output })
     };
     (0..rank).map(read).collect()
 }
 
 fn conv_transpose(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, w, groups) = (args.input(0)?, args.input(1)?, args.count("group")?);
-    let (&[batch, channels, ref image @ ..], &[depth, filters, ref kernel @ ..]) = (b.shape(x), b.shape(w)) else {
+    let (&[batch, channels, ref image @ ..], &[depth, filters, ref kernel @ ..]) = (b.dims(x), b.fixed_shape(w)) else {
         bail!(Invalid, "{} and {} need batch and channel axes", b[x].ty, b[w].ty);
     };
     let fits = channels == depth && channels > 0 && channels.is_multiple_of(groups);
     ensure!(fits, Invalid, "the filters {} do not fit {} in {groups} groups", b[w].ty, b[x].ty);
     let axes = read_axes(args, image, kernel)?;
-    let each = |field: &dyn Fn(&Axis) -> usize| axes.iter().map(field).collect::<Vec<_>>();
+    let each = |field: &dyn Fn(&TransposedAxis) -> usize| axes.iter().map(field).collect::<Vec<_>>();
     let (rank, strides) = (axes.len(), each(&|axis| axis.stride));
 
     let mut operands = vec![x, phase_filters(b, w, groups, &axes)?];
     if let Some(bias) = args.optional(2) {
-        ensure!(b.shape(bias) == [groups * filters], Invalid, "the bias {} does not fit the filters", b[bias].ty);
+        ensure!(b.fixed_shape(bias) == [groups * filters], Invalid, "the bias {} does not fit the filters", b[bias].ty);
         let bias = b.reshape(bias, &[groups, 1, filters])?;
         let bias = b.broadcast(bias, &[groups, product(&strides), filters])?;
-        operands.push(b.reshape(bias, &[b.len(bias)])?);
+        operands.push(b.reshape(bias, &[b.fixed_len(bias)])?);
     }
     let pads = [each(&|axis| axis.plan()[0]), each(&|axis| axis.plan()[1])].concat();
     let dilations = each(&|axis| axis.phase_kernel().1);
     let phases = b.op("Conv", &operands, attrs! { group: groups, pads: pads, dilations: dilations })?;
 
-    let steps = b.shape(phases)[2..].to_vec();
-    let phases = b.reshape(phases, &[&[batch, groups], &strides[..], &[filters], &steps].concat())?;
+    let steps = b.dims(phases)[2..].to_vec();
+    let phases =
+        b.reshape(phases, &[&[batch, groups.into()], &sizes_of(&strides)[..], &[filters.into()], &steps].concat())?;
     let interleaved = (0..rank).flat_map(|k| [rank + 3 + k, 2 + k]);
     let y = b.transpose(phases, &[0].into_iter().chain(interleaved).chain([1, rank + 2]).collect::<Vec<_>>())?;
-    let full: Vec<usize> = steps.iter().zip(&strides).map(|(steps, stride)| steps * stride).collect();
-    let y = b.reshape(y, &[&[batch], &full[..], &[groups * filters]].concat())?;
+    let full: Vec<Size> = steps.iter().zip(&strides).map(|(&steps, &stride)| steps * stride).collect();
+    let y = b.reshape(y, &[&[batch], &full[..], &[(groups * filters).into()]].concat())?;
     let y = crop(b, y, &axes)?;
     Ok(vec![b.move_axis(y, rank + 1, 1)?])
 }
 
 /// `[channel, filter, kernel..]` as `[group and phase.. and filter, channel of the group, taps..]`.
-fn phase_filters(b: &mut Builder, mut w: ValueId, groups: usize, axes: &[Axis]) -> Result<ValueId> {
-    let (depth, filters, rank) = (b.shape(w)[0] / groups, b.shape(w)[1], axes.len());
+fn phase_filters(b: &mut Builder, mut w: ValueId, groups: usize, axes: &[TransposedAxis]) -> Result<ValueId> {
+    let (depth, filters, rank) = (b.fixed_shape(w)[0] / groups, b.fixed_shape(w)[1], axes.len());
     let zeros_after = |b: &mut Builder, w: ValueId, axis: usize, count: usize| {
-        let (before, mut after) = (vec![0; b.shape(w).len()], vec![0; b.shape(w).len()]);
+        let (before, mut after) = (vec![0; b.rank(w)], vec![0; b.rank(w)]);
         after[axis] = count;
         b.pad_with_zeros(w, &before, &after)
     };
     for (k, axis) in axes.iter().enumerate().rev() {
         let (at, taps) = (2 + k, axis.phase_kernel().0);
-        let (outer, inner) = (b.shape(w)[..at].to_vec(), b.shape(w)[at + 1..].to_vec());
+        let (outer, inner) = (b.fixed_shape(w)[..at].to_vec(), b.fixed_shape(w)[at + 1..].to_vec());
         let with = |middle: &[usize]| [&outer[..], middle, &inner].concat();
         if axis.stride > 1 && axis.dilation > 1 {
             w = b.reshape(w, &with(&[axis.kernel, 1]))?;
@@ -127,26 +128,26 @@ fn phase_filters(b: &mut Builder, mut w: ValueId, groups: usize, axes: &[Axis]) 
             w = b.reshape(w, &with(&[axis.kernel * axis.dilation]))?;
             w = b.slice(w, at, 0, axis.span(), 1)?;
         }
-        w = zeros_after(b, w, at, taps * axis.stride - b.shape(w)[at])?;
+        w = zeros_after(b, w, at, taps * axis.stride - b.fixed_shape(w)[at])?;
         w = b.reshape(w, &with(&[taps, axis.stride]))?;
         w = b.slice(w, at, taps - 1, taps, -1)?;
     }
-    let w = b.reshape(w, &[&[groups, depth], &b.shape(w)[1..]].concat())?;
+    let w = b.reshape(w, &[&[groups, depth], &b.fixed_shape(w)[1..]].concat())?;
     let (phases, taps) = ((0..rank).map(|k| 4 + 2 * k), (0..rank).map(|k| 3 + 2 * k));
     let w = b.transpose(w, &[0].into_iter().chain(phases).chain([2, 1]).chain(taps).collect::<Vec<_>>())?;
-    let count = product(&b.shape(w)[..=rank]) * filters;
-    b.reshape(w, &[&[count], &b.shape(w)[rank + 2..]].concat())
+    let count = product(&b.fixed_shape(w)[..=rank]) * filters;
+    b.reshape(w, &[&[count], &b.fixed_shape(w)[rank + 2..]].concat())
 }
 
 /// The kept part of the channels-last `y`. If its phases must move, a kernel with an epilogue moves and crops them.
-fn crop(b: &mut Builder, y: ValueId, axes: &[Axis]) -> Result<ValueId> {
+fn crop(b: &mut Builder, y: ValueId, axes: &[TransposedAxis]) -> Result<ValueId> {
     let kept = axes.iter().zip(1..).map(|(axis, at)| (at, axis.plan()[2], axis.output));
     if b.is_whole(y) {
         return kept.into_iter().try_fold(y, |y, (at, start, count)| b.slice(y, at, start, count, 1));
     }
-    let (mut before, mut after) = (vec![0; axes.len() + 2], vec![0; axes.len() + 2]);
+    let (mut before, mut after) = (vec![0; axes.len() + 2], vec![Size::ZERO; axes.len() + 2]);
     for (at, start, count) in kept {
-        (before[at], after[at]) = (-(start as i64), (start + count) as i64 - b.shape(y)[at] as i64);
+        (before[at], after[at]) = (-(start as i64), count + start - b.dims(y)[at]);
     }
     b.op("ks.Pad", &[y], attrs! { before: before, after: after })
 }
@@ -154,8 +155,8 @@ fn crop(b: &mut Builder, y: ValueId, axes: &[Axis]) -> Result<ValueId> {
 fn col2im(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, image, block) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?, sizes(&b.ints(args.input(2)?)?)?);
     let window = Window::new(args, &image, &block)?;
-    let (taps, blocks) = (product(&block), product(&window.output));
-    let (batch, channels) = match *b.shape(x) {
+    let (taps, blocks) = (product(&block), product(&fix_all(&window.output)));
+    let (batch, channels) = match *b.fixed_shape(x) {
         [batch, rows, columns] if rows.is_multiple_of(taps) && columns == blocks => (batch, rows / taps),
         _ => bail!(Invalid, "{} does not hold {blocks} blocks of {block:?}", b[x].ty),
     };

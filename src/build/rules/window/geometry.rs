@@ -3,7 +3,8 @@
 use crate::{
     Result,
     build::rules::{Args, sizes},
-    ir::{Attrs, attrs},
+    ir::{Attrs, Size, attrs},
+    size::{IntoSize, sizes_of},
 };
 
 /// One number for each spatial axis, in each field.
@@ -12,19 +13,19 @@ pub(crate) struct Window {
     pub kernel: Vec<usize>,
     pub strides: Vec<usize>,
     pub dilations: Vec<usize>,
-    pub before: Vec<usize>,
-    pub after: Vec<usize>,
-    pub output: Vec<usize>,
+    pub before: Vec<Size>,
+    pub after: Vec<Size>,
+    pub output: Vec<Size>,
 }
 
 impl Window {
     /// Reads `strides`, `dilations`, `pads` and, where the op has them, `auto_pad` and `ceil_mode`.
-    pub fn new(args: &Args, input: &[usize], kernel: &[usize]) -> Result<Window> {
-        let rank = input.len();
+    pub fn new(args: &Args, input: &[impl IntoSize], kernel: &[usize]) -> Result<Window> {
+        let (input, rank) = (sizes_of(input), input.len());
         ensure!(rank > 0 && kernel.len() == rank, Invalid, "a kernel of {kernel:?} does not fit an image of {input:?}");
         ensure!(!kernel.contains(&0), Invalid, "the kernel {kernel:?} is empty");
-        let (strides, dilations, mut before) =
-            (list(args, "strides", rank, 1)?, list(args, "dilations", rank, 1)?, list(args, "pads", 2 * rank, 0)?);
+        let (strides, dilations) = (list(args, "strides", rank, 1)?, list(args, "dilations", rank, 1)?);
+        let mut before = sizes_of(&list(args, "pads", 2 * rank, 0)?);
         let (auto_pad, rounds_up) =
             (args.text("auto_pad").unwrap_or("NOTSET"), args.flag("ceil_mode").unwrap_or(false));
         ensure!(
@@ -38,7 +39,7 @@ impl Window {
             let span = (kernel[axis] - 1).saturating_mul(dilations[axis]).saturating_add(1);
             ensure!(span <= 1 << 30, Limit, "the window spans {span} elements");
             if auto_pad.starts_with("SAME") {
-                let total = (size.div_ceil(stride).saturating_sub(1) * stride + span).saturating_sub(size);
+                let total = ((size.div_ceil(stride) - 1).max(0) * stride + span - size).max(0);
                 before[axis] = if auto_pad == "SAME_UPPER" { total / 2 } else { total.div_ceil(2) };
                 after[axis] = total - before[axis];
             }
@@ -53,29 +54,30 @@ impl Window {
     }
 
     /// The part of the window that slides along one axis of `image`.
-    pub fn along(&self, axis: usize, image: &[usize]) -> Window {
-        let only = |own: &[usize], mut others: Vec<usize>| {
+    pub fn along(&self, axis: usize, image: &[Size]) -> Window {
+        fn only<T: Copy>(own: &[T], axis: usize, mut others: Vec<T>) -> Vec<T> {
             others[axis] = own[axis];
             others
-        };
-        let all = |value: usize| vec![value; image.len()];
+        }
+        let (ones, zeros) = (|| vec![1; image.len()], || vec![Size::ZERO; image.len()]);
         Window {
-            kernel: only(&self.kernel, all(1)),
-            strides: only(&self.strides, all(1)),
-            dilations: only(&self.dilations, all(1)),
-            before: only(&self.before, all(0)),
-            after: only(&self.after, all(0)),
-            output: only(&self.output, image.to_vec()),
+            kernel: only(&self.kernel, axis, ones()),
+            strides: only(&self.strides, axis, ones()),
+            dilations: only(&self.dilations, axis, ones()),
+            before: only(&self.before, axis, zeros()),
+            after: only(&self.after, axis, zeros()),
+            output: only(&self.output, axis, image.to_vec()),
         }
     }
 
     /// Makes it the same window on an image that has another axis, of size 1, before its own.
     pub fn add_outer_axis(&mut self) {
-        for ones in [&mut self.kernel, &mut self.strides, &mut self.dilations, &mut self.output] {
+        for ones in [&mut self.kernel, &mut self.strides, &mut self.dilations] {
             ones.insert(0, 1);
         }
-        self.before.insert(0, 0);
-        self.after.insert(0, 0);
+        self.before.insert(0, Size::ZERO);
+        self.after.insert(0, Size::ZERO);
+        self.output.insert(0, Size::ONE);
     }
 
     /// The attributes that the sliding kernels take.

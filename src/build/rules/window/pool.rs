@@ -3,7 +3,7 @@
 use super::geometry::{Window, list};
 use crate::{
     DType, Result, TensorType,
-    build::rules::{Args, Builder, Rules, product, sizes},
+    build::rules::{Args, Builder, Rules, numel, product, sizes},
     ir::{ValueId, attrs, row_major},
 };
 
@@ -22,12 +22,12 @@ const TAPS_AT_ONCE: usize = 128;
 
 fn pool(b: &mut Builder, args: &Args, kind: &str) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let (dtype, image) = (b.dtype(x), b.shape(x).get(2..).unwrap_or_default().to_vec());
+    let (dtype, image) = (b.dtype(x), b.dims(x).get(2..).unwrap_or_default().to_vec());
     let window = Window::new(args, &image, &sizes(args.ints("kernel_shape").unwrap_or_default())?)?;
     let (last, power) = (image.len() + 1, if kind == "norm" { args.count("p")? } else { 0 });
     let slide = |window: &Window| {
         let mut attrs = window.attrs();
-        attrs.extend(attrs! { kind: kind, after: &window.after[..], power: power });
+        attrs.extend(attrs! { kind: kind, after: window.after.clone(), power: power });
         attrs
     };
     let x = b.move_axis(x, 1, last)?;
@@ -41,16 +41,16 @@ fn pool(b: &mut Builder, args: &Args, kind: &str) -> Result<Vec<ValueId>> {
             if padding == 0 && window.kernel[axis] == 1 && window.strides[axis] == 1 {
                 continue;
             }
-            y = match padding == 0 && window.kernel[axis] == size && window.dilations[axis] == 1 {
+            y = match padding == 0 && size == window.kernel[axis] && window.dilations[axis] == 1 {
                 true => reduce(b, y, kind, power, vec![axis + 1])?,
-                false => b.op("ks.Pool", &[y], slide(&window.along(axis, &b.shape(y)[1..last])))?,
+                false => b.op("ks.Pool", &[y], slide(&window.along(axis, &b.dims(y)[1..last])))?,
             };
         }
         y = b.store_as(y, dtype)?;
     }
     let mut results = vec![y];
     if kind == "max" && args.outputs > 1 {
-        let column_major = (0..image.len()).map(|axis| product(&image[..axis]) as i64).collect();
+        let column_major = (0..image.len()).map(|axis| numel(&image[..axis])).collect();
         let mut attrs = slide(&window);
         let steps = if args.flag("storage_order")? { column_major } else { row_major(&image) };
         attrs.extend(attrs! { kind: "argmax", steps: steps });
@@ -60,7 +60,7 @@ fn pool(b: &mut Builder, args: &Args, kind: &str) -> Result<Vec<ValueId>> {
 }
 
 fn image_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
-    Ok((2..b.shape(args.input(0)?).len()).collect())
+    Ok((2..b.rank(args.input(0)?)).collect())
 }
 
 /// Pools all of some axes.
@@ -88,8 +88,8 @@ fn norm(b: &mut Builder, x: ValueId, power: f64, axes: &[usize]) -> Result<Value
 
 fn max_unpool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, indices) = (args.input(0)?, args.input(1)?);
-    let mut shape = b.shape(x).to_vec();
-    let fits = shape.len() > 2 && b.shape(indices) == shape;
+    let mut shape = b.fixed_shape(x).to_vec();
+    let fits = shape.len() > 2 && b.fixed_shape(indices) == shape;
     ensure!(fits, Invalid, "{} and {} are not images of one shape", b[x].ty, b[indices].ty);
     let rank = shape.len() - 2;
     let (kernel, strides) = (list(args, "kernel_shape", rank, 1)?, list(args, "strides", rank, 1)?);
@@ -106,10 +106,10 @@ fn max_unpool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     }
     let len = TensorType::new(b.dtype(x), &shape[..])?.len();
     // Here no index counts from the end.
-    let (indices, zero) = (b.reshape(indices, &[b.len(x)])?, b.scalar(DType::I64, 0.0)?);
+    let (indices, zero) = (b.reshape(indices, &[b.fixed_len(x)])?, b.scalar(DType::I64, 0.0)?);
     let operands = [b.op("Less", &[indices, zero], attrs! {})?, b.list([len as i64])?, indices];
     let indices = b.op("Where", &operands, attrs! {})?;
-    let operands = [b.filled(b.dtype(x), &[len], 0.0)?, indices, b.reshape(x, &[b.len(x)])?];
+    let operands = [b.filled(b.dtype(x), &[len], 0.0)?, indices, b.reshape(x, &[b.fixed_len(x)])?];
     let y = b.op("ScatterElements", &operands, attrs! {})?;
     Ok(vec![b.reshape(y, &shape)?])
 }

@@ -14,7 +14,7 @@ pub(super) struct RegionUse {
 
 /// Bytes that the command `first` wrote, and that `last` was the last to use. No two blocks overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(super) struct Block {
+pub(super) struct MemoryBlock {
     /// Addresses run on through all the scratch buffers.
     start: u64,
     end: u64,
@@ -25,8 +25,8 @@ pub(super) struct Block {
 }
 
 /// `commands` has what each command touches, and `buffers` the size of each scratch buffer.
-pub(super) fn blocks(buffers: &[u64], commands: &[Vec<RegionUse>]) -> Vec<Block> {
-    let (mut open, mut closed) = (BTreeMap::<u64, Block>::new(), Vec::new());
+pub(super) fn blocks(buffers: &[u64], commands: &[Vec<RegionUse>]) -> Vec<MemoryBlock> {
+    let (mut open, mut closed) = (BTreeMap::<u64, MemoryBlock>::new(), Vec::new());
     for (step, touches) in commands.iter().enumerate() {
         for &RegionUse { region, reads, writes } in touches.iter().filter(|touch| touch.reads || touch.writes) {
             let Space::Scratch(buffer) = region.space else { continue };
@@ -36,20 +36,23 @@ pub(super) fn blocks(buffers: &[u64], commands: &[Vec<RegionUse>]) -> Vec<Block>
             let mut unclaimed = end;
             let mut claim = |open: &mut BTreeMap<_, _>, from: u64, then: u64| {
                 if writes && from < unclaimed {
-                    open.insert(from, Block { start: from, end: unclaimed, first: step, last: step, was_read: false });
+                    open.insert(
+                        from,
+                        MemoryBlock { start: from, end: unclaimed, first: step, last: step, was_read: false },
+                    );
                 }
                 unclaimed = then;
             };
             for block in Vec::from_iter(met) {
                 // Several commands may each write a part of what they all bind, before anything reads it.
                 if reads || !block.was_read || block.last == step {
-                    open.insert(block.start, Block { last: step, was_read: block.was_read || reads, ..block });
+                    open.insert(block.start, MemoryBlock { last: step, was_read: block.was_read || reads, ..block });
                     claim(&mut open, block.end, block.start);
                     continue;
                 }
                 open.remove(&block.start);
-                closed.push(Block { start: block.start.max(start), end: block.end.min(end), ..block });
-                let spared = [Block { end: start, ..block }, Block { start: end, ..block }];
+                closed.push(MemoryBlock { start: block.start.max(start), end: block.end.min(end), ..block });
+                let spared = [MemoryBlock { end: start, ..block }, MemoryBlock { start: end, ..block }];
                 open.extend(spared.into_iter().filter(|part| part.start < part.end).map(|part| (part.start, part)));
             }
             claim(&mut open, start, start);

@@ -7,10 +7,11 @@ use std::{collections::HashMap, path::Path, sync::Arc};
 
 use serde_json::{Value, json};
 
-use self::{memory::RegionUse, times::Trace};
+use self::{memory::RegionUse, times::Timeline};
 use crate::{
     Module, Result,
-    module::{Command, Dispatch, Function, ModuleKernel},
+    module::{Command, Dispatch, Function, ModuleKernel, SizedPort, Variant},
+    plan::{self, Plan},
     spirv::{self, Reflection},
 };
 
@@ -24,7 +25,7 @@ pub(super) struct Sources {
 }
 
 pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: Option<&Path>) -> Result<String> {
-    let trace = profile.map(Trace::open).transpose()?;
+    let trace = profile.map(Timeline::open).transpose()?;
     let reflections = module.kernels.iter().map(ModuleKernel::reflection).collect::<Result<Vec<_>>>()?;
     let describer = Describer { sources, reflections: &reflections };
 
@@ -33,6 +34,17 @@ pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: O
         for function in &program.functions {
             let times = trace.as_ref().and_then(|trace| trace.times_of(function, &module.kernels));
             functions.push(describer.function(&program.needs.name, function, times));
+        }
+        for function in &program.free_functions {
+            for (number, variant) in function.variants.iter().enumerate() {
+                let mut plan = plan::at_example(variant, &program.needs.limits)?;
+                let example = variant.bindings(&variant.example_symbols());
+                plan.function.name = format!("{}, variant {number} at {example}", function.name);
+                let times = trace.as_ref().and_then(|trace| trace.times_of(&plan.function, &module.kernels));
+                let mut described = describer.function(&program.needs.name, &plan.function, times);
+                describer.add_expressions(&mut described, variant, &plan);
+                functions.push(described);
+            }
         }
     }
     if let Some(path) = profile.filter(|_| functions.iter().all(|function| function["us"].is_null())) {
@@ -87,11 +99,31 @@ impl Describer<'_> {
         })
     }
 
+    /// Adds the sizes of `variant` to the description of its plan.
+    fn add_expressions(&self, described: &mut Value, variant: &Variant, plan: &Plan) {
+        let schedule = &variant.schedule;
+        let port = |port: &SizedPort| json!({ "name": port.name, "ty": variant.port_type(port) });
+        described["inputs"] = schedule.inputs.iter().map(|input| port(&input.port)).collect();
+        described["outputs"] = schedule.outputs.iter().map(|output| port(&output.port)).collect();
+        described["guards"] = variant.conditions().into();
+
+        let mut tasks = plan.tasks.iter();
+        for (key, phase) in [("setup", &schedule.setup), ("run", &schedule.run)] {
+            let commands = described[key].as_array_mut().into_iter().flatten();
+            for (dispatch, task) in commands.filter(|command| command["kind"] == "dispatch").zip(&mut tasks) {
+                let launch = &phase.launches[task.launch];
+                dispatch["sizes"] =
+                    variant.free_sizes(launch, task.grid, self.reflections[launch.kernel as usize]).into();
+            }
+        }
+    }
+
     fn command(&self, function: &Function, command: &Command) -> Value {
         let (kind, text) = match command {
             Command::Dispatch(dispatch) => return self.dispatch(function, dispatch),
             Command::Copy { from, to } => ("copy", format!("{from} to {to}")),
             Command::Zero(region) => ("zero", region.to_string()),
+            Command::Write { to, words } => ("write", format!("{words:?} to {to}")),
             Command::Barrier { after, before, hazard } => ("barrier", format!("{after} to {before}: {hazard}")),
             Command::Submit => ("submit", "ignored, as the device cuts its own submits".to_owned()),
         };
@@ -120,7 +152,7 @@ impl Describer<'_> {
                 set.iter().map(|binding| touch(binding.region, reflection.access(binding.slot))).collect()
             }
             Command::Copy { from, to } => vec![touch(from, (true, false)), touch(to, (false, true))],
-            Command::Zero(region) => vec![touch(region, (false, true))],
+            Command::Zero(region) | Command::Write { to: region, .. } => vec![touch(region, (false, true))],
             Command::Barrier { .. } | Command::Submit => Vec::new(),
         }
     }

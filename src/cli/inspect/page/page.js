@@ -48,7 +48,9 @@ function showSummary(func) {
   const figure = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, `${value}`));
   replace("figures", figures.filter(Boolean).map(figure));
   const ports = (list) => list.map((port) => `${port.name}: ${port.ty}`).join(", ");
-  replace("signature", `(${ports(func.inputs)}) → (${ports(func.outputs)})`);
+  const guards = (func.guards ?? []).map((guard) => html("div", {}, html("small", {}, `valid if ${guard}`)));
+  const validity = guards.length > 0 && html("details", {}, html("summary", {}, `${guards.length} guards`), guards);
+  replace("signature", html("p", {}, `(${ports(func.inputs)}) → (${ports(func.outputs)})`), validity);
 }
 
 // Each command of a run is one unit wide, and `marks` are drawn in a height of one.
@@ -146,7 +148,7 @@ function showDispatch(func, dispatch) {
     "detail",
     html("h2", {}, `Kernel ${dispatch.kernel}: ${kernel.name}`),
     html("p", {}, facts.filter(Boolean).join(" · ")),
-    html("ul", {}, dispatch.bindings.map((binding) => html("li", {}, binding))),
+    html("ul", {}, [...dispatch.bindings, ...(dispatch.sizes ?? [])].map((binding) => html("li", {}, binding))),
     html("div", { class: "code" }, kernel.glsl && listing("glsl", "GLSL", kernel.glsl),
       listing("assembly", spirv, kernel.assembly)),
   );

@@ -1,6 +1,10 @@
 //! Modules built by hand, for testing the checker, the file and the runtime without the compiler.
 
+mod free;
+
 use std::sync::LazyLock;
+
+pub use free::{blend, free_module};
 
 use super::{
     Command, Descriptor, Dispatch, Fault, Function, Module, ModuleKernel, Port, Program, Region, Space, Stages, Weight,
@@ -17,9 +21,9 @@ pub const SUBGROUP: u32 = 2;
 
 static KERNELS: LazyLock<[ModuleKernel; 3]> = LazyLock::new(|| {
     let sources = [
-        ("add", include_str!("../../tests/fixtures/kernels/add.comp")),
-        ("lookup", include_str!("../../tests/fixtures/kernels/lookup.comp")),
-        ("subgroup", include_str!("../../tests/fixtures/kernels/subgroup.comp")),
+        ("add", include_str!("../../../tests/fixtures/kernels/add.comp")),
+        ("lookup", include_str!("../../../tests/fixtures/kernels/lookup.comp")),
+        ("subgroup", include_str!("../../../tests/fixtures/kernels/subgroup.comp")),
     ];
     sources.map(|(name, source)| kernel(name, source, shaderc::EnvVersion::Vulkan1_1))
 });
@@ -37,7 +41,7 @@ pub fn module(functions: impl Into<Vec<Function>>) -> Module {
     Module {
         kernels: KERNELS.to_vec(),
         weights: vec![weight(0..64), weight([10, 20, 30])],
-        programs: vec![Program { needs: Target::minimum(), functions: functions.into() }],
+        programs: vec![Program { needs: Target::minimum(), functions: functions.into(), free_functions: Vec::new() }],
     }
 }
 
@@ -86,7 +90,7 @@ impl Function {
         for binding in set {
             *if binding.uniform { &mut self.pool.uniform_buffers } else { &mut self.pool.storage_buffers } += 1;
         }
-        let nodes = vec![format!("node{index}")];
+        let nodes = [format!("node{index}")].into();
         Command::Dispatch(Dispatch {
             nodes,
             kernel,

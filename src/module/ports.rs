@@ -9,7 +9,7 @@ use crate::{DType, Hint, Result, TensorType, module::Port, spelling::list};
 /// The type of each input that a caller gives.
 pub(crate) type InputTypes<'a> = IndexMap<&'a str, &'a TensorType>;
 
-/// An input or output of a [`Session`](crate::Session). It is written as `"ids": i64[batch,?]`.
+/// An input or output of a session or of a free function. It is written as `"ids": i64[batch,?]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortInfo {
@@ -27,7 +27,7 @@ pub struct PortInfo {
 pub enum Dim {
     /// The same in every run.
     Fixed(usize),
-    /// Free. Axes of one name may differ, wherever the graph allows it.
+    /// Free, under this name. In a model, axes of one name may differ. In a module it may be an expression of names.
     Named(String),
     /// Free, or in a module one of several.
     Unknown,
@@ -62,7 +62,7 @@ impl PortInfo {
     }
 
     /// Written as `i64[batch,?]`.
-    fn type_text(&self) -> String {
+    pub(crate) fn type_text(&self) -> String {
         let axes = self.shape.as_ref().map(|shape| Vec::from_iter(shape.iter().map(Dim::to_string)).join(","));
         format!("{}[{}]", self.dtype.map_or("?", DType::name), axes.as_deref().unwrap_or(".."))
     }

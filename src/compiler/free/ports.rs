@@ -1,0 +1,72 @@
+//! Describes a free function's ports in terms of its named dimensions.
+
+use super::{Tracer, samples::Point};
+use crate::{
+    Result,
+    module::{DeclaredPort, FreeFunction, NamedDim, SizeExpr, SizeId, SizeTable, SizedPort, Symbol, Variant},
+    size::Trace,
+};
+
+impl Tracer<'_> {
+    /// The function of these variants, each beside its example.
+    pub(super) fn declare(&self, variants: Vec<(Point, Variant)>) -> Result<FreeFunction> {
+        let (trace, mut sizes) = (Trace::begin(), SizeTable::default());
+        let Some((point, general)) = variants.iter().rev().max_by_key(|(_, variant)| variant.symbols.len()) else {
+            bail!(Invalid, "the free dimensions have no values")
+        };
+        let (mut dims, mut symbols) = (Vec::new(), Vec::new());
+        for (dim, &example) in self.free.dims.iter().zip(point) {
+            let (min, max) = (*dim.range.start() as i64, *dim.range.end() as i64);
+            symbols.push(trace.symbol(Symbol { name: dim.name.clone(), min, max, example: example as i64 }, 1));
+            dims.push(NamedDim { name: dim.name.clone(), range: min..=max });
+        }
+        let shapes = self.free.shapes(&symbols)?;
+
+        let mut inputs = Vec::new();
+        for SizedPort { name, dtype, shape } in general.schedule.inputs.iter().map(|input| &input.port) {
+            let shape = match shapes.get(name) {
+                Some(shape) => shape.iter().map(|size| Some(size.export(&mut sizes))).collect(),
+                None => shape.iter().map(|&size| import(size, general, &dims, &mut sizes)).collect(),
+            };
+            inputs.push(DeclaredPort { name: name.clone(), dtype: *dtype, shape: Some(shape) });
+        }
+        let mut outputs = Vec::new();
+        for SizedPort { name, dtype, shape } in general.schedule.outputs.iter().map(|output| &output.port) {
+            let shape = shape.iter().map(|&size| import(size, general, &dims, &mut sizes)).collect();
+            outputs.push(DeclaredPort { name: name.clone(), dtype: *dtype, shape: Some(shape) });
+        }
+        for (point, variant) in &variants {
+            keep_agreeing(&mut outputs, &sizes, point, variant);
+        }
+        let variants = variants.into_iter().map(|(_, variant)| variant).collect();
+        Ok(FreeFunction { name: self.name.to_owned(), dims, sizes, inputs, outputs, variants })
+    }
+}
+
+/// A size of `variant`, in a table whose symbols are `dims`.
+fn import(size: SizeId, variant: &Variant, dims: &[NamedDim], table: &mut SizeTable) -> Option<SizeId> {
+    let mut both = |a: SizeId, b: SizeId| import(a, variant, dims, table).zip(import(b, variant, dims, table));
+    let expr = match variant.sizes.get(size)? {
+        SizeExpr::Symbol(place) => {
+            let name = &variant.symbols[place as usize].name;
+            SizeExpr::Symbol(dims.iter().position(|dim| dim.name == *name)? as u32)
+        }
+        SizeExpr::Add(a, b) => both(a, b).map(|(a, b)| SizeExpr::Add(a, b))?,
+        SizeExpr::Mul(a, b) => both(a, b).map(|(a, b)| SizeExpr::Mul(a, b))?,
+        SizeExpr::Div(a, b) => both(a, b).map(|(a, b)| SizeExpr::Div(a, b))?,
+        constant @ SizeExpr::Constant(_) => constant,
+    };
+    Some(table.intern(expr))
+}
+
+/// Forgets each axis of `outputs` that is not as `variant` has it at its example, `point`.
+fn keep_agreeing(outputs: &mut [DeclaredPort], sizes: &SizeTable, point: &[usize], variant: &Variant) {
+    let declared = sizes.evaluate(&Vec::from_iter(point.iter().map(|&value| value as i64)));
+    let example = variant.example();
+    for (output, own) in outputs.iter_mut().zip(&variant.schedule.outputs) {
+        output.shape.take_if(|shape| shape.len() != own.port.shape.len());
+        for (axis, &size) in output.shape.iter_mut().flatten().zip(&own.port.shape) {
+            axis.take_if(|axis| declared.get(*axis) != example.get(size));
+        }
+    }
+}

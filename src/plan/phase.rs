@@ -1,0 +1,193 @@
+//! The commands of the setup, or of a run.
+
+use super::{
+    Planner, Spill,
+    barriers::{PipelineStage, Recorder, Touch},
+    bind::Bound,
+    memory::{self, Request},
+    order::PhaseOrder,
+};
+
+const GENERATOR: Region = Region { space: Space::Generator, offset: 0, len: Generator::BYTES };
+use crate::{
+    Result,
+    module::{ALIGNMENT, Backing, Command, Function, Generator, Phase, Region, Space, TensorId},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum PhaseKind {
+    Setup,
+    Run,
+}
+
+/// The buffers that a phase writes, and what lies there beside its tensors.
+pub(super) struct PhaseMemory {
+    pub space: fn(u32) -> Space,
+    pub buffer_sizes: Vec<u64>,
+    /// The number of the first buffer that holds no tensor, and is there for moved operands.
+    pub first_spare: usize,
+    pub status: Option<Region>,
+    /// The room for spilled parameters that is not yet taken.
+    pub spill_room: Option<Region>,
+}
+
+impl<'a> Planner<'a, '_> {
+    pub(super) fn add_phase(&mut self, kind: PhaseKind, order: &PhaseOrder) -> Result<()> {
+        let (phase, space): (_, fn(u32) -> Space) = match kind {
+            PhaseKind::Setup => (&self.schedule.setup, Space::State),
+            PhaseKind::Run => (&self.schedule.run, Space::Scratch),
+        };
+        let mut memory = self.place_tensors(phase, order, space)?;
+        let mut dispatches = Vec::with_capacity(order.tasks.len());
+        for &task in &order.tasks {
+            let launch = &phase.launches[task.launch];
+            let bound = self.bind(launch, task.grid, &mut memory).map_err(|error| error.within(&launch.label))?;
+            if let Some(bound) = bound {
+                dispatches.push(bound);
+                self.plan.tasks.push(task);
+            }
+        }
+
+        let mut recorder = Recorder::default();
+        if kind == PhaseKind::Run {
+            self.copy_inputs(&mut recorder)?;
+        }
+        self.initialise(phase, &memory, &mut dispatches, &mut recorder);
+        for Bound { dispatch, touches, moved, .. } in dispatches {
+            moved.iter().for_each(|operand| operand.fetch(&mut recorder));
+            recorder.record(PipelineStage::Compute, &touches, Command::Dispatch(dispatch));
+            moved.iter().for_each(|operand| operand.put_back(&mut recorder));
+        }
+        let mut for_host = Vec::new();
+        if let Some(status) = memory.status {
+            let reported = Region { space: Space::Status, offset: self.plan.function.status_len(), len: status.len };
+            for_host.push(recorder.copy(status, reported, "status"));
+            self.plan.function.faults.extend_from_slice(&phase.faults);
+        }
+        if kind == PhaseKind::Run {
+            for_host.extend(self.copy_outputs(&memory, &mut recorder)?);
+        }
+        recorder.order_before(PipelineStage::Host, &for_host);
+
+        let Function { setup, state, commands, scratch, .. } = &mut self.plan.function;
+        match kind {
+            PhaseKind::Setup => (*setup, *state) = (recorder.commands, memory.buffer_sizes),
+            PhaseKind::Run => (*commands, *scratch) = (recorder.commands, memory.buffer_sizes),
+        }
+        Ok(())
+    }
+
+    /// Gives a place to each tensor that the phase writes or uploads, to its status words, and to spilled parameters.
+    fn place_tensors(&mut self, phase: &Phase, order: &PhaseOrder, space: fn(u32) -> Space) -> Result<PhaseMemory> {
+        let (guard, throughout) = (self.layout.guard_blocks * ALIGNMENT, 0..=order.end);
+        let mut requests = Vec::with_capacity(order.lifetimes.len() + 2);
+        for (tensor, live) in &order.lifetimes {
+            let tensor = &self.schedule.tensors[tensor.index()];
+            let bytes =
+                self.values.bytes(tensor.bytes).map_err(|error| error.within(format_args!("{:?}", tensor.name)))?;
+            let live = if self.layout.no_reuse { &throughout } else { live };
+            requests.push(Request { bytes: bytes + 2 * guard, live: live.clone() });
+        }
+        let mut reserve = |bytes: u64| {
+            (bytes > 0).then(|| {
+                requests.push(Request { bytes, live: throughout.clone() });
+                requests.len() - 1
+            })
+        };
+        let status = reserve(phase.faults.len() as u64 * ALIGNMENT);
+        let spill_room = reserve(self.spilled_bytes(phase));
+        let (places, buffer_sizes) = memory::place(&requests, self.limits.allocation_bytes)?;
+        self.plan.most_live = memory::most_live(&requests, order.end);
+
+        let region = |request: usize| {
+            let (buffer, offset) = places[request];
+            Region { space: space(buffer), offset, len: requests[request].bytes }
+        };
+        for (request, (tensor, _)) in order.lifetimes.iter().enumerate() {
+            let Region { space, offset, len } = region(request);
+            self.plan.places[tensor.index()] = Some(Region { space, offset: offset + guard, len: len - 2 * guard });
+        }
+        let (status, spill_room) = (status.map(region), spill_room.map(region));
+        Ok(PhaseMemory { space, first_spare: buffer_sizes.len(), buffer_sizes, status, spill_room })
+    }
+
+    fn spilled_bytes(&self, phase: &Phase) -> u64 {
+        let mut bytes = 0;
+        for launch in &phase.launches {
+            if let (Some(spilled), Spill::ByCommands) = (&launch.spilled, &self.spill) {
+                let block = (spilled.words.len() as u64 * 4).next_multiple_of(ALIGNMENT);
+                bytes += block * launch.grids.len() as u64;
+            }
+        }
+        bytes
+    }
+
+    fn copy_inputs(&mut self, recorder: &mut Recorder<'a>) -> Result<()> {
+        for (position, input) in (0..).zip(&self.schedule.inputs) {
+            let port = input.port.evaluate(self.values).map_err(|error| error.within("input"))?;
+            let from = Region { space: Space::Input(position), offset: 0, len: port.ty.byte_len() as u64 };
+            if let Some((place, name)) = input.tensor.and_then(|tensor| self.placed(tensor)).filter(|_| from.len > 0) {
+                recorder.copy(from, place, name);
+            }
+            self.plan.function.inputs.push(port);
+        }
+        if let Some((place, name)) = self.schedule.generator.and_then(|[state, _]| self.placed(state)) {
+            recorder.copy(GENERATOR, place, name);
+        }
+        Ok(())
+    }
+
+    /// Zeroes what must start as zeros, and writes the spilled parameters, all under the barrier of the uploads.
+    fn initialise(&self, phase: &Phase, memory: &PhaseMemory, dispatches: &mut [Bound], recorder: &mut Recorder<'a>) {
+        let zeroed = phase.zeroed.iter().filter_map(|&tensor| self.placed(tensor));
+        for (region, tensor) in zeroed.chain(memory.status.map(|status| (status, "status"))) {
+            let region = Region { len: region.len.next_multiple_of(4), ..region };
+            recorder.record(PipelineStage::Transfer, &[Touch { region, writes: true, tensor }], Command::Zero(region));
+        }
+        for (to, words) in dispatches.iter_mut().filter_map(|bound| bound.spilled.take()) {
+            let touch = Touch { region: to, writes: true, tensor: "parameters" };
+            recorder.record(PipelineStage::Transfer, &[touch], Command::Write { to, words });
+        }
+    }
+
+    /// Returns the host's reads of them.
+    fn copy_outputs(&mut self, memory: &PhaseMemory, recorder: &mut Recorder<'a>) -> Result<Vec<Touch<'a>>> {
+        let mut reads = Vec::new();
+        for (position, output) in (0..).zip(&self.schedule.outputs) {
+            let port = output.port.evaluate(self.values).map_err(|error| error.within("output"))?;
+            let to = Region { space: Space::Output(position), offset: 0, len: port.ty.byte_len() as u64 };
+            if let Some((backing, start)) = output.source.filter(|_| to.len > 0) {
+                let (whole, name) =
+                    self.locate(backing, memory).ok_or_else(|| error!(Template, "nothing writes {:?}", port.name))?;
+                let start = self.values.bytes(start)?;
+                ensure!(start + to.len <= whole.len, Invalid, "output {:?} runs past its tensor", port.name);
+                reads.push(recorder.copy(Region { offset: whole.offset + start, len: to.len, ..whole }, to, name));
+            }
+            self.plan.function.outputs.push(port);
+        }
+        if let Some((place, name)) = self.schedule.generator.and_then(|[_, next]| self.placed(next)) {
+            reads.push(recorder.copy(place, GENERATOR, name));
+        }
+        Ok(reads)
+    }
+
+    /// Where a tensor lies, and its name.
+    fn placed(&self, tensor: TensorId) -> Option<(Region, &'a str)> {
+        Some((self.plan.places[tensor.index()]?, &self.schedule.tensors[tensor.index()].name))
+    }
+
+    /// As [`placed`](Self::placed). A weight has no end here: it is alone in its buffer, whose end the checker knows.
+    pub(super) fn locate(&self, backing: Backing, memory: &PhaseMemory) -> Option<(Region, &'a str)> {
+        match backing {
+            Backing::Tensor(tensor) => self.placed(tensor),
+            Backing::Weight(index) => {
+                Some((Region { space: Space::Weight(index), offset: 0, len: u64::MAX / 2 }, "a weight"))
+            }
+            Backing::Status(fault) => {
+                let (status, skipped) = (memory.status?, u64::from(fault) * ALIGNMENT);
+                let len = status.len.checked_sub(skipped)?;
+                Some((Region { offset: status.offset + skipped, len, ..status }, "status"))
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Plans one variant of a free function for many sizes.
+
+use super::{
+    Layout, Plan, Planner, Spill,
+    order::{PhaseOrder, order},
+    phase::PhaseKind,
+    plan,
+};
+use crate::{
+    Module, Result,
+    module::{Checker, Function, Region, SizeValues, Variant},
+    target::Limits,
+};
+
+/// The part of a variant's plans that is the same for all sizes.
+pub(crate) struct VariantPlanner {
+    /// A function with nothing but a setup, which fills the state of every instance.
+    pub setup: Function,
+    /// Where the setup leaves its tensors.
+    places: Vec<Option<Region>>,
+    run: PhaseOrder,
+}
+
+impl VariantPlanner {
+    pub fn new(variant: &Variant, checker: &Checker) -> Result<VariantPlanner> {
+        let (setup, run) = order(&variant.schedule);
+        let without_symbols = variant.sizes.evaluate(&[]);
+        let mut planner = Planner::new(&variant.schedule, &without_symbols, checker.limits);
+        planner.add_phase(PhaseKind::Setup, &setup).map_err(|error| error.within("the setup, which has no symbols"))?;
+        let Plan { function, places, .. } = planner.finish();
+        checker.check(&function)?;
+        Ok(VariantPlanner { setup: function, places, run })
+    }
+
+    /// The variant that this was made for, at these sizes, as a checked function with no setup of its own.
+    pub fn instance(&self, variant: &Variant, values: &SizeValues, checker: &Checker) -> Result<Function> {
+        let mut planner = Planner::new(&variant.schedule, values, checker.limits);
+        planner.plan.places.clone_from(&self.places);
+        planner.plan.function.state.clone_from(&self.setup.state);
+        planner.add_phase(PhaseKind::Run, &self.run)?;
+        let function = planner.finish().function;
+        checker.check(&function)?;
+        Ok(function)
+    }
+}
+
+/// Both phases as one function, at the sizes that were traced.
+pub(crate) fn at_example(variant: &Variant, limits: &Limits) -> Result<Plan> {
+    plan(&variant.schedule, &variant.example(), limits, Layout::default(), Spill::ByCommands)
+}
+
+/// Checks the module, and the plan of each variant at its example.
+pub(crate) fn verify(module: &Module) -> Result<()> {
+    module.check()?;
+    verify_variants(module)
+}
+
+/// As [`verify`], for a module that has passed its check.
+pub(crate) fn verify_variants(module: &Module) -> Result<()> {
+    let weight_lens = module.weight_lens();
+    for program in &module.programs {
+        let checker = Checker { kernels: &module.kernels, weight_lens: &weight_lens, limits: &program.needs.limits };
+        for function in &program.free_functions {
+            for (index, variant) in function.variants.iter().enumerate() {
+                let planner = VariantPlanner::new(variant, &checker);
+                planner.and_then(|planner| planner.instance(variant, &variant.example(), &checker)).map_err(
+                    |error| {
+                        let (target, name) = (&program.needs.name, &function.name);
+                        error.within(format_args!("the program for {target:?}: function {name:?}: variant {index}"))
+                    },
+                )?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! A trace's sizes and guards, in the form that a module stores.
+
+use super::{
+    Size, Trace,
+    polynomial::{Atom, Polynomial},
+};
+use crate::module::{Guard, SizeExpr, SizeId, SizeTable, Symbol};
+
+/// A size that changes by no more than this may be fixed: each of its values can have a trace.
+const FEW_VALUES: i64 = 16;
+/// How far a symbol is moved to see that. These keep its alignment.
+const STRIDES: [i64; 4] = [32, 128, 512, 2048];
+
+/// The values of a trace's symbols for which its guards hold.
+pub(crate) struct Domain {
+    sizes: SizeTable,
+    guards: Vec<Guard>,
+}
+
+/// A node that takes a symbol as a number, so that each value needs a trace of its own.
+pub(crate) struct FixedSymbol {
+    pub symbol: String,
+    pub node: String,
+}
+
+impl Size {
+    pub(crate) fn export(self, table: &mut SizeTable) -> SizeId {
+        let exported = self.with_forms(self, |record, form, _| export(&form.without_steps(&record.steps), table));
+        exported.unwrap_or_else(|| table.intern(SizeExpr::Constant(self.example)))
+    }
+}
+
+impl Trace {
+    pub fn symbols(&self) -> Vec<Symbol> {
+        self.with(|record| record.symbols.clone()).unwrap_or_default()
+    }
+
+    /// All that it has assumed so far.
+    pub fn guards(&self, table: &mut SizeTable) -> Vec<Guard> {
+        self.export_guards(table, true)
+    }
+
+    /// Without the sizes that it fixed, this is where the compiler would take the same way with other numbers.
+    pub fn domain(&self, includes_fixed: bool) -> Domain {
+        let mut sizes = SizeTable::default();
+        Domain { guards: self.export_guards(&mut sizes, includes_fixed), sizes }
+    }
+
+    pub fn fixed_symbol(&self) -> Option<FixedSymbol> {
+        let fixed = self.with(|record| {
+            let assumed = record.guards.iter().filter_map(|((form, _), assumption)| Some((form, assumption.as_ref()?)));
+            let fixed = assumed.filter(|(_, assumption)| !assumption.is_comparison);
+            Vec::from_iter(fixed.map(|(form, assumption)| (form.clone(), assumption.node.to_string())))
+        });
+        let fixed = fixed.filter(|fixed| !fixed.is_empty())?;
+        let (symbols, domain) = (self.symbols(), self.domain(false));
+        // A fixed size is harmless if it changes little, as far as the other guards let a symbol grow or shrink.
+        for (place, symbol) in symbols.iter().enumerate() {
+            for value in STRIDES.iter().flat_map(|stride| [symbol.example + stride, symbol.example - stride]) {
+                let mut point = Vec::from_iter(symbols.iter().map(|symbol| symbol.example));
+                point[place] = value;
+                let is_far = |form: &Polynomial| evaluate(form, &point).is_some_and(|change| change.abs() > FEW_VALUES);
+                if let Some((_, node)) = fixed.iter().find(|(form, _)| is_far(form))
+                    && (symbol.min..=symbol.max).contains(&value)
+                    && domain.contains(&point)
+                {
+                    return Some(FixedSymbol { symbol: symbol.name.clone(), node: node.clone() });
+                }
+            }
+        }
+        None
+    }
+
+    fn export_guards(&self, table: &mut SizeTable, includes_fixed: bool) -> Vec<Guard> {
+        let mut guards = Vec::new();
+        self.with(|record| {
+            for ((form, test), assumption) in &record.guards {
+                if let Some(assumption) = assumption.as_ref().filter(|it| includes_fixed || it.is_comparison) {
+                    guards.push(Guard {
+                        size: export(form, table),
+                        test: *test,
+                        node: assumption.node.to_string(),
+                        reason: None,
+                    });
+                }
+            }
+        });
+        guards
+    }
+}
+
+impl Domain {
+    pub fn contains(&self, symbols: &[i64]) -> bool {
+        self.failed_guard(symbols).is_none()
+    }
+
+    pub fn failed_guard(&self, symbols: &[i64]) -> Option<&Guard> {
+        let values = self.sizes.evaluate(symbols);
+        self.guards.iter().find(|guard| !guard.holds(&values))
+    }
+}
+
+fn export(form: &Polynomial, table: &mut SizeTable) -> SizeId {
+    let mut sum = None;
+    for (monomial, coefficient) in form.terms() {
+        let mut factors = Vec::from_iter(monomial.0.iter().map(|atom| export_atom(atom, table)));
+        if coefficient != 1 || factors.is_empty() {
+            let coefficient = coefficient.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+            factors.push(table.intern(SizeExpr::Constant(coefficient)));
+        }
+        let term = factors.into_iter().reduce(|product, factor| table.intern(SizeExpr::Mul(product, factor)));
+        sum = sum.into_iter().chain(term).reduce(|sum, term| table.intern(SizeExpr::Add(sum, term)));
+    }
+    sum.unwrap_or_else(|| table.intern(SizeExpr::Constant(0)))
+}
+
+fn export_atom(atom: &Atom, table: &mut SizeTable) -> SizeId {
+    let expr = match atom {
+        &Atom::Symbol(place) => SizeExpr::Symbol(place),
+        Atom::Quotient(parts) => SizeExpr::Div(export(&parts[0], table), export(&parts[1], table)),
+    };
+    table.intern(expr)
+}
+
+pub(super) fn evaluate(form: &Polynomial, symbols: &[i64]) -> Option<i64> {
+    let mut table = SizeTable::default();
+    let size = export(form, &mut table);
+    table.evaluate(symbols).get(size)
+}
