@@ -85,6 +85,36 @@ fn an_output_may_overwrite_an_input_and_faults_are_reported() {
 }
 
 #[test]
+fn recorded_runs_draw_what_a_runner_does_from_the_same_seed() {
+    if let Some(printed) = in_own_process(VALIDATION) {
+        return assert!(!printed.contains("Validation"), "{printed}");
+    }
+    let node = json!({ "op": "RandomUniform", "outputs": ["y"], "attrs": { "shape": [2] } });
+    let graph = model(&json!({ "inputs": {}, "nodes": [node], "outputs": ["y"] }));
+    let module = Compiler::new(Target::minimum()).unwrap().compile(&graph, &Options::new()).unwrap().into_module();
+    let mut runner = kernsmith::Device::open().unwrap().load(&module).unwrap();
+    runner.set_seed(7).unwrap();
+    let no_inputs: &[(&str, kernsmith::Tensor)] = &[];
+    let want = [0, 1].map(|_| runner.run(no_inputs).unwrap()["y"].to_vec::<f32>().unwrap());
+    assert_ne!(want[0], want[1]);
+
+    let gpu = Gpu::new(&module).unwrap();
+    // SAFETY: as in the example. No run is submitted before the seed is set.
+    let got: [f32; 4] = unsafe {
+        let mut model = gpu.embedding.load(&module, &gpu.device, gpu.family, gpu.queue).unwrap();
+        gpu.device.begin_command_buffer(gpu.commands, &Default::default()).unwrap();
+        for offset in [0, 8] {
+            let y = vk::DescriptorBufferInfo { buffer: gpu.buffer, offset, range: 8 };
+            model.record(gpu.commands, "main", &[], &[("y", y)]).unwrap();
+        }
+        model.set_seed(7).unwrap();
+        gpu.barrier((Embedded::STAGE, Embedded::OUTPUT_ACCESS), TO_HOST);
+        gpu.finish(0).unwrap()
+    };
+    assert_eq!(got[..], want.concat());
+}
+
+#[test]
 fn the_layer_notices_a_barrier_that_the_caller_owes() {
     match in_own_process(VALIDATION) {
         Some(printed) => assert!(printed.contains("Validation") && printed.contains("SYNC-HAZARD"), "{printed}"),
