@@ -1,5 +1,6 @@
 {# For kernels in which each team of TEAM neighbouring threads shares one sum, whose type the kernel defines as Sum.
    Launch them with `groups = "sums | ceil_div(by=128 // TEAM)"`. #}
+{% if 128 % TEAM != 0 %}{{ throw(message="lib/team.glsl needs TEAM to divide 128, and it is " ~ TEAM) }}{% endif %}
 layout(local_size_x = 128) in;
 
 #define TEAM_INDEX (GROUP_INDEX * (128u / TEAM) + gl_LocalInvocationIndex / TEAM)
