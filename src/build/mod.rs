@@ -206,6 +206,13 @@ impl<'a> Builder<'a> {
 
     fn kernel_op(&mut self, args: Args) -> Result<Vec<ValueId>> {
         let types = args.op.output_types(self.bind(&args.op, &args.attrs, &args.inputs)?)?;
+        for (ty, output) in types.iter().zip(args.op.outputs()) {
+            if let Some(input) = output.updates.and_then(|position| args.optional(position)) {
+                let (name, old) = (&output.name, &self[input].ty);
+                let is_alike = ty.dtype() == old.dtype() && ty.dims() == old.dims();
+                ensure!(is_alike, Template, "`{name}` is {ty}, and the input that it updates is {old}");
+            }
+        }
         if types.iter().all(ValueType::is_empty) {
             return types.into_iter().map(|ty| self.empty(ty)).collect();
         }

@@ -7,6 +7,7 @@
 mod clusters;
 mod fuser;
 mod in_place;
+mod updates;
 
 use std::sync::Arc;
 
@@ -46,7 +47,10 @@ pub(crate) fn fuse(graph: &Graph, launcher: &Launcher, limits: &Limits, is_enabl
             stored.extend(operation.operands().map(|id| graph.base(id)));
         }
         if stored.len() == count {
-            return Ok(if is_enabled { in_place::store_parts_in_place(graph, launches, limits) } else { launches });
+            if !is_enabled {
+                return Ok(launches);
+            }
+            return Ok(updates::drop_needless_copies(graph, in_place::store_parts_in_place(graph, launches, limits)));
         }
     }
 }

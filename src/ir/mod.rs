@@ -26,6 +26,9 @@
 //! others are gone once the graph is built, and so are the differences between opsets. Its [`Label`] is the model's
 //! node that it stands for, and serves only people.
 //!
+//! An output that *updates* an input is a new value like any other. `select-kernels` gives the operation a copy of that
+//! input to write into, and fusion drops the copy where the original has no later reader.
+//!
 //! # Invariants
 //!
 //! [`Graph::verify`] checks these, and debug builds run it after each pass.
@@ -37,6 +40,7 @@
 //! 5. Each input of an elementwise operation has the shape of its result.
 //! 6. Only a copy writes a part.
 //! 7. Either no operation has a kernel, or each has: one of its own op's, or of `Copy`'s if it is elementwise.
+//! 8. Once an operation has a kernel, each input that it updates is the whole of a value that nothing else reads.
 //!
 //! In 3 and 4, f16 and f32 stand for one another in an operation that half precision has narrowed. Kernels compute on
 //! either in f32, so the type says only how a value is stored.

@@ -49,6 +49,12 @@ impl Operation {
         self.inputs.iter().flatten().copied()
     }
 
+    /// Each output that updates an input, beside that input.
+    pub fn updates(&self) -> impl Iterator<Item = (ValueId, ValueId)> + '_ {
+        let outputs = self.outputs.iter().zip(self.op.outputs());
+        outputs.filter_map(|(&output, declared)| Some((output, (*self.inputs.get(declared.updates?)?)?)))
+    }
+
     /// Its given inputs, and then its outputs.
     pub fn operands(&self) -> impl Iterator<Item = ValueId> + '_ {
         self.given_inputs().chain(self.outputs.iter().copied())

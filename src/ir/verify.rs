@@ -18,6 +18,11 @@ impl Graph {
         for operation in &self.operations {
             verifier.operation(operation, has_kernels).map_err(|error| error.within(&operation.label))?;
         }
+        let uses = self.use_counts();
+        for (_, input) in self.operations.iter().filter(|_| has_kernels).flat_map(|operation| operation.updates()) {
+            let is_private = self[input].ty.is_empty() || self.is_whole(input) && uses[self.base(input).index()] == 1;
+            ensure!(is_private, Internal, "{:?} is updated, and is not its operation's alone", self[input].name);
+        }
         self.outputs.iter().try_for_each(|(name, id)| verifier.read(*id).map_err(|error| error.within(name)))
     }
 }

@@ -176,7 +176,7 @@ impl<'a> Launcher<'a> {
             } else {
                 Loading::Repeated
             };
-            if pass.reads.contains(&declared.name) && !op.constant.contains(&declared.name) {
+            if pass.reads.contains(&declared.name) && !op.needs_value_of(position) && !op.updates(position) {
                 reads.push(self.read(op.operand_name(position), *value, loading));
             }
         }
@@ -202,7 +202,8 @@ impl<'a> Launcher<'a> {
         let is_last = passes.last().is_some_and(|last| std::ptr::eq(last, pass)) && pass.repeat.is_none();
         let write = |(declared, value): (&TensorDecl, ValueId)| {
             let is_only_writer = passes.iter().filter(|pass| lists(&pass.writes, declared)).count() == 1;
-            let is_written_once = is_last && is_only_writer && !declared.is_zeroed && !lists(&pass.reads, declared);
+            let starts_filled = declared.is_zeroed || declared.updates.is_some();
+            let is_written_once = is_last && is_only_writer && !starts_filled && !lists(&pass.reads, declared);
             Write {
                 name: declared.name.to_string(),
                 value,

@@ -1,6 +1,7 @@
 //! Compiles each launch's shader, and writes the launches as a schedule for the planner.
 
 mod overflow;
+mod owners;
 mod schedule;
 mod store;
 
@@ -8,7 +9,7 @@ use foldhash::HashSet;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use self::overflow::Overflows;
+use self::{overflow::Overflows, owners::Owners};
 pub(crate) use self::{
     schedule::{Scheduled, schedule},
     store::Store,
@@ -48,13 +49,15 @@ pub(crate) struct CompiledLaunch {
 struct LaunchCompiler<'a> {
     graph: &'a Graph,
     shaders: &'a Shaders,
+    owners: Owners,
     precomputed: HashSet<ValueId>,
     overflows: Overflows<'a>,
 }
 
 pub(crate) fn lower(graph: &Graph, launches: &[Launch], shaders: &Shaders) -> Result<Vec<CompiledLaunch>> {
-    let (precomputed, overflows) = (precomputed(graph, launches), Overflows::new(graph, launches));
-    let (lowering, mut compiled) = (LaunchCompiler { graph, shaders, precomputed, overflows }, Vec::new());
+    let owners = Owners::new(graph, launches.iter().flat_map(|launch| &launch.writes).map(|it| it.destination.base));
+    let (precomputed, overflows) = (precomputed(graph, launches, &owners), Overflows::new(graph, launches));
+    let (lowering, mut compiled) = (LaunchCompiler { graph, shaders, owners, precomputed, overflows }, Vec::new());
     for batch in launches.chunks(BATCH) {
         let lowered: Vec<Result<CompiledLaunch>> = batch.par_iter().map(|launch| lowering.compile(launch)).collect();
         for (launch, lowered) in batch.iter().zip(lowered) {
@@ -64,11 +67,13 @@ pub(crate) fn lower(graph: &Graph, launches: &[Launch], shaders: &Shaders) -> Re
     Ok(compiled)
 }
 
-/// The values that depend on weights alone, and that one dispatch computes.
-fn precomputed(graph: &Graph, launches: &[Launch]) -> HashSet<ValueId> {
+/// The values that depend on weights alone, that one dispatch computes, and that none updates.
+fn precomputed(graph: &Graph, launches: &[Launch], owners: &Owners) -> HashSet<ValueId> {
     let mut values = HashSet::default();
     for launch in launches.iter().filter(|launch| launch.is_alone && !launch.is_symbolic()) {
-        if launch.sources().all(|source| graph.is_constant(source.base) || values.contains(&source.base)) {
+        let is_updated = launch.writes.iter().any(|write| owners.is_shared(write.destination.base));
+        if !is_updated && launch.sources().all(|source| graph.is_constant(source.base) || values.contains(&source.base))
+        {
             values.extend(launch.writes.iter().map(|write| write.destination.base));
         }
     }
@@ -103,6 +108,8 @@ impl LaunchCompiler<'_> {
             Storage::Weight
         } else if self.precomputed.contains(&value) {
             Storage::Precomputed
+        } else if self.owners.is_carried(value) {
+            Storage::Carried
         } else {
             Storage::Scratch
         }

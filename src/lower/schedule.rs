@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use foldhash::HashMap;
 
-use super::{CompiledLaunch, Store};
+use super::{CompiledLaunch, Owners, Store};
 use crate::{
     Result, Tensor,
     ir::{Graph, Size, ValueId},
@@ -33,6 +33,7 @@ struct Scheduler<'a, 's> {
     graph: &'a Graph,
     store: &'s mut Store,
     sizes: SizeTable,
+    owners: Owners,
     values: Vec<ValueId>,
     launches: Vec<&'a CompiledLaunch>,
 }
@@ -43,8 +44,10 @@ pub(crate) fn schedule<'a>(
     launches: &'a [CompiledLaunch],
     store: &mut Store,
 ) -> Result<Scheduled<'a>> {
-    let values = values_in_memory(graph, launches);
-    let mut scheduler = Scheduler { graph, store, sizes: SizeTable::default(), values, launches: Vec::new() };
+    let memories = launches.iter().flat_map(|launch| &launch.shader.interface.memories);
+    let owners = Owners::new(graph, memories.filter(|memory| memory.written).filter_map(|memory| memory.value));
+    let values = values_in_memory(graph, launches, &owners);
+    let mut scheduler = Scheduler { graph, store, sizes: SizeTable::default(), owners, values, launches: Vec::new() };
     let (state, inputs): (Vec<ValueId>, Vec<_>) =
         graph.inputs.iter().partition(|&&id| *graph[id].name == *Generator::NAME);
     let (next, outputs): (Vec<_>, Vec<_>) = graph.outputs.iter().partition(|(name, _)| name == Generator::NAME);
@@ -62,12 +65,13 @@ pub(crate) fn schedule<'a>(
 }
 
 /// The values that need a place, in order.
-fn values_in_memory(graph: &Graph, launches: &[CompiledLaunch]) -> Vec<ValueId> {
+fn values_in_memory(graph: &Graph, launches: &[CompiledLaunch], owners: &Owners) -> Vec<ValueId> {
     let mut values = BTreeSet::from_iter(graph.outputs.iter().map(|&(_, output)| graph.base(output)));
     for launch in launches {
         values.extend(launch.shader.interface.memories.iter().filter_map(|memory| memory.value));
     }
-    values.into_iter().filter(|&value| !graph.is_constant(value)).collect()
+    let owned: BTreeSet<ValueId> = values.into_iter().map(|value| owners.of(value)).collect();
+    owned.into_iter().filter(|&value| !graph.is_constant(value)).collect()
 }
 
 impl<'a> Scheduler<'a, '_> {
@@ -76,7 +80,7 @@ impl<'a> Scheduler<'a, '_> {
     }
 
     fn tensor(&self, value: ValueId) -> Option<TensorId> {
-        self.values.binary_search(&value).ok().map(|index| TensorId(index as u32))
+        self.values.binary_search(&self.owners.of(value)).ok().map(|index| TensorId(index as u32))
     }
 
     fn tensors(&mut self) -> Vec<ScheduledTensor> {

@@ -5,6 +5,7 @@
 //! except by [`Command::Barrier`]. It also holds [`FreeFunction`]s, whose [`Variant`]s the planner makes into such
 //! functions once their sizes are known.
 
+mod carried;
 mod check;
 mod display;
 mod fault;
@@ -29,6 +30,7 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use carried::Carried;
 pub(crate) use check::Checker;
 pub(crate) use display::printable;
 pub(crate) use fault::Fault;
@@ -147,6 +149,8 @@ pub(crate) struct Function {
     pub scratch: Vec<u64>,
     /// The size of each [`Space::State`] buffer.
     pub state: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub carried: Vec<Carried>,
     /// What it means when the word at `index * ALIGNMENT` in [`Space::Status`] is not zero.
     pub faults: Vec<Fault>,
     /// Each descriptor set, as the regions that it binds.

@@ -24,7 +24,7 @@ pub(crate) struct Schedule {
 }
 
 /// A tensor, by its place in [`Schedule::tensors`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct TensorId(pub u32);
 
 /// Memory that the planner places. Constants are weights instead.

@@ -75,6 +75,7 @@ pub(super) struct TensorEntry {
     #[serde(default)]
     pub wide: bool,
     pub counted: Option<CountedEntry>,
+    pub updates: Option<Mention>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -154,6 +154,8 @@ pub(crate) struct TensorDecl {
     /// Half precision leaves it in f32.
     pub is_wide: bool,
     pub counted: Option<Counted>,
+    /// The position of the input whose elements it holds when the first pass starts.
+    pub updates: Option<usize>,
 }
 
 /// Of an output whose shape is only a capacity: the kernel counts how far it is filled along one axis.
@@ -215,6 +217,11 @@ impl Op {
     /// Whether half precision leaves the result at `position` in f32.
     pub fn has_wide_result(&self, position: usize) -> bool {
         self.elementwise().is_some_and(|body| body.is_wide) || self.outputs().get(position).is_some_and(|it| it.is_wide)
+    }
+
+    /// Whether an output starts as the input at `position`, which kernels then see only as that output.
+    pub fn updates(&self, position: usize) -> bool {
+        self.outputs().iter().any(|output| output.updates == Some(position))
     }
 
     /// Whether the input at `position` must be known at generation.

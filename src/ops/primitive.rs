@@ -42,6 +42,8 @@ pub(crate) enum Primitive {
     Reduce,
     /// As `ks.Attention`.
     Attention,
+    /// As `ks.WriteRows`.
+    WriteRows,
 }
 
 /// What an op must look like to compute something.
@@ -76,6 +78,7 @@ impl Primitive {
             Softmax => with_kernels(1..=1, &["log"]),
             Reduce => with_kernels(1..=1, &["combine", "parts"]),
             Attention => with_kernels(3..=usize::MAX, &["scale"]),
+            WriteRows => with_kernels(3..=3, &["place"]),
         }
     }
 }

@@ -50,6 +50,7 @@ impl KernelSelection<'_> {
         }
         let choice = self.choose(b, operation)?;
         self.supply_operands(b, operation, &choice)?;
+        duplicate_updated(b, operation)?;
 
         let (kernel, mut scratch, mut parts) = (&choice.kernel, Vec::new(), 1);
         if kernel.split.is_some() || !kernel.scratch.is_empty() {
@@ -108,7 +109,9 @@ impl KernelSelection<'_> {
         }
         for (position, input) in operation.inputs.iter_mut().enumerate() {
             let (Some(input), Some(declared)) = (input, operation.op.input_at(position)) else { continue };
-            if may_be_plain && !b.is_whole(*input) {
+            if operation.op.updates(position) {
+                continue;
+            } else if may_be_plain && !b.is_whole(*input) {
                 *input = b.copy(*input)?;
             } else if let Some(&alignment) = kernel.direct.get(&declared.name).filter(|_| !may_be_plain) {
                 *input = with_aligned_rows(b, *input, alignment)?;
@@ -116,6 +119,21 @@ impl KernelSelection<'_> {
         }
         Ok(())
     }
+}
+
+/// Gives `operation` a copy of each input that it updates. Unlike other operations, two of these are never merged.
+fn duplicate_updated(b: &mut Builder, operation: &mut Operation) -> Result<()> {
+    for (declared, &output) in operation.op.outputs().iter().zip(&operation.outputs) {
+        let Some(Some(input)) = declared.updates.map(|position| &mut operation.inputs[position]) else { continue };
+        if !b[output].ty.is_empty() {
+            // Half precision may have given the two different types.
+            let original = b.store_as(*input, b.dtype(output))?;
+            let op = b.ops.find_for_pass("ks.Duplicate")?.clone();
+            let copy = Operation::new(operation.label.clone(), op, attrs! {}, vec![Some(original)]);
+            *input = b.keep_with_results(Operation { outputs: vec![output], ..copy }, vec![b[output].ty.clone()])[0];
+        }
+    }
+    Ok(())
 }
 
 /// Lets `operation` write `parts` partial results, and returns their sum.

@@ -8,6 +8,7 @@
 
 mod barriers;
 mod bind;
+mod carried;
 mod grid;
 mod memory;
 mod occupancy;

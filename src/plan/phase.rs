@@ -1,5 +1,7 @@
 //! The commands of the setup, or of a run.
 
+use std::collections::HashMap;
+
 use super::{
     Planner, Spill,
     barriers::{PipelineStage, Recorder, Touch},
@@ -11,7 +13,7 @@ use super::{
 const GENERATOR: Region = Region { space: Space::Generator, offset: 0, len: Generator::BYTES };
 use crate::{
     Result,
-    module::{ALIGNMENT, Backing, Command, Function, Generator, Phase, Region, Space, TensorId},
+    module::{ALIGNMENT, Backing, Carried, Command, Function, Generator, Phase, Region, Space, TensorId},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +39,10 @@ impl<'a> Planner<'a, '_> {
             PhaseKind::Setup => (&self.schedule.setup, Space::State),
             PhaseKind::Run => (&self.schedule.run, Space::Scratch),
         };
-        let mut memory = self.place_tensors(phase, order, space)?;
+        // A caller's tensor has no guards around it.
+        let may_carry = kind == PhaseKind::Run && self.layout.guard_blocks == 0;
+        let carried = if may_carry { self.carried_tensors()? } else { HashMap::new() };
+        let mut memory = self.place_tensors(phase, order, space, &carried)?;
         let mut dispatches = Vec::with_capacity(order.tasks.len());
         for &task in &order.tasks {
             let launch = &phase.launches[task.launch];
@@ -78,10 +83,17 @@ impl<'a> Planner<'a, '_> {
     }
 
     /// Gives a place to each tensor that the phase writes or uploads, to its status words, and to spilled parameters.
-    fn place_tensors(&mut self, phase: &Phase, order: &PhaseOrder, space: fn(u32) -> Space) -> Result<PhaseMemory> {
+    fn place_tensors(
+        &mut self,
+        phase: &Phase,
+        order: &PhaseOrder,
+        space: fn(u32) -> Space,
+        carried: &HashMap<TensorId, (u32, u32)>,
+    ) -> Result<PhaseMemory> {
         let (guard, throughout) = (self.layout.guard_blocks * ALIGNMENT, 0..=order.end);
-        let mut requests = Vec::with_capacity(order.lifetimes.len() + 2);
-        for (tensor, live) in &order.lifetimes {
+        let (apart, lifetimes): (Vec<_>, Vec<_>) = order.lifetimes.iter().partition(|it| carried.contains_key(&it.0));
+        let mut requests = Vec::with_capacity(lifetimes.len() + 2);
+        for (tensor, live) in &lifetimes {
             let tensor = &self.schedule.tensors[tensor.index()];
             let bytes =
                 self.values.bytes(tensor.bytes).map_err(|error| error.within(format_args!("{:?}", tensor.name)))?;
@@ -96,16 +108,23 @@ impl<'a> Planner<'a, '_> {
         };
         let status = reserve(phase.faults.len() as u64 * ALIGNMENT);
         let spill_room = reserve(self.spilled_bytes(phase));
-        let (places, buffer_sizes) = memory::place(&requests, self.limits.allocation_bytes)?;
+        let (places, mut buffer_sizes) = memory::place(&requests, self.limits.allocation_bytes)?;
         self.plan.most_live = memory::most_live(&requests, order.end);
 
         let region = |request: usize| {
             let (buffer, offset) = places[request];
             Region { space: space(buffer), offset, len: requests[request].bytes }
         };
-        for (request, (tensor, _)) in order.lifetimes.iter().enumerate() {
+        for (request, (tensor, _)) in lifetimes.iter().enumerate() {
             let Region { space, offset, len } = region(request);
             self.plan.places[tensor.index()] = Some(Region { space, offset: offset + guard, len: len - 2 * guard });
+        }
+        for (tensor, _) in apart {
+            let ((input, output), scratch) = (carried[tensor], buffer_sizes.len() as u32);
+            let len = self.values.bytes(self.schedule.tensors[tensor.index()].bytes)?;
+            self.plan.places[tensor.index()] = Some(Region { space: space(scratch), offset: 0, len });
+            self.plan.function.carried.push(Carried { input, output, scratch });
+            buffer_sizes.push(len.next_multiple_of(ALIGNMENT));
         }
         let (status, spill_room) = (status.map(region), spill_room.map(region));
         Ok(PhaseMemory { space, first_spare: buffer_sizes.len(), buffer_sizes, status, spill_room })

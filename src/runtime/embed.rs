@@ -199,7 +199,7 @@ impl Embedded {
                     shared.replace_scratch(scratch)?;
                 }
                 let state = functions.state(&key, shared)?;
-                let executable = Executable::new(shared, function, state)?;
+                let executable = Executable::new(shared, function, state, Default::default())?;
                 ready.insert((executable, status.take(&shared.context, function.status_len())?))
             }
         };

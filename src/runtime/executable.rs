@@ -6,7 +6,8 @@ use ash::vk;
 use indexmap::IndexSet;
 
 use super::{
-    gpu::{Batch, Buffer, DescriptorSets, Encoder, HostBuffers},
+    gpu::{Batch, DescriptorSets, Encoder, HostBuffers},
+    loans::Loans,
     pipelines::Pipelines,
     resources::{ProgramResources, SharedBuffers},
     submits::{Tile, WORK_PER_BYTE},
@@ -41,14 +42,15 @@ pub(super) struct Executable {
 pub(super) struct BoundMemory {
     pub state: SharedBuffers,
     scratch: SharedBuffers,
+    loans: Loans,
 }
 
 impl BoundMemory {
-    fn buffer<'a>(&'a self, shared: &'a ProgramResources, space: Space) -> &'a Buffer {
+    fn buffer(&self, shared: &ProgramResources, space: Space) -> vk::Buffer {
         match space {
-            Space::Weight(index) => &shared.weights[index as usize],
-            Space::Scratch(index) => &self.scratch[index as usize],
-            Space::State(index) => &self.state[index as usize],
+            Space::Weight(index) => shared.weights[index as usize].raw(),
+            Space::Scratch(index) => self.loans.get(index).unwrap_or_else(|| self.scratch[index as usize].raw()),
+            Space::State(index) => self.state[index as usize].raw(),
             Space::Input(_) | Space::Output(_) | Space::Status | Space::Generator => {
                 unreachable!("the checker lets only copies use these")
             }
@@ -57,10 +59,21 @@ impl BoundMemory {
 }
 
 impl Executable {
-    /// Builds the pipelines that are new, and binds the present scratch, which must hold the function.
-    pub fn new(shared: &mut ProgramResources, function: &Function, state: SharedBuffers) -> Result<Self> {
+    /// Builds the pipelines that are new, and binds the present scratch, which must hold what is not lent.
+    pub fn new(shared: &mut ProgramResources, function: &Function, state: SharedBuffers, loans: Loans) -> Result<Self> {
         let pipelines = Pipelines::new(&shared.context, &shared.kernels, &mut shared.pipelines, function)?;
-        let memory = BoundMemory { state, scratch: shared.scratch.clone() };
+        Self::bind(shared, function, pipelines, BoundMemory { state, scratch: shared.scratch.clone(), loans })
+    }
+
+    /// With other tensors in place of the same buffers.
+    pub fn with_loans(self, shared: &ProgramResources, function: &Function, loans: Loans) -> Result<Self> {
+        if function.carried.is_empty() {
+            return Ok(self);
+        }
+        Self::bind(shared, function, self.pipelines, BoundMemory { loans, ..self.memory })
+    }
+
+    fn bind(shared: &ProgramResources, function: &Function, pipelines: Pipelines, memory: BoundMemory) -> Result<Self> {
         let uses = function.dispatches().map(|dispatch| (dispatch.set, pipelines.get(function, dispatch)));
         let buffer = |space: Space| memory.buffer(shared, space);
         let sets = DescriptorSets::new(&shared.context, function.pool, &function.sets, uses, buffer)?;
@@ -102,12 +115,14 @@ impl Executable {
                 Space::Output(index) => places.outputs[index as usize],
                 Space::Status => places.status,
                 Space::Generator => (shared.generator.buffer(0).raw(), 0),
-                space => (self.memory.buffer(shared, space).raw(), 0),
+                space => (self.memory.buffer(shared, space), 0),
             };
             (buffer, start + region.offset)
         };
         match *command {
             Command::Dispatch(ref dispatch) => self.dispatch(encoder, shared, function, dispatch)?,
+            // A tensor that is lent lies where it would be copied to.
+            Command::Copy { from, to } if locate(from) == locate(to) => {}
             Command::Copy { from, to } => {
                 encoder.make_room(2 * from.len * WORK_PER_BYTE)?;
                 encoder.copy_raw(locate(from), locate(to), from.len);
@@ -158,7 +173,7 @@ pub(super) fn run_setup(shared: &mut ProgramResources, function: &Function) -> R
         zero.run()?;
     }
     if !function.setup.is_empty() {
-        let executable = Executable::new(shared, function, state.clone())?;
+        let executable = Executable::new(shared, function, state.clone(), Loans::default())?;
         let mut status = HostBuffers::new(context, [function.status_len()])?;
         let places = PortBuffers { status: (status.buffer(0).raw(), 0), ..PortBuffers::default() };
         let mut setup = Batch::record(context, |encoder| {

@@ -92,7 +92,9 @@ impl Functions {
 
     /// The scratch that holds any of the fixed functions.
     pub fn fixed_scratch(&self) -> Vec<u64> {
-        self.fixed.iter().fold(Vec::new(), |sizes, function| BufferGrowth::Least.apply(&sizes, &function.scratch))
+        self.fixed
+            .iter()
+            .fold(Vec::new(), |sizes, function| BufferGrowth::Least.apply(&sizes, &function.least_scratch()))
     }
 
     /// The function of this name, which must bind all of a free one's dimensions.

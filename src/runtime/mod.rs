@@ -21,6 +21,7 @@ mod functions;
 mod gpu;
 mod inputs;
 mod interrupt;
+mod loans;
 mod lru;
 mod pipelines;
 mod prepared;

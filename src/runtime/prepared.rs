@@ -9,6 +9,7 @@ use super::{
     executable::{Executable, PortBuffers, report_faults},
     functions::InstanceKey,
     gpu::{Batch, Encoder, HostBuffers},
+    loans::Loans,
     resources::{ProgramResources, SharedBuffers},
 };
 use crate::{
@@ -27,6 +28,8 @@ pub(super) struct Prepared {
     pub state: SharedBuffers,
     /// Of each input and output, whether it lies on the device.
     pub is_resident: Vec<bool>,
+    /// The scratch that it needs beside what the caller lends.
+    pub scratch: Vec<u64>,
     /// Of [`host_sizes`], unless it uses the runner's staging buffers.
     pub own_buffers: Option<HostBuffers>,
 }
@@ -130,7 +133,8 @@ impl Recording {
         if identities(residents) == self.residents {
             return Ok(self);
         }
-        Self::new(self.executable, shared, ports, residents, Some(self.batch))
+        let executable = self.executable.with_loans(shared, ports.function, Loans::new(ports.function, residents))?;
+        Self::new(executable, shared, ports, residents, Some(self.batch))
     }
 
     #[cfg(test)]

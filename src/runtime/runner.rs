@@ -10,6 +10,7 @@ use super::{
     executable::Executable,
     functions::{Chosen, Functions},
     gpu::{DeviceContext, HostBuffers},
+    loans::Loans,
     lru::Lru,
     prepared::{HostPorts, Prepared, Recording, Residents, host_sizes},
     resources::{BufferGrowth, ProgramResources},
@@ -202,10 +203,12 @@ impl Runner {
         };
         let residents = on_device.arrange(&function, &self.shared.context)?;
         let is_resident = Vec::from_iter(residents.iter().map(Option::is_some));
+        let scratch = Loans::new(&function, &residents).scratch_left(&function);
         let owns_buffers = inputs == InputLife::Lasting || matches!(chosen, Chosen::Fixed(_));
 
         let found = self.prepared.remove(|prepared| {
-            prepared.key == key && prepared.is_resident == is_resident && prepared.own_buffers.is_some() >= owns_buffers
+            (&prepared.key, &prepared.is_resident, &prepared.scratch) == (&key, &is_resident, &scratch)
+                && prepared.own_buffers.is_some() >= owns_buffers
         });
         let prepared = match found {
             Some(prepared) if prepared.recording.is_some() => prepared,
@@ -218,7 +221,7 @@ impl Runner {
                 let allocate = || HostBuffers::new(&self.shared.context, host_sizes(&function, &residents));
                 let own_buffers = owns_buffers.then(allocate).transpose()?;
                 let state = self.functions.state(&key, &mut self.shared)?;
-                Prepared { recording: None, key, function, state, is_resident, own_buffers }
+                Prepared { recording: None, key, function, state, is_resident, scratch, own_buffers }
             }
         };
         let mut evicted = self.prepared.insert(prepared, |others| others.len() >= self.limits.shapes);
@@ -234,7 +237,7 @@ impl Runner {
         let recorded = match recording.take() {
             Some(known) => known.aimed_at(shared, &ports, residents)?,
             None => {
-                let executable = Executable::new(shared, function, state.clone())?;
+                let executable = Executable::new(shared, function, state.clone(), Loans::new(function, residents))?;
                 let new = Recording::new(executable, shared, &ports, residents, spent.map(|spent| spent.batch))?;
                 log::info!("recorded the function {:?} in {} submits", function.name, new.batch.submit_count());
                 new
@@ -246,7 +249,8 @@ impl Runner {
     /// Makes the scratch and the staging buffers hold `function`, within the budget.
     fn make_room(&mut self, function: &Function, residents: &Residents, owns_buffers: bool) -> Result<()> {
         let (budget, host) = (self.limits.bytes, host_sizes(function, residents));
-        let needed = total(&function.scratch).saturating_add(total(&host));
+        let scratch = Loans::new(function, residents).scratch_left(function);
+        let needed = total(&scratch).saturating_add(total(&host));
         if needed > budget {
             let error = error!(Limit, "{:?} needs {needed} bytes, which is past the budget of {budget}", function.name);
             return Err(error.with_hint(Hint::UseLessMemory));
@@ -254,12 +258,11 @@ impl Runner {
         let (staged, own_bytes) = if owns_buffers { (Vec::new(), total(&host)) } else { (host, 0) };
 
         let present = (self.shared.scratch_sizes(), Vec::from_iter(self.staging.sizes()));
-        let grown =
-            |growth: BufferGrowth| (growth.apply(&present.0, &function.scratch), growth.apply(&present.1, &staged));
+        let grown = |growth: BufferGrowth| (growth.apply(&present.0, &scratch), growth.apply(&present.1, &staged));
         let bytes = |(scratch, staging): &(Vec<u64>, Vec<u64>)| total(scratch).saturating_add(total(staging));
         let roomy = [self.shared.doubling(), BufferGrowth::Least].map(grown);
         let sizes = roomy.into_iter().find(|sizes| bytes(sizes) <= budget - own_bytes);
-        let sizes = sizes.unwrap_or_else(|| (function.scratch.clone(), staged));
+        let sizes = sizes.unwrap_or_else(|| (scratch, staged));
 
         let room = budget - own_bytes - bytes(&sizes);
         self.prepared.evict(|others| others.iter().map(Prepared::own_bytes).sum::<u64>() > room);

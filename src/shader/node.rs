@@ -65,6 +65,8 @@ pub(crate) enum Storage {
     /// Computed from weights alone, once.
     Precomputed,
     Scratch,
+    /// An input that is updated to become an output, in a buffer of its own.
+    Carried,
 }
 
 #[derive(Clone, Debug)]

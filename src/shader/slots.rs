@@ -67,7 +67,7 @@ impl Slots<'_> {
         let storage = memories().next()?.storage;
         (memories().all(|memory| memory.windows.len() == 1) && bytes.can_assume_at_most(self.limit)).then(|| {
             SharingCost {
-                is_mixed: memories().any(|memory| memory.storage != storage),
+                is_mixed: storage == Storage::Carried || memories().any(|memory| memory.storage != storage),
                 is_scratch: storage != Storage::Weight,
                 is_written: memories().any(|memory| memory.written),
                 bytes: bytes.example(),

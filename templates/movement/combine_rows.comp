@@ -1,11 +1,12 @@
-// Combines each element of `data` with its row's updates, a whole block at once wherever one lies among them.
+// Combines each element of `y` with its row's updates, a whole block at once wherever one lies among them.
 layout(local_size_x = 128) in;
 
 void main() {
     uint i = THREAD_INDEX, width = updates_DIM1;
     if (i >= y_LEN) return;
     uint at = load_starts(i / width), end = min(at + load_counts(i / width), order_LEN);
-    {{ y.glsl }} total = load_data(i);
+    if (at >= end) return;
+    {{ y.glsl }} total = load_y(i);
     while (at < end) {
         bool is_block = at % BLOCK == 0u && end - at >= BLOCK;
         uint from = (is_block ? at / BLOCK : min(load_order(at), order_LEN - 1u)) * width + i % width;

@@ -1,5 +1,6 @@
 //! The checker, which shares no logic with the planner. It trusts only what it reflects from the kernels.
 
+mod carried;
 mod free;
 mod hazards;
 mod ranges;
@@ -139,7 +140,8 @@ impl FunctionCheck<'_> {
             uniform_buffers: count(true),
         };
         ensure!(function.pool == exact, Invalid, "its pool is {:?}, but its sets take {exact:?}", function.pool);
-        self.replay_all()
+        self.replay_all()?;
+        self.check_carried()
     }
 
     fn check_set(&self, set: &[Descriptor]) -> Result<()> {

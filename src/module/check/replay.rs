@@ -73,7 +73,7 @@ impl FunctionCheck<'_> {
     }
 
     /// Checks one command by itself, and returns what it touches.
-    fn accesses(&self, command: &Command) -> Result<Vec<MemoryAccess>> {
+    pub(super) fn accesses(&self, command: &Command) -> Result<Vec<MemoryAccess>> {
         let transfer = |region, writes| MemoryAccess { stage: AccessStage::Transfer, region, writes };
         Ok(match *command {
             Command::Dispatch(ref dispatch) => self.check_dispatch(dispatch)?,

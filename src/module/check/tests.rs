@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::module::{Command, Stages, testing::*};
+use crate::module::{Carried, Command, Stages, testing::*};
 
 #[track_caller]
 fn assert_refused(module: &Module, expected: &str) {
@@ -79,6 +79,41 @@ fn malformed_functions_are_refused() {
     ];
     for (damage, expected) in cases {
         let mut function = diamond("main", 64);
+        damage(&mut function);
+        assert_refused(&module([function]), expected);
+    }
+}
+
+#[test]
+fn a_carried_buffer_is_used_only_between_its_two_copies() {
+    let carrying = || {
+        let carried = vec![Carried { input: 0, output: 0, scratch: 1 }];
+        let mut f = Function { scratch: vec![1024, 512], carried, ..Function::unary("main", "i32[64]") };
+        let x = start(Space::Scratch(1), 256);
+        f.commands = vec![
+            copy(start(Space::Input(0), 256), x),
+            barrier(TRANSFER, COMPUTE),
+            f.add(x, x, 1, start(Space::Weight(0), 256)),
+            barrier(COMPUTE, TRANSFER),
+            copy(x, start(Space::Output(0), 256)),
+            barrier(TRANSFER, HOST),
+        ];
+        f
+    };
+    module([carrying()]).check().unwrap();
+    type Damage = fn(&mut Function);
+    let cases: &[(Damage, &str)] = &[
+        (|f| f.carried[0].output = 1, "no input 0 or no output 1"),
+        (|f| f.carried[0].scratch = 2, "there is no scratch 2"),
+        (|f| f.carried[0].scratch = 0, "outside its two copies"),
+        (|f| f.carried.push(f.carried[0]), "carried twice"),
+        (|f| f.sets[0][0].region.len = 512, "runs past the tensor"),
+        (|f| f.commands.push(copy(start(Space::Input(0), 4), start(Space::Scratch(0), 4))), "outside its two copies"),
+        (|f| f.commands.extend([barrier(TRANSFER, TRANSFER), Command::Zero(start(Space::Scratch(1), 4))]), "outside"),
+        (|f| f.setup.push(Command::Zero(start(Space::Scratch(1), 4))), "its setup uses"),
+    ];
+    for (damage, expected) in cases {
+        let mut function = carrying();
         damage(&mut function);
         assert_refused(&module([function]), expected);
     }

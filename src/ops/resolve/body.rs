@@ -74,11 +74,41 @@ impl Resolver<'_> {
         Ok(())
     }
 
+    fn check_updates(&self, entry: &Entry) -> Result<()> {
+        let kernels = || entry.kernels.iter().map(Spanned::get_ref);
+        let mut scratch = kernels().flat_map(|kernel| kernel.scratch.values());
+        if let Some(name) = scratch.find_map(|tensor| tensor.updates.as_ref()) {
+            return Err(self.error(name.span(), "only an output can update an input"));
+        }
+        let mut updated = Vec::new();
+        for output in entry.outputs.values() {
+            let Some(name) = &output.updates else { continue };
+            let input = self.inputs.iter().find(|input| input.name == *name.get_ref());
+            let problem = if input.is_some_and(|input| input.optional || input.variadic) {
+                "an input that is updated cannot be optional or variadic"
+            } else if entry.constant.contains(name) {
+                "this input is `constant`, and so has no memory to update"
+            } else if updated.contains(&name) {
+                "two outputs cannot update one input"
+            } else if output.zeroed {
+                "an output that updates an input starts as that, and so cannot be `zeroed`"
+            } else if kernels().any(|kernel| kernel.split.is_some()) {
+                "a kernel that has `split` cannot update an input"
+            } else {
+                updated.push(name);
+                continue;
+            };
+            return Err(self.error(name.span(), problem));
+        }
+        Ok(())
+    }
+
     fn kernel_op(&self, entry: &Entry) -> Result<KernelOp> {
         if entry.outputs.is_empty() {
             return Err(self.error(self.place.clone(), "an op with `kernels` needs `outputs`"));
         }
         self.check_counts(entry)?;
+        self.check_updates(entry)?;
         let mut with_outputs = self.clone();
         for name in entry.outputs.keys() {
             with_outputs.declare(name, tensor_type(false))?;

@@ -224,6 +224,7 @@ impl Resolver<'_> {
         let counted = |CountedEntry { axis, by }: &CountedEntry| -> Result<Counted> {
             Ok(Counted { axis: self.expression(axis, Expected::Int)?, by: self.position(by, "output", &names)? })
         };
+        let inputs = Vec::from_iter(self.inputs.iter().map(|input| &input.name));
         let declared = |(name, tensor): (&Mention, &TensorEntry)| {
             Ok(TensorDecl {
                 name: name.get_ref().as_str().into(),
@@ -232,6 +233,7 @@ impl Resolver<'_> {
                 is_zeroed: tensor.zeroed,
                 is_wide: tensor.wide,
                 counted: tensor.counted.as_ref().map(counted).transpose()?,
+                updates: tensor.updates.as_ref().map(|name| self.position(name, "input", &inputs)).transpose()?,
             })
         };
         entries.iter().map(declared).collect()

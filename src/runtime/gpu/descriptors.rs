@@ -30,7 +30,7 @@ impl DescriptorSets {
         totals: PoolTotals,
         sets: &[Vec<Descriptor>],
         uses: impl Iterator<Item = (u32, &'a Pipeline)>,
-        buffer: impl Fn(Space) -> &'a Buffer,
+        buffer: impl Fn(Space) -> vk::Buffer,
     ) -> Result<Self> {
         let empties = sets.iter().flatten().filter(|binding| binding.region.len == 0).count() as u64;
         let mut this = Self {
@@ -55,11 +55,11 @@ impl DescriptorSets {
                 let (buffer, offset, range) = match &this.placeholder {
                     Some(placeholder) if region.len == 0 => {
                         placeholder_end += ALIGNMENT;
-                        (placeholder, placeholder_end - ALIGNMENT, ALIGNMENT)
+                        (placeholder.raw(), placeholder_end - ALIGNMENT, ALIGNMENT)
                     }
                     _ => (buffer(region.space), region.offset, region.len),
                 };
-                [vk::DescriptorBufferInfo { buffer: buffer.raw(), offset, range }]
+                [vk::DescriptorBufferInfo { buffer, offset, range }]
             };
             let ranges: Vec<_> = bindings.iter().map(range).collect();
             let writes = bindings.iter().zip(&ranges).map(|(binding, range)| {

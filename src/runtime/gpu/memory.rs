@@ -5,12 +5,12 @@ use std::{collections::HashSet, error::Error as _, ptr::NonNull, slice, sync::Ar
 use ash::vk::{self, BufferUsageFlags as Usage, MemoryPropertyFlags as Flags};
 
 use super::{DeviceContext, Owned};
-use crate::{Error, Result};
+use crate::{Error, Result, module::Carried};
 
 /// Buffers share an allocation up to this size, which even a fragmented heap can usually give.
 const BLOCK_BYTES: u64 = 1 << 30;
-/// Vulkan has no empty buffers, and fills only whole words.
-const GRANULE: u64 = 16;
+/// Vulkan has no empty buffers and fills only whole words, and a kernel's last vector may reach past its tensor.
+const GRANULE: u64 = Carried::PADDING;
 
 /// Memory properties to look for, best first. Drivers list the plainest type with those properties first.
 const ON_DEVICE: &[Flags] = &[Flags::DEVICE_LOCAL, Flags::empty()];

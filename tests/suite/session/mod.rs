@@ -5,6 +5,7 @@ mod files;
 mod shapes;
 mod stages;
 mod state;
+mod updates;
 
 use std::{env, fmt::Debug, process::Command, thread};
 

@@ -1,17 +1,21 @@
-//! Scatters. None writes through its indices: each row of the result looks up its own updates. So every type and
-//! reduction works with any number of duplicates, and without a reduction the last duplicate wins.
+//! Scatters, which update their data in place. Each row first finds its own updates, so every type and reduction works
+//! with any number of duplicates, and without a reduction the last duplicate wins.
+
+use std::collections::HashSet;
 
 use super::places::Places;
 use crate::{
     DType, Result, Tensor,
     build::fold::MAX_LEN,
-    build::rules::{Args, Builder, Rules, axis},
-    ir::{ValueId, attrs},
-    size::sizes_of,
+    build::rules::{Args, Builder, Rules, axis, numel},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules =
     &[("scatter_elements", scatter_elements), ("scatter_nd", scatter_nd), ("tensor_scatter", tensor_scatter)];
+
+/// Data of at most so many elements is better selected elementwise, which fuses with its neighbours.
+const FEW_ELEMENTS: i64 = 1024;
 
 fn scatter_elements(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let places = Places::of_elements(b, args.input(0)?, args.input(1)?, args.int("axis")?)?;
@@ -25,23 +29,24 @@ fn scatter_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn tensor_scatter(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (cache, update) = (args.input(0)?, args.input(1)?);
-    let (shape, written) = (b.fixed_shape(cache).to_vec(), b.fixed_shape(update).to_vec());
+    let (shape, written) = (b.dims(cache).to_vec(), b.dims(update).to_vec());
     let axis = axis(args.int("axis")?, shape.len())?;
     ensure!(axis > 0, Invalid, "the sequence axis cannot be the batch axis");
-    let fits = written.len() == shape.len() && written[axis] <= shape[axis];
+    let is_within = |k: usize| if k == axis { written[k] <= shape[k] } else { written[k] == shape[k] };
+    let fits = written.len() == shape.len() && (0..shape.len()).all(is_within);
     ensure!(fits, Invalid, "the update {} does not fit the cache {}", b[update].ty, b[cache].ty);
-    let mut indices = b.counting(0, written[axis])?;
-    if let Some(starts) = args.optional(2) {
-        let starts = b.reshape(starts, &[&shape[..1], &vec![1; axis]].concat())?;
-        indices = b.op("Add", &[starts, indices], attrs! {})?;
+    if b.numel(update) == 0 {
+        return Ok(vec![cache]);
     }
-    if args.text("mode")? == "circular" {
-        let size = b.list([shape[axis] as i64])?;
-        indices = b.op("Mod", &[indices, size], attrs! {})?;
-    }
-    let indices = b.broadcast(indices, &[&shape[..axis], &written[axis..=axis]].concat())?;
-    let places = Places::along(b, &sizes_of(&shape), indices, axis)?;
-    Ok(vec![scatter(b, cache, &places, update, "none")?])
+    let starts = match args.optional(2) {
+        Some(starts) => b.reshape(starts, &shape[..1])?,
+        None => b.filled(DType::I32, &shape[..1], 0.0)?,
+    };
+    let with_rows = |rows: Size| [shape[0], numel(&shape[1..axis]), rows, numel(&shape[axis + 1..])];
+    let operands = [b.reshape(cache, &with_rows(shape[axis]))?, b.reshape(update, &with_rows(written[axis]))?, starts];
+    let place = if args.text("mode")? == "circular" { "ring" } else { "start" };
+    let updated = b.op("ks.WriteRows", &operands, attrs! { place: place })?;
+    Ok(vec![b.reshape(updated, &shape)?])
 }
 
 fn scatter(b: &mut Builder, data: ValueId, places: &Places, updates: ValueId, reduction: &str) -> Result<ValueId> {
@@ -64,20 +69,39 @@ fn scatter(b: &mut Builder, data: ValueId, places: &Places, updates: ValueId, re
 }
 
 fn replace(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId) -> Result<ValueId> {
-    let (rows, count) = (b.fixed_shape(data)[0], b.fixed_len(places));
-    // For each row, its last update as a negative index, or else 0.
-    let last = if b.is_constant(places) && rows.max(count) <= MAX_LEN {
-        let mut last = vec![0; rows];
-        b.ints(places)?.into_iter().zip(-(count as i32)..).for_each(|(row, update)| last[row as usize] = update);
-        b.add_constant(Tensor::new([rows], &last)?)
-    } else {
-        let last = b.op("ks.LastUpdate", &[places], attrs! { rows: rows })?;
-        b.cast(last, DType::I32)?
-    };
-    let updated = b.op("Gather", &[updates, last], attrs! {})?;
-    let last = b.reshape(last, &[rows, 1])?;
-    let is_updated = b.cast(last, DType::Bool)?;
-    b.op("Where", &[is_updated, updated, data], attrs! {})
+    let is_folded = [data, places, updates].iter().all(|&operand| b.is_known(operand));
+    if is_folded || b.numel(data).example() <= FEW_ELEMENTS {
+        let last = last_updates(b, places, b.dims(data)[0])?;
+        let updated = b.op("Gather", &[updates, last], attrs! {})?;
+        let last = b.reshape(last, &[b.dims(data)[0], Size::ONE])?;
+        let is_updated = b.cast(last, DType::Bool)?;
+        return b.op("Where", &[is_updated, updated, data], attrs! {});
+    }
+    let mut operands = vec![data, updates, places];
+    if may_repeat(b, places)? {
+        operands.push(last_updates(b, places, b.dims(data)[0])?);
+    }
+    b.op("ks.ScatterRows", &operands, attrs! {})
+}
+
+fn may_repeat(b: &Builder, places: ValueId) -> Result<bool> {
+    if !b.is_known(places) {
+        return Ok(!b.numel(places).is(1));
+    }
+    let mut seen = HashSet::new();
+    Ok(!b.known(places)?.scalars().all(|row| seen.insert(row.int())))
+}
+
+/// For each row, its last update as a negative index, or else 0.
+fn last_updates(b: &mut Builder, places: ValueId, rows: Size) -> Result<ValueId> {
+    let few_rows = rows.constant().map(|rows| rows as usize).filter(|&rows| rows <= MAX_LEN);
+    if let Some(rows) = few_rows.filter(|_| b.is_known(places) && b.fixed_len(places) <= MAX_LEN) {
+        let (mut last, count) = (vec![0; rows], b.fixed_len(places) as i32);
+        b.ints(places)?.into_iter().zip(-count..).for_each(|(row, update)| last[row as usize] = update);
+        return Ok(b.add_constant(Tensor::new([rows], &last)?));
+    }
+    let last = b.op("ks.LastUpdate", &[places], attrs! { rows: rows })?;
+    b.cast(last, DType::I32)
 }
 
 /// How many updates each row has, where they start in a list of all updates grouped by row, and that list.
