@@ -16,6 +16,7 @@ mod rules;
 mod sizes;
 mod views;
 mod walk;
+mod widened;
 
 use std::{
     ops::Deref,
@@ -63,6 +64,8 @@ pub(crate) struct Builder<'a> {
     is_for_pass: bool,
     environment: walk::Environment<'a>,
     containers: containers::Containers,
+    /// The matrices that were decoded from packed weights, by their bases.
+    dequantized: HashMap<ValueId, Vec<(ValueId, rules::Dequantized)>>,
     draws: random::Draws,
     depth: usize,
     budget: Budget,
@@ -114,6 +117,7 @@ impl<'a> Builder<'a> {
             is_for_pass: false,
             environment: walk::Environment::default(),
             containers: containers::Containers::default(),
+            dequantized: HashMap::default(),
             draws: random::Draws::default(),
             depth: 0,
             interned: Interned::default(),

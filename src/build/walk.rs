@@ -159,6 +159,7 @@ impl<'a> Builder<'a> {
             }
             None => {
                 let op = self.find_op(&call.op)?;
+                self.admit_widened(&op, &mut inputs)?;
                 let was_in_op_graph = call.inlined_from.as_ref().is_some_and(|callee| callee.is_op_graph);
                 if op.is_elementwise() && (was_in_op_graph || self.environment.callee.computed.is_some()) {
                     self.adapt_scalars(&mut inputs)?;

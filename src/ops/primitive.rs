@@ -36,6 +36,10 @@ pub(crate) enum Primitive {
     Sizes,
     /// As `ks.MatMul`.
     Matmul,
+    /// As `ks.PackedMatMul`.
+    PackedMatmul,
+    /// As `ks.Widen`.
+    Widen,
     /// As `ks.Softmax`.
     Softmax,
     /// As `ks.Reduce`.
@@ -75,6 +79,8 @@ impl Primitive {
             Concat => with_kernels(ANY_NUMBER, &[]),
             Sizes => with_kernels(0..=0, &["values"]),
             Matmul => with_kernels(2..=2, &["b_transposed"]),
+            PackedMatmul => with_kernels(4..=5, &["bits", "block"]),
+            Widen => with_kernels(2..=2, &["bits", "shape"]),
             Softmax => with_kernels(1..=1, &["log"]),
             Reduce => with_kernels(1..=1, &["combine", "parts"]),
             Attention => with_kernels(3..=usize::MAX, &["scale"]),

@@ -84,6 +84,7 @@ impl DType {
                 14 | 15 => "complex",
                 17..=20 | 24 => "8-bit float",
                 21..=23 => "4-bit",
+                25 | 26 => "2-bit",
                 _ => "unknown",
             };
             error!(Unsupported, "ONNX element type {code} ({name}) is not supported")

@@ -4,6 +4,7 @@
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
+{% include "matmul/hooks.glsl" %}
 {% include "matmul/halves.glsl" %}
 {% include "matmul/staging.glsl" %}
 {% include "matmul/fragments.glsl" %}
@@ -20,7 +21,7 @@ void load_slice(uint base, uint slice) {
     }
     [[unroll]] for (uint j = 0u; j < COLS; j++) {
         uint n = part_left + j * FN,
-            at = {{ "n * B_ROW + k / CHUNK" if attrs.b_transposed else "k * B_ROW + n / CHUNK" }};
+            at = {{ "n * B_ROW + k / CHUNK" if hooks.b_transposed else "k * B_ROW + n / CHUNK" }};
         coopMatLoad(rights[slice % 2u][j], staged, base + A_SIZE + at, B_ROW, B_LAYOUT);
     }
 }

@@ -1,6 +1,7 @@
 {# Moves a step of BK from the left factor to shared memory, by way of registers, so that AHEAD steps are in flight
    while another is multiplied. The including kernel says what moves at once, a `Chunk` of CHUNK elements, how to READ_A
-   one, and how to `keep` only its first elements. Rows past M repeat the last; their sums are dropped. #}
+   one or DECODE it from a hook's run, and how to `keep` only its first elements. Rows past M repeat the last; their
+   sums are dropped. #}
 const uint ROW_CHUNKS = BK / CHUNK, A_LOADS = BM * ROW_CHUNKS / THREADS;
 // A spare chunk in each row spreads a column over the memory banks.
 const uint A_ROW = ROW_CHUNKS + 1u, A_SIZE = BM * A_ROW;
@@ -15,6 +16,22 @@ uint load_row(uint load, uint width) {
 
 #define LOAD_COLUMN(width) (gl_LocalInvocationIndex % (width))
 
+{% if hooks.left %}
+// Runs stay as they were fetched until they are staged, so that nothing waits for them sooner.
+LeftRun a_runs[AHEAD][A_LOADS];
+uint a_places[AHEAD];
+
+void find_rows() {}
+
+void fetch_a(uint slot, uint step_start) {
+    a_places[slot] = step_start + LOAD_COLUMN(ROW_CHUNKS) * CHUNK;
+    [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
+        a_runs[slot][load] = fetch_left_at(min(top + load_row(load, ROW_CHUNKS), M - 1u), a_places[slot]);
+    }
+}
+
+#define A_CHUNK(slot, load) DECODE(left_elements, a_runs[slot][load], a_places[slot])
+{% else %}
 Row a_rows[A_LOADS];
 Chunk a_chunks[AHEAD][A_LOADS];
 
@@ -33,8 +50,11 @@ void fetch_a(uint slot, uint step_start) {
     }
 }
 
+#define A_CHUNK(slot, load) a_chunks[slot][load]
+{% endif %}
+
 void stage_a(uint slot, uint base) {
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
-        staged[base + load_row(load, ROW_CHUNKS) * A_ROW + LOAD_COLUMN(ROW_CHUNKS)] = a_chunks[slot][load];
+        staged[base + load_row(load, ROW_CHUNKS) * A_ROW + LOAD_COLUMN(ROW_CHUNKS)] = A_CHUNK(slot, load);
     }
 }

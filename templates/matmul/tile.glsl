@@ -1,13 +1,19 @@
 {# What every matmul kernel shares: BATCH matmuls of M by K and K by N, in tiles of BM by BN. K is cut into PARTS
    stretches of whole steps of BK, whose sums lie one after another in `y`. #}
+{% set has_a = hooks.left is undefined or not hooks.left %}
+{% set has_b = hooks.right is undefined or not hooks.right %}
+{% if has_a %}
 {{ hooks.rows }}
+{% endif %}
 
+{% if has_b %}
 #define B_PITCH b_STRIDE{{ b.rank - 2 }}
+{% endif %}
 // Unrolling a step pays for its compile time only where there is much work.
 #define STEP_LOOP [[{{ "unroll" if BATCH.about * M.about * N.about * K.about > 16777216 else "dont_unroll" }}]]
 
-// The workgroup's tile: where its matrices start, its corner, and its stretch of K.
-uint a_start, b_start, y_start, top, left, k_start, k_end;
+// The workgroup's tile: which of the BATCH it is of, where those matrices start, its corner, and its stretch of K.
+uint batch, a_start, b_start, y_start, top, left, k_start, k_end;
 
 void find_tile() {
     uint down = ks_ceil_div(M, BM), across = ks_ceil_div(N, BN);
@@ -22,12 +28,16 @@ void find_tile() {
     k_start = PARTS == 1u ? 0u : min(product / BATCH * stretch, K);
     k_end = PARTS == 1u ? K : min(k_start + stretch, K);
     y_start = product * M * N;
-    a_start = a_OFFSET;
-    b_start = b_OFFSET;
-{% for axis in range(end=b.rank - 2) | reverse %}
-    a_start += product % b_DIM{{ axis }} * a_STRIDE{{ axis }};
-    b_start += product % b_DIM{{ axis }} * b_STRIDE{{ axis }};
-    product /= b_DIM{{ axis }};
+    batch = product % BATCH;
+{% set factors = ["a", "b"] if has_a and has_b else ["a"] if has_a else ["b"] if has_b else [] %}
+{% for factor in factors %}
+    {{ factor }}_start = {{ factor }}_OFFSET;
+{% endfor %}
+{% for axis in range(end=b.rank - 2 if has_b else a.rank - 2 if has_a else 0) | reverse %}
+{% for factor in factors %}
+    {{ factor }}_start += product % {{ factors | last }}_DIM{{ axis }} * {{ factor }}_STRIDE{{ axis }};
+{% endfor %}
+    product /= {{ factors | last }}_DIM{{ axis }};
 {% endfor %}
 }
 

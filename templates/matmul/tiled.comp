@@ -2,11 +2,13 @@
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
+{% include "matmul/hooks.glsl" %}
 
 #define Chunk vec4
 #define READ_A read4_a
 #define READ_B read4_b
-{% if attrs.b_transposed %}
+#define DECODE(elements, run, k) elements(run, k)
+{% if hooks.b_transposed %}
 // A thread's four columns are staged far apart, so that neighbouring threads read neighbouring rows.
 #define B_STAGED_ROW(n) ((n) % 4u * (BN / 4u) + (n) / 4u)
 {% else %}
@@ -33,9 +35,9 @@ void multiply(uint base) {
             uint run = first_run + j * ACROSS;
             [[unroll]] for (uint lane = 0u; lane < 4u; lane++) {
                 rights[j][lane] = staged[base + A_SIZE + {{ "(lane * (BN / 4u) + run) * B_ROW + chunk"
-                    if attrs.b_transposed else "(4u * chunk + lane) * B_ROW + run" }}];
+                    if hooks.b_transposed else "(4u * chunk + lane) * B_ROW + run" }}];
             }
-{% if attrs.b_transposed %}
+{% if hooks.b_transposed %}
             rights[j] = transpose(rights[j]);
 {% endif %}
         }

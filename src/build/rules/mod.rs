@@ -20,6 +20,8 @@ mod window;
 
 use std::sync::Arc;
 
+pub(super) use quantize::Dequantized;
+
 use super::{Builder, Wait};
 use crate::{
     Error, Result,
@@ -71,6 +73,12 @@ pub(super) fn control_at(place: usize, opset: i64) -> Option<Wait> {
 pub(super) fn takes_containers(place: usize) -> bool {
     let mut takers = graph::containers::RULES.iter().map(|(name, _)| *name).chain(["identity", "if", "loop"]);
     all().nth(place).is_some_and(|(name, _)| takers.any(|taker| taker == *name))
+}
+
+/// Whether the rule at this place means the same for one of ONNX's narrow types as for the type that it is widened to.
+pub(super) fn takes_widened(place: usize) -> bool {
+    let takers = ["dequantize", "gather_block_quantized", "identity", "reshape", "shape", "transpose"];
+    all().nth(place).is_some_and(|(name, _)| takers.contains(name))
 }
 
 /// One use of an op.

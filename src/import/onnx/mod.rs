@@ -1,5 +1,6 @@
 //! Reads an ONNX file into a [`Model`]. Weights stay where they are, as slices of the file's bytes.
 
+mod narrow;
 mod proto;
 mod sparse;
 mod survey;
@@ -14,8 +15,8 @@ use std::{
 use bytes::Bytes;
 use prost::Message;
 
-use self::proto::*;
 pub(super) use self::survey::check_len;
+use self::{narrow::NarrowType, proto::*};
 use super::{
     Expansion, ModelFolder, node_place,
     order::{Nesting, sort},
@@ -133,6 +134,20 @@ fn attribute_kind(attr: &AttributeProto) -> i32 {
     fields.iter().find(|(set, _)| *set).map_or(kind::UNDEFINED, |&(_, kind)| kind)
 }
 
+/// Takes out the initializers and the `Constant` nodes that have a narrow type, each as a tensor under its name.
+fn take_narrow_constants(graph: &mut GraphProto) -> Vec<(NarrowType, TensorProto)> {
+    let is_narrow = |tensor: &TensorProto| NarrowType::of(tensor.data_type).is_some();
+    let mut taken = Vec::from_iter(graph.initializer.extract_if(.., |tensor| is_narrow(tensor)));
+    graph.node.retain_mut(|node| {
+        let is_constant = op_name(&node.domain, &node.op_type, &node.overload) == "Constant";
+        let ([attr], [name]) = (&mut node.attribute[..], &node.output[..]) else { return true };
+        let Some(tensor) = attr.t.take_if(|tensor| is_constant && is_narrow(tensor)) else { return true };
+        taken.push(TensorProto { name: name.clone(), ..*tensor });
+        false
+    });
+    taken.into_iter().filter_map(|tensor| Some((NarrowType::of(tensor.data_type)?, tensor))).collect()
+}
+
 struct OnnxReader {
     folder: ModelFolder,
     expansion: Expansion,
@@ -140,14 +155,22 @@ struct OnnxReader {
 }
 
 impl OnnxReader {
-    fn graph(&mut self, graph: GraphProto, scope: Nesting) -> Result<Subgraph> {
-        let (mut constants, mut unreadable) = (Vec::new(), Vec::new());
+    fn graph(&mut self, mut graph: GraphProto, scope: Nesting) -> Result<Subgraph> {
+        // Nodes stand for the constants that cannot be read as they are.
+        let (mut constants, mut stand_ins) = (Vec::new(), Vec::new());
+        for (narrow, tensor) in take_narrow_constants(&mut graph) {
+            let place = format!("initializer {:?}", tensor.name);
+            let widened = narrow.widen(tensor, |bytes| self.tensor(bytes));
+            let (stored, node) = widened.map_err(|failure| failure.within(place))?;
+            constants.extend(stored);
+            stand_ins.push(node);
+        }
         let mut define = |name: String, tensor: Result<Tensor>| {
             match or_obstacle(tensor).map_err(|failure| failure.within(format_args!("initializer {name:?}")))? {
                 Ok(tensor) => constants.push((name, tensor)),
                 Err(cause) => {
                     let (op, outputs) = ("Constant".to_owned(), vec![name]);
-                    unreadable.push(ModelNode { op, outputs, obstacle: Some(cause), ..ModelNode::default() });
+                    stand_ins.push(ModelNode { op, outputs, obstacle: Some(cause), ..ModelNode::default() });
                 }
             }
             Ok(())
@@ -158,11 +181,11 @@ impl OnnxReader {
         for sparse in graph.sparse_initializer {
             define(sparse.values.as_ref().map(|values| values.name.clone()).unwrap_or_default(), self.sparse(sparse))?;
         }
-        let given = constants.iter().map(|(name, _)| name).chain(unreadable.iter().flat_map(|call| &call.outputs));
+        let given = constants.iter().map(|(name, _)| name).chain(stand_ins.iter().flat_map(|call| &call.outputs));
         let given: HashSet<&String> = given.collect();
         let inputs = graph.input.into_iter().filter(|input| !given.contains(&input.name)).map(declared).collect();
         let outputs = graph.output.into_iter().map(declared).collect();
-        let nodes = unreadable.into_iter().chain(self.nodes(graph.node)?).collect();
+        let nodes = stand_ins.into_iter().chain(self.nodes(graph.node)?).collect();
         sort(Subgraph { inputs, constants, nodes, outputs }, scope)
     }
 

@@ -126,7 +126,8 @@ impl Resolver<'_> {
         in_kernels.names.push("target", self.around.target.clone());
         let mut kernels = in_kernels.kernels_of(&own, entry)?;
         if let Some((lender, name)) = lender.zip(entry.kernels_from.as_ref()) {
-            let borrowed = in_kernels.kernels_of(lender, entry);
+            let inputs = Vec::from_iter(self.inputs.iter().map(|input| &input.name));
+            let borrowed = in_kernels.kernels_of(&lender.lent_to(&inputs), entry);
             let line = self.file.source.line_at(name.span().start);
             let borrower = format!("the kernels that {}:{line} borrows", self.file.source.path);
             kernels.extend(borrowed.map_err(|error| error.within(borrower))?);

@@ -33,6 +33,21 @@ impl Lender {
     pub fn of(file: &DefFile, entry: &Entry) -> Lender {
         Lender { file: file.clone(), hooks: entry.hooks.clone(), kernels: entry.kernels.clone() }
     }
+
+    /// Its kernels for a borrower with these inputs, whose hooks may stand in for others that the kernels address.
+    /// A kernel with a pass that asks for such an input by name is not lent.
+    pub(super) fn lent_to(&self, inputs: &[&String]) -> Lender {
+        let mut kernels = self.kernels.clone();
+        kernels.retain_mut(|kernel| {
+            let KernelEntry { direct, passes, .. } = kernel.get_mut();
+            let is_lacking = |name: &Mention| !inputs.contains(&name.get_ref());
+            let mut reads = passes.iter().flat_map(|pass| pass.reads.iter().flatten());
+            let can_run = !reads.any(|name| direct.contains_key(name) && is_lacking(name));
+            direct.retain(|name, _| !is_lacking(name));
+            can_run
+        });
+        Lender { file: self.file.clone(), hooks: self.hooks.clone(), kernels }
+    }
 }
 
 impl Resolver<'_> {

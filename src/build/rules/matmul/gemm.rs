@@ -59,6 +59,9 @@ fn matmul(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 /// Kernels read the right factor along whichever axis is contiguous; a weight is packed along the summed one.
 fn multiply(b: &mut Builder, left: ValueId, right: ValueId) -> Result<ValueId> {
+    if let Some(product) = b.multiply_packed(left, right)? {
+        return Ok(product);
+    }
     let last = b.rank(right) - 1;
     let strides = b.access(right).view.strides(b.dims(right));
     let by_rows = !b.is_known(right) && strides.is_some_and(|strides| strides[last].is(1));

@@ -56,6 +56,11 @@ fn gather(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (data, indices) = (args.input(0)?, args.input(1)?);
     let own = b.dims(data).to_vec();
     let axis = axis(args.int("axis")?, own.len())?;
+    if axis == 0
+        && let Some(rows) = b.gather_packed(data, indices)?
+    {
+        return Ok(vec![rows]);
+    }
     let shape = [&own[..axis], b.dims(indices), &own[axis + 1..]].concat();
     let gathered = match even_steps(b, indices, own[axis]) {
         Some((start, step)) => b.slice(data, axis, start, b.numel(indices), step)?,

@@ -21,6 +21,8 @@ pub(super) const RULES: Rules = &[
     ("lp_norm", lp_norm),
     ("mean_variance_norm", mean_variance_norm),
     ("rms_norm", rms_norm),
+    ("simplified_layer_norm", simplified_layer_norm),
+    ("skip_simplified_layer_norm", skip_simplified_layer_norm),
 ];
 
 /// A row kernel holds up to this many elements in registers, and so loads each once.
@@ -119,6 +121,40 @@ fn rms_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let y = normalize(b, args.input(0)?, &axes, args.float("epsilon")?, false)?;
     let y = b.store_as(y, b.dtype(args.input(1)?))?;
     Ok(vec![affine(b, args, y, None)?])
+}
+
+/// What an RMS norm along `axes` multiplies `x` by, in f32.
+fn inverse_root_mean_square(b: &mut Builder, x: ValueId, axes: &[usize], epsilon: f64) -> Result<ValueId> {
+    let wide = b.cast(x, DType::F32)?;
+    let squares = b.op("Square", &[wide], attrs! {})?;
+    let mean = b.mean(squares, axes)?;
+    inverse_deviation(b, mean, epsilon)
+}
+
+fn simplified_layer_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let mut outputs = rms_norm(b, args)?;
+    if args.outputs > 1 {
+        let axes = trailing_axes(b, args)?;
+        outputs.push(inverse_root_mean_square(b, args.input(0)?, &axes, args.float("epsilon")?)?);
+    }
+    Ok(outputs)
+}
+
+/// Its outputs are the result, a mean of zero, the inverse deviation, and the sum that was normalised.
+fn skip_simplified_layer_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let (mut sum, gamma, epsilon) = (args.input(0)?, args.input(2)?, args.float("epsilon")?);
+    let shape = b.dims(sum).to_vec();
+    for term in [args.optional(1), args.optional(3)].into_iter().flatten() {
+        let term = b.broadcast(term, &shape)?;
+        sum = b.op("Add", &[sum, term], attrs! {})?;
+    }
+    let y = b.op("RMSNormalization", &[sum, gamma], attrs! { epsilon: epsilon })?;
+    if args.outputs < 2 {
+        return Ok(vec![y]);
+    }
+    let inverse = inverse_root_mean_square(b, sum, &[shape.len() - 1], epsilon)?;
+    let statistics = b.dims(inverse).to_vec();
+    Ok(vec![y, b.filled(DType::F32, &statistics, 0.0)?, inverse, sum])
 }
 
 fn instance_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

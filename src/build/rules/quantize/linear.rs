@@ -1,5 +1,6 @@
 //! Linear quantisation. It is elementwise, once the scale and the zero point broadcast to the tensor.
 
+use super::weights::{Dequantized, Linear};
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules, axis, sizes},
@@ -66,6 +67,7 @@ fn quantize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 fn dequantize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    check_narrow(b, args.input(0)?)?;
     let scale = spread(b, args, args.input(1)?)?;
     let dtype = stated_type(args, "output_dtype")?.unwrap_or(b.dtype(scale));
     ensure!(dtype.is_float(), Invalid, "`output_dtype` is {dtype}, which is not a float");
@@ -76,7 +78,52 @@ fn dequantize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     }
     let scale = b.widen(scale)?;
     let y = b.op("Mul", &[x, scale], attrs! {})?;
-    Ok(vec![b.store_as(y, dtype)?])
+    let y = b.store_as(y, dtype)?;
+    if let Some(linear) = as_matrix(b, args)? {
+        b.note_dequantized(y, Dequantized::Linear(linear));
+    }
+    Ok(vec![y])
+}
+
+/// Floats are codes only where they stand for one of ONNX's narrower types.
+pub(super) fn check_narrow(b: &Builder, x: ValueId) -> Result<()> {
+    ensure!(!b.dtype(x).is_float() || b.is_widened(x), Invalid, "{} is not a quantised type", b[x].ty);
+    Ok(())
+}
+
+/// The operands of a dequantisation of weights, if they are a matrix. Their shapes have been checked.
+fn as_matrix(b: &mut Builder, args: &Args) -> Result<Option<Linear>> {
+    let (x, scale, zero) = (args.input(0)?, args.input(1)?, args.optional(2));
+    let is_weight = b.is_known(x) || b.is_widened(x) && !b.is_symbolic(x);
+    if !is_weight || b.rank(x) != 2 || zero.is_some_and(|zero| b.numel(zero) != b.numel(scale)) {
+        return Ok(None);
+    }
+    let (mut block, mut blocks) = ([0, 1].map(|axis| b.fixed_shape(x)[axis]), [1, 1]);
+    if b.fixed_len(scale) != 1 {
+        let (axis, size) = (axis(args.int("axis")?, 2)?, args.int("block_size")? as usize);
+        if size > 0 {
+            return in_blocks(b, x, scale, zero, axis, size).map(Some);
+        }
+        (blocks[axis], block[axis]) = (block[axis], 1);
+    }
+    let zero = zero.map(|zero| b.reshape(zero, &blocks)).transpose()?;
+    Ok(Some(Linear { x, scale: b.reshape(scale, &blocks)?, zero, block }))
+}
+
+/// The matrix `x`, in blocks of `size` along `axis`.
+pub(super) fn in_blocks(
+    b: &mut Builder,
+    x: ValueId,
+    scale: ValueId,
+    zero: Option<ValueId>,
+    axis: usize,
+    size: usize,
+) -> Result<Linear> {
+    let mut block = [1, 1];
+    block[axis] = size;
+    let blocks = [0, 1].map(|axis| b.fixed_shape(x)[axis].div_ceil(block[axis]));
+    let zero = zero.map(|zero| b.broadcast(zero, &blocks)).transpose()?;
+    Ok(Linear { x, scale: b.broadcast(scale, &blocks)?, zero, block })
 }
 
 fn dynamic_quantize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

@@ -1,5 +1,6 @@
 //! Codes of a few bits, packed into bytes and words.
 
+use super::weights::Dequantized;
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules, around, axis, product, sizes},
@@ -20,7 +21,9 @@ fn dequantize_packed(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     ensure!(fits, Invalid, "the last axis of {shape:?} is not whole blocks of {count}");
     ensure!(blocks == product(&shape) / count, Invalid, "{} is not the blocks of {shape:?} in {format}", b[x].ty);
     let y = b.cast(y, DType::from_onnx(args.int("output_dtype")?)?)?;
-    Ok(vec![b.reshape(y, &shape)?])
+    let y = b.reshape(y, &shape)?;
+    b.note_dequantized(y, Dequantized::Blocks { bytes: x, format: format.to_owned() });
+    Ok(vec![y])
 }
 
 /// `group` digits in base `radix` form a number of `width` bits.
