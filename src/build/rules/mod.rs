@@ -3,6 +3,7 @@
 //! An entry in `ops.def` names its rule and declares its inputs, types and attributes, which are checked
 //! before the rule runs. The families are those of `templates/`. docs/compiler.md tells how to add a rule.
 
+mod contrib;
 mod elementwise;
 mod graph;
 mod learn;
@@ -35,6 +36,7 @@ type Rule = fn(&mut Builder, &Args) -> Result<Vec<ValueId>>;
 type Rules = &'static [(&'static str, Rule)];
 
 const FAMILIES: &[&[Rules]] = &[
+    contrib::FAMILY,
     &[elementwise::RULES],
     graph::FAMILY,
     learn::FAMILY,
