@@ -134,7 +134,7 @@ pub use tensor::{DType, Element, Tensor, TensorType, npz};
 #[cfg(feature = "compiler")]
 pub use {
     compiler::{Compiled, Compiler, Options, Precision, compile_shader},
-    model::{Attr, Model},
+    model::{Attr, Metadata, Model, ModelFiles},
     select::Tuning,
     shader::{Node, Shader},
 };

@@ -14,6 +14,7 @@ mod random;
 mod refusal;
 mod rules;
 mod sizes;
+mod survey;
 mod views;
 mod walk;
 mod widened;
@@ -32,6 +33,7 @@ pub(crate) use counts::Count;
 pub(crate) use part::{Bindings, build};
 pub(crate) use refusal::NEVER_RUN;
 pub(crate) use rules::Args;
+pub(crate) use survey::survey;
 
 use crate::{
     DType, Result, Tensor, TensorType,

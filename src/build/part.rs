@@ -63,7 +63,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
     let mut missing = HashSet::default();
     for input in model.graph.inputs.iter().filter(|input| read.contains(input.name.as_str()) && !is_cut(&input.name)) {
         if let Some(cause) = &input.obstacle {
-            refusals.add(format!("input {:?}", input.name), cause);
+            refusals.add_input(&input.name, cause);
             missing.insert(input.name.as_str());
         }
     }
@@ -73,15 +73,17 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
         let is_blocked = !missing.is_empty() && call.reads().iter().any(|name| missing.contains(name));
         let built = if is_blocked { builder.check_node(call) } else { builder.node(call) };
         let is_missing = is_blocked || built.is_err();
+        if is_missing {
+            refusals.add_callees(&builder, model, call);
+        }
         if let Err(error) = built {
             let wait = builder.wait_of(call, &error);
             if wait.is_none() && error.kind() != ErrorKind::Unsupported {
                 return Err(error.within(call.label()));
             }
-            refusals.add_node(call, &error, wait);
+            refusals.add_node(&builder, call, &error, wait);
         }
         if is_missing {
-            refusals.add_callees(&builder, model, call);
             let computed = |name: &&str| matches!(builder.lookup(name), Ok(Some(id)) if builder.producer(id).is_some());
             refusals.suggest_outputs(call.reads().into_iter().filter(computed));
             missing.extend(call.results().filter(|name| !is_cut(name)));
@@ -96,7 +98,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
     finish(builder, model, outputs, bindings.is_stage)
 }
 
-fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {
+pub(super) fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {
     let names: HashSet<&str> = model.graph.definitions().map(|(name, _)| name).collect();
     ensure!(!names.contains(Generator::NAME), Unsupported, "the name {:?} is reserved", Generator::NAME);
     let chosen = bindings.inputs.iter().map(|(name, _)| name).chain(&bindings.outputs);

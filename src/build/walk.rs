@@ -129,10 +129,14 @@ impl<'a> Builder<'a> {
         found.or(name.is_empty().then_some(None)).ok_or_else(|| error!(Invalid, "no tensor is named {name:?}"))
     }
 
+    /// Whether neither an entry nor one of the model's functions has this name.
+    pub(super) fn lacks(&self, op: &str) -> bool {
+        self.ops.get(op).is_none() && !self.environment.model.is_some_and(|model| model.functions.contains_key(op))
+    }
+
     /// Fails if the node could not be read, or if nothing provides its op.
     pub(super) fn check_op(&self, call: &ModelNode) -> Result<()> {
-        let is_function = self.environment.model.is_some_and(|model| model.functions.contains_key(&call.op));
-        if !is_function && self.ops.get(&call.op).is_none() {
+        if self.lacks(&call.op) {
             let unknown = || format!("no such op{}", self.ops.nearest(&call.op));
             bail!(Unsupported, "{}", refusal::cause(&call.op).map_or_else(unknown, str::to_owned));
         }

@@ -162,6 +162,18 @@ impl Options {
         self.functions().next().map(|(_, bindings)| bindings).unwrap_or_default()
     }
 
+    /// For a session, which applies some of them to the model itself.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn bindings_mut(&mut self) -> &mut Bindings {
+        &mut self.bindings
+    }
+
+    /// Forgets the values of the dimensions that a cut has left behind.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn retain_dims(&mut self, stays: impl Fn(&str) -> bool) {
+        self.dims.retain(|name, _| stays(name));
+    }
+
     pub(super) fn memo(&self) -> Memo {
         self.bindings.memo.clone()
     }

@@ -1,7 +1,7 @@
 //! The files that a model names, which may not lie outside its folder.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fs,
     path::{Component, Path, PathBuf},
 };
@@ -21,14 +21,30 @@ pub(super) struct ModelFolder {
     holding: Holding,
     /// By real path, so that a file is read once however it is spelt.
     opened: HashMap<PathBuf, Bytes>,
+    /// Those that were read or given, by the model's names for them.
+    pub named: BTreeMap<String, Bytes>,
 }
 
 impl ModelFolder {
     pub fn beside(model: &Path, holding: Holding) -> ModelFolder {
-        ModelFolder { model: Some(model.into()), holding, opened: HashMap::new() }
+        ModelFolder { model: Some(model.into()), holding, ..ModelFolder::default() }
+    }
+
+    /// A folder of just these files, which lies nowhere.
+    pub fn of(named: BTreeMap<String, Bytes>) -> ModelFolder {
+        ModelFolder { named, ..ModelFolder::default() }
     }
 
     pub fn read(&mut self, location: &str) -> Result<Bytes> {
+        if let Some(bytes) = self.named.get(location) {
+            return Ok(bytes.clone());
+        }
+        let bytes = self.open(location)?;
+        self.named.insert(location.to_owned(), bytes.clone());
+        Ok(bytes)
+    }
+
+    fn open(&mut self, location: &str) -> Result<Bytes> {
         let path = self.resolve(location)?;
         if let Some(bytes) = self.opened.get(&path) {
             return Ok(bytes.clone());

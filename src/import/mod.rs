@@ -13,7 +13,7 @@ use self::folder::ModelFolder;
 use crate::{
     Error, Module, Result, TensorType,
     files::{Holding, InputFile},
-    model::Model,
+    model::{Model, ModelFiles},
     npz,
     tensor::refuse_failed_download,
 };
@@ -38,6 +38,11 @@ impl Model {
         Self::from_shared(bytes.into().into())
     }
 
+    /// Reads an ONNX model or a JSON graph that names no files but those that come with it.
+    pub fn from_files(files: ModelFiles) -> Result<Model> {
+        read(files.model, ModelFolder::of(files.named))
+    }
+
     /// As [`Model::from_bytes`], with no copy.
     pub(crate) fn from_shared(bytes: Bytes) -> Result<Model> {
         read(bytes, ModelFolder::default())
@@ -54,7 +59,7 @@ impl Model {
     /// # Ok::<(), kernsmith::Error>(())
     /// ```
     pub fn from_json(text: &str) -> Result<Model> {
-        json::read(text.as_bytes(), ModelFolder::default())
+        json::read(Bytes::copy_from_slice(text.as_bytes()), ModelFolder::default())
     }
 
     /// As [`Model::open`], for a file that is already open.
@@ -75,7 +80,7 @@ impl Model {
 
 fn read(bytes: Bytes, folder: ModelFolder) -> Result<Model> {
     check_start(&bytes, bytes.len() as u64)?;
-    if json::is_json(&bytes) { json::read(&bytes, folder) } else { onnx::read(bytes, folder) }
+    if json::is_json(&bytes) { json::read(bytes, folder) } else { onnx::read(bytes, folder) }
 }
 
 /// Refuses what the start and the length of a file show to be no model.

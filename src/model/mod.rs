@@ -1,7 +1,9 @@
 //! A model as its file states it: names and attributes, with no types inferred and no op looked up.
 
 mod attr;
+mod cut;
 mod inline;
+mod origin;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -11,8 +13,10 @@ use std::{
 
 pub use attr::Attr;
 pub(crate) use attr::{Attrs, attrs};
+pub(crate) use origin::{Denotation, Origin};
+pub use origin::{Metadata, ModelFiles};
 
-use crate::{DType, Tensor};
+use crate::{DType, Dim, PortInfo, Tensor};
 
 /// A model read from an ONNX file or a JSON graph.
 #[derive(Clone, Debug)]
@@ -22,6 +26,7 @@ pub struct Model {
     pub(crate) opsets: BTreeMap<String, i64>,
     /// Model-local functions, by the op name that calls them.
     pub(crate) functions: BTreeMap<String, LocalFunction>,
+    pub(crate) origin: Arc<Origin>,
 }
 
 /// A list of nodes in an order that defines each name before its use.
@@ -86,6 +91,26 @@ pub(crate) struct Declared {
 impl Declared {
     pub fn named(name: &str) -> Declared {
         Declared { name: name.to_owned(), ..Declared::default() }
+    }
+
+    pub fn of_port(port: &PortInfo) -> Declared {
+        let dim = |dim: &Dim| match dim {
+            Dim::Fixed(size) => DeclaredDim::Fixed(*size),
+            Dim::Named(name) => DeclaredDim::Named(name.clone()),
+            Dim::Unknown => DeclaredDim::Unknown,
+        };
+        let shape = port.shape.as_ref().map(|shape| shape.iter().map(dim).collect());
+        Declared { name: port.name.clone(), dtype: port.dtype, shape, obstacle: None }
+    }
+
+    pub fn port(&self) -> PortInfo {
+        let dim = |dim: &DeclaredDim| match dim {
+            DeclaredDim::Fixed(size) => Dim::Fixed(*size),
+            DeclaredDim::Named(name) => Dim::Named(name.clone()),
+            DeclaredDim::Unknown => Dim::Unknown,
+        };
+        let shape = self.shape.as_ref().map(|shape| shape.iter().map(dim).collect());
+        PortInfo { name: self.name.clone(), dtype: self.dtype, shape }
     }
 }
 

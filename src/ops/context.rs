@@ -154,7 +154,9 @@ impl Op {
             scope.push(name.as_str(), value);
         }
         for requirement in &self.requirements {
-            ensure!(requirement.condition.holds(&scope)?, Unsupported, "{}", requirement.refusal);
+            if !requirement.condition.holds(&scope)? {
+                return Err(error!(Unsupported, "{}", requirement.refusal).with_source(UnmetRequirement));
+            }
         }
         Ok(scope)
     }
@@ -208,3 +210,15 @@ impl TensorDecl {
         ValueType::new(self.dtype.dtype(scope)?, &self.shape.sizes(scope)?)
     }
 }
+
+/// The source of a refusal that an entry's `require` gives, which other sizes may not meet with.
+#[derive(Debug)]
+pub(crate) struct UnmetRequirement;
+
+impl std::fmt::Display for UnmetRequirement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the node does not meet a requirement of its op")
+    }
+}
+
+impl std::error::Error for UnmetRequirement {}

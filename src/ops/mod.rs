@@ -14,7 +14,7 @@ mod signature;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-pub(crate) use context::{describe_attrs, describe_target, describe_tensor, glsl_type};
+pub(crate) use context::{UnmetRequirement, describe_attrs, describe_target, describe_tensor, glsl_type};
 #[cfg(feature = "runtime")]
 pub(crate) use example::Example;
 pub(crate) use example::ExampleInput;

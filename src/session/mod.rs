@@ -2,6 +2,8 @@
 
 #[cfg(feature = "compiler")]
 mod lowering;
+#[cfg(feature = "compiler")]
+mod opening;
 mod options;
 mod ports;
 #[cfg(feature = "compiler")]
@@ -40,6 +42,8 @@ pub struct Session {
     inputs: Vec<PortInfo>,
     outputs: Vec<PortInfo>,
     source: SessionSource,
+    #[cfg(feature = "compiler")]
+    model: Option<crate::Model>,
 }
 
 enum SessionSource {
@@ -76,7 +80,13 @@ impl Session {
         &self.inputs
     }
 
-    /// The outputs that a run gives.
+    /// The model as its file has it, with its metadata, unless a module was opened.
+    #[cfg(feature = "compiler")]
+    pub fn model(&self) -> Option<&crate::Model> {
+        self.model.as_ref()
+    }
+
+    /// The outputs that a run gives. What a model does not state of them is inferred, as far as its nodes tell.
     pub fn outputs(&self) -> &[PortInfo] {
         &self.outputs
     }

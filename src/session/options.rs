@@ -6,9 +6,11 @@ use std::{path::Path, sync::Mutex};
 
 use bytes::Bytes;
 
+#[cfg(feature = "compiler")]
+use super::opening::{self, Opened, Overrides};
 use super::{Session, SessionSource, ports};
 #[cfg(feature = "compiler")]
-use crate::{Compiler, Model, Options, files::Holding};
+use crate::{Compiler, Model, Options, Target, files::Holding};
 use crate::{Device, Module, Result, files::InputFile, plan, runtime::CacheLimits};
 
 /// How to open a [`Session`].
@@ -33,6 +35,10 @@ pub struct SessionOptions {
     compile: Option<Options>,
     #[cfg(feature = "compiler")]
     ops: Vec<PathBuf>,
+    #[cfg(feature = "compiler")]
+    target: Option<Target>,
+    #[cfg(feature = "compiler")]
+    overrides: Overrides,
 }
 
 impl Default for SessionOptions {
@@ -44,6 +50,10 @@ impl Default for SessionOptions {
             compile: None,
             #[cfg(feature = "compiler")]
             ops: Vec::new(),
+            #[cfg(feature = "compiler")]
+            target: None,
+            #[cfg(feature = "compiler")]
+            overrides: Overrides::default(),
         }
     }
 }
@@ -65,7 +75,8 @@ impl SessionOptions {
         Self { limits: CacheLimits { bytes, ..self.limits }, ..self }
     }
 
-    /// Compiles a model with these options. A dimension may be given one value, which fixes it.
+    /// Compiles a model with these options. A dimension may be given one value, which fixes it. A constant may replace an
+    /// initializer, and a tensor that is made an input keeps its free dimensions.
     #[cfg(feature = "compiler")]
     pub fn compile(self, options: Options) -> Self {
         Self { compile: Some(options), ..self }
@@ -78,12 +89,32 @@ impl SessionOptions {
         self
     }
 
+    /// Compiles a model for this target, which the device must be able to stand in for, in place of the device's own.
+    #[cfg(feature = "compiler")]
+    pub fn target(self, target: Target) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    /// Fixes the free dimension of this name. Unlike [`Options::dim`], it passes over a model that has none.
+    #[cfg(feature = "compiler")]
+    pub fn override_dim(mut self, name: impl Into<String>, size: usize) -> Self {
+        self.overrides.by_name.insert(name.into(), size);
+        self
+    }
+
+    /// Fixes each free dimension that has this denotation of ONNX's, such as `DATA_BATCH`.
+    #[cfg(feature = "compiler")]
+    pub fn override_denotation(mut self, denotation: impl Into<String>, size: usize) -> Self {
+        self.overrides.by_denotation.insert(denotation.into(), size);
+        self
+    }
+
     /// As [`Session::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Session> {
         let file = InputFile::open(path.as_ref())?;
         #[cfg(feature = "compiler")]
         if !Module::has_magic(file.start()) {
-            return self.with_model(Model::from_file(file, Holding::Copy)?);
+            return self.open_model(Model::from_file(file, Holding::Copy)?);
         }
         self.with_module(&Module::from_file(file)?)
     }
@@ -93,7 +124,7 @@ impl SessionOptions {
         let bytes = Bytes::from_owner(bytes);
         #[cfg(feature = "compiler")]
         if !Module::has_magic(&bytes) {
-            return self.with_model(Model::from_shared(bytes)?);
+            return self.open_model(Model::from_shared(bytes)?);
         }
         self.with_module(&Module::from_bytes(bytes)?)
     }
@@ -101,7 +132,7 @@ impl SessionOptions {
     fn with_module(&self, module: &Module) -> Result<Session> {
         #[cfg(feature = "compiler")]
         ensure!(
-            self.compile.is_none() && self.ops.is_empty(),
+            self.compile.is_none() && self.ops.is_empty() && self.target.is_none() && self.overrides.is_empty(),
             Invalid,
             "a module is already compiled, so it takes no precision, ops or other options for compiling"
         );
@@ -111,28 +142,38 @@ impl SessionOptions {
         runner.limits = self.limits;
         runner.extend(module)?;
         let (inputs, outputs) = ports::of_module(module);
-        Ok(Session { device, inputs, outputs, source: SessionSource::Module(Box::new(Mutex::new(runner))) })
+        Ok(Session {
+            device,
+            inputs,
+            outputs,
+            source: SessionSource::Module(Box::new(Mutex::new(runner))),
+            #[cfg(feature = "compiler")]
+            model: None,
+        })
     }
 
+    /// As [`Session::open`], for a model that has been read.
     #[cfg(feature = "compiler")]
-    fn with_model(&self, model: Model) -> Result<Session> {
+    pub fn open_model(&self, model: Model) -> Result<Session> {
         let device = self.opened_device()?;
-        let compiler = self.ops.iter().try_fold(Compiler::new(device.target().clone())?, Compiler::with_ops)?;
+        let target = self.target.as_ref().unwrap_or(device.target());
+        let compiler = self.ops.iter().try_fold(Compiler::new(target.clone())?, Compiler::with_ops)?;
         self.with_compiler(device, compiler, model)
     }
 
     /// With this device and this compiler's ops, in place of any that were chosen.
     #[cfg(feature = "compiler")]
-    pub(crate) fn with_compiler(&self, device: Device, compiler: Compiler, model: Model) -> Result<Session> {
+    pub(crate) fn with_compiler(&self, device: Device, compiler: Compiler, whole: Model) -> Result<Session> {
         let options = self.compile.clone().unwrap_or_default();
-        let (inputs, outputs) = ports::of_model(&model, &options)?;
+        let Opened { model, options, inputs, outputs } =
+            opening::open(&compiler, whole.clone(), options, &self.overrides)?;
         let fixed: Option<Vec<_>> = inputs.iter().map(crate::PortInfo::fixed_type).collect();
         let options = if fixed.is_some() { options } else { options.pushed_sizes() };
         let model = super::stages::StagedModel::new(device.clone(), compiler, model, options, self.limits);
         if let Some(types) = &fixed {
             model.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
         }
-        Ok(Session { device, inputs, outputs, source: SessionSource::Model(Box::new(model)) })
+        Ok(Session { device, inputs, outputs, source: SessionSource::Model(Box::new(model)), model: Some(whole) })
     }
 
     fn opened_device(&self) -> Result<Device> {

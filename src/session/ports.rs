@@ -20,7 +20,8 @@ pub(super) fn of_module(module: &Module) -> (Vec<PortInfo>, Vec<PortInfo>) {
     (merge(inputs), merge(outputs))
 }
 
-fn merge(ports: Vec<PortInfo>) -> Vec<PortInfo> {
+/// One port of each name, with what all of that name agree on.
+pub(super) fn merge(ports: Vec<PortInfo>) -> Vec<PortInfo> {
     let mut merged = IndexMap::new();
     for port in ports {
         let known = merged.entry(port.name.clone()).or_insert_with(|| port.clone());
@@ -43,22 +44,17 @@ pub(super) fn of_model(model: &Model, options: &Options) -> Result<(Vec<PortInfo
     let (Some((_, bindings)), None) = (functions.next(), functions.next()) else {
         bail!(Invalid, "a session follows its inputs' shapes; give a dimension one value, or none")
     };
-    ensure!(
-        bindings.inputs.is_empty(),
-        Unsupported,
-        "a session takes a model's own inputs; to cut it at others, compile a module and open that"
-    );
-    let dim = |dim: &model::DeclaredDim| match dim {
-        model::DeclaredDim::Fixed(size) => Dim::Fixed(*size),
-        model::DeclaredDim::Named(name) => {
-            bindings.dims.get(name).map_or(Dim::Named(name.clone()), |&size| Dim::Fixed(size))
+    let describe = |declared: &model::Declared| {
+        let mut port = declared.port();
+        for dim in port.shape.iter_mut().flatten() {
+            if let Dim::Named(name) = dim
+                && let Some(&size) = bindings.dims.get(name)
+            {
+                *dim = Dim::Fixed(size);
+            }
         }
-        model::DeclaredDim::Unknown => Dim::Unknown,
-    };
-    let describe = |model::Declared { name, dtype, shape, .. }: &model::Declared| {
-        let given = bindings.shapes.get(name).map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
-        let shape = given.or_else(|| shape.as_ref().map(|shape| shape.iter().map(dim).collect()));
-        PortInfo { name: name.clone(), dtype: *dtype, shape }
+        let given = bindings.shapes.get(&port.name).map(|shape| shape.iter().copied().map(Dim::Fixed).collect());
+        PortInfo { shape: given.or(port.shape), ..port }
     };
     let inputs = model
         .graph

@@ -7,6 +7,7 @@ mod values;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use bytes::Bytes;
 use serde::{Deserialize, Deserializer};
 
 use self::{
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     Error, Result, Tensor,
-    model::{Attr, Declared, Model, ModelNode, Subgraph},
+    model::{Attr, Declared, Model, ModelFiles, ModelNode, Origin, Subgraph},
     spelling::nearest,
 };
 
@@ -39,19 +40,19 @@ pub(super) fn check_len(len: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn read(bytes: &[u8], folder: ModelFolder) -> Result<Model> {
+pub(super) fn read(bytes: Bytes, folder: ModelFolder) -> Result<Model> {
     check_len(bytes.len() as u64)?;
-    let graph = serde_json::from_slice(without_byte_order_mark(bytes)).map_err(|cause| {
+    let graph = serde_json::from_slice(without_byte_order_mark(&bytes)).map_err(|cause| {
         let (line, column, text) = (cause.line(), cause.column(), cause.to_string());
         let text = text.strip_suffix(&format!(" at line {line} column {column}")).unwrap_or(&text);
         explain(text).within(format_args!("line {line}, column {column}"))
     })?;
-    JsonReader { folder, ..JsonReader::default() }.model(graph)
+    JsonReader { folder, ..JsonReader::default() }.model(graph, bytes)
 }
 
 pub(super) fn read_value<'de>(value: impl Deserializer<'de>, folder: ModelFolder) -> Result<Model> {
     let graph = JsonGraph::deserialize(value).map_err(|cause| explain(cause.to_string().trim_end()))?;
-    JsonReader { folder, in_function: true, ..JsonReader::default() }.model(graph)
+    JsonReader { folder, in_function: true, ..JsonReader::default() }.model(graph, Bytes::new())
 }
 
 /// Adds a suggestion to serde's "unknown field `a`, expected one of `b`, `c`".
@@ -100,12 +101,13 @@ struct JsonReader {
 }
 
 impl JsonReader {
-    fn model(mut self, mut graph: JsonGraph) -> Result<Model> {
+    fn model(mut self, mut graph: JsonGraph, file: Bytes) -> Result<Model> {
         let opset = graph.opset.take().unwrap_or(NEWEST_OPSET);
         graph.count_expansion(&mut Expansion::default())?;
         let graph = self.graph(graph, Nesting::Outermost)?;
         self.opsets.insert(String::new(), opset);
-        Ok(Model { graph, opsets: self.opsets, functions: BTreeMap::new() })
+        let origin = Origin { files: ModelFiles { model: file, named: self.folder.named }, ..Origin::default() };
+        Ok(Model { graph, opsets: self.opsets, functions: BTreeMap::new(), origin: origin.into() })
     }
 
     fn graph(&mut self, graph: JsonGraph, scope: Nesting) -> Result<Subgraph> {

@@ -1,6 +1,7 @@
 //! Reads an ONNX file into a [`Model`]. Weights stay where they are, as slices of the file's bytes.
 
 mod narrow;
+mod origin;
 mod proto;
 mod sparse;
 mod survey;
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::{
     DType, ErrorKind, Result, Tensor,
-    model::{Attr, Attrs, Declared, DeclaredDim, LocalFunction, Model, ModelNode, Subgraph},
+    model::{Attr, Attrs, Declared, DeclaredDim, LocalFunction, Model, ModelFiles, ModelNode, Subgraph},
     tensor::proto::stated_type,
 };
 
@@ -48,8 +49,9 @@ mod kind {
 
 pub(super) fn read(bytes: Bytes, folder: ModelFolder) -> Result<Model> {
     survey::check(&bytes)?;
-    let model = ModelProto::decode(bytes)
+    let model = ModelProto::decode(bytes.clone())
         .map_err(|cause| error!(Invalid, "this is not a valid ONNX model").caused_by(cause))?;
+    let mut origin = origin::describe(&model);
     let graph = model.graph.ok_or_else(|| error!(Invalid, "the file holds no ONNX graph; is it truncated?"))?;
     ensure!(!model.opset_import.is_empty(), Invalid, "the ONNX model states no opset; is it truncated?");
 
@@ -62,7 +64,12 @@ pub(super) fn read(bytes: Bytes, folder: ModelFolder) -> Result<Model> {
         let function = reader.function(function).map_err(|failure| failure.within(format_args!("function {op:?}")))?;
         ensure!(functions.insert(op.clone(), function).is_none(), Invalid, "function {op:?} is defined twice");
     }
-    Ok(Model { graph, opsets: opsets(&model.opset_import), functions })
+    origin.files = ModelFiles { model: bytes, named: reader.folder.named };
+    Ok(Model { graph, opsets: opsets(&model.opset_import), functions, origin: origin.into() })
+}
+
+fn text(bytes: &Bytes) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn plain_domain(domain: &str) -> &str {
@@ -238,7 +245,6 @@ impl OnnxReader {
     }
 
     fn value(&mut self, attr: AttributeProto) -> Result<Attr> {
-        let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
         Ok(match attribute_kind(&attr) {
             kind::FLOAT => Attr::Float(attr.f.unwrap_or_default().into()),
             kind::INT => Attr::Int(attr.i.unwrap_or_default()),

@@ -7,12 +7,33 @@ pub(super) use crate::tensor::proto::TensorProto;
 
 #[derive(Message)]
 pub(super) struct ModelProto {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub producer_name: Bytes,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub domain: Bytes,
+    #[prost(int64, optional, tag = "5")]
+    pub model_version: Option<i64>,
+    #[prost(bytes = "bytes", tag = "6")]
+    pub doc_string: Bytes,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSetIdProto>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<Property>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<FunctionProto>,
+}
+
+/// Texts that only describe a model are bytes here, so that one in another encoding does not refuse it.
+#[derive(Message)]
+pub(super) struct Property {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub key: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub value: Bytes,
 }
 
 #[derive(Message)]
@@ -47,8 +68,12 @@ pub(super) struct FunctionProto {
 pub(super) struct GraphProto {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<NodeProto>,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub name: Bytes,
     #[prost(message, repeated, tag = "5")]
     pub initializer: Vec<TensorProto>,
+    #[prost(bytes = "bytes", tag = "10")]
+    pub doc_string: Bytes,
     #[prost(message, repeated, tag = "11")]
     pub input: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "12")]
@@ -113,7 +138,7 @@ pub(super) struct SparseTensorProto {
     pub dims: Vec<i64>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(super) struct ValueInfoProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -121,7 +146,7 @@ pub(super) struct ValueInfoProto {
     pub ty: Option<Box<TypeProto>>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(super) struct TypeProto {
     #[prost(message, optional, tag = "1")]
     pub tensor_type: Option<TensorTypeProto>,
@@ -137,7 +162,7 @@ pub(super) struct TypeProto {
     pub optional_type: Option<Bytes>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(super) struct TensorTypeProto {
     #[prost(int32, tag = "1")]
     pub elem_type: i32,
@@ -145,16 +170,18 @@ pub(super) struct TensorTypeProto {
     pub shape: Option<TensorShapeProto>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(super) struct TensorShapeProto {
     #[prost(message, repeated, tag = "1")]
     pub dim: Vec<Dimension>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(super) struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub dim_value: Option<i64>,
     #[prost(string, tag = "2")]
     pub dim_param: String,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub denotation: Bytes,
 }

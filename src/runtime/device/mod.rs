@@ -116,7 +116,7 @@ impl Device {
     }
 
     /// Whether its work runs on the host's own cores.
-    pub(crate) fn is_software(&self) -> bool {
+    pub fn is_software(&self) -> bool {
         self.0.physical.is_software()
     }
 

@@ -47,8 +47,7 @@ impl StagedModel {
     pub fn new(device: Device, compiler: Compiler, model: Model, options: Options, limits: CacheLimits) -> Self {
         let (compiler, options) = (Arc::new(compiler), options.remembering_weights());
         let graph = as_chosen(&model.graph, &options);
-        let surroundings =
-            Model { graph: Subgraph::default(), opsets: model.opsets.clone(), functions: model.functions.clone() };
+        let surroundings = Model { graph: Subgraph::default(), ..model.clone() };
         let generator = Arc::new(Mutex::new(Generator::unseeded()));
         let whole = LiveModel::new(device.clone(), compiler.clone(), model, options.clone(), limits, generator.clone());
         let options = options.pushed_sizes();

@@ -2,6 +2,7 @@
 
 mod embedding;
 mod files;
+mod refusals;
 mod shapes;
 mod stages;
 mod state;
