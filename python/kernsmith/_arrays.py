@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._errors import InvalidArgument
 
 Array: TypeAlias = NDArray[Any]
 
@@ -17,6 +18,33 @@ NUMPY_NAMES = {
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
+ONNX_CODES = {
+    "f32": 1,
+    "u8": 2,
+    "i8": 3,
+    "u16": 4,
+    "i16": 5,
+    "i32": 6,
+    "i64": 7,
+    "bool": 9,
+    "f16": 10,
+    "f64": 11,
+    "u32": 12,
+    "u64": 13,
+    "bf16": 16,
+}
+
+
+def short_name(dtype: np.dtype[Any]) -> str:
+    for name, numpy_name in NUMPY_NAMES.items():
+        if numpy_name == dtype.name:
+            return name
+    raise InvalidArgument(f"a tensor holds numbers, not {dtype}")
+
+
+def onnx_type_name(name: str | None) -> str:
+    element = {"f32": "float", "f64": "double", None: "undefined"}.get(name) or NUMPY_NAMES[str(name)]
+    return f"tensor({element})"
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
@@ -40,10 +68,15 @@ def from_native(name: str, shape: list[int], elements: bytearray) -> Array:
 class DeviceArray:
     """An array that stays in device memory. `InferenceSession.to_device` makes one."""
 
-    def __init__(self, device: _native.Device, array: Array) -> None:
-        self._tensor = device.upload(to_native(array))
-        self.shape: tuple[int, ...] = array.shape
-        self.dtype: np.dtype[Any] = array.dtype.newbyteorder("=")
+    def __init__(self, device: _native.Device, array: Array | _native.DeviceTensor) -> None:
+        self._device = device
+        self._tensor = array if isinstance(array, _native.DeviceTensor) else device.upload(to_native(array))
+        name, shape = self._tensor.type()
+        self.shape: tuple[int, ...] = tuple(shape)
+        self.dtype: np.dtype[Any] = numpy_type(name)
+
+    def _replace(self, array: Array) -> None:
+        self._tensor = self._device.upload(to_native(array))
 
     def numpy(self) -> Array:
         """Copies the elements to the host."""

@@ -1,12 +1,18 @@
-//! Errors as Python's own exceptions, in Python's own words.
+//! Errors as the exceptions of kernsmith/_errors.py, in Python's own words.
 
 use std::{error::Error as _, io};
 
 use kernsmith::{Error, ErrorKind, Hint};
 use pyo3::{
-    exceptions::{PyMemoryError, PyNotImplementedError, PyOSError, PyRuntimeError, PyValueError},
+    exceptions::{PyMemoryError, PyOSError},
+    import_exception,
     prelude::*,
 };
+
+import_exception!(kernsmith._errors, Failure);
+import_exception!(kernsmith._errors, InvalidArgument);
+import_exception!(kernsmith._errors, NoSuchFile);
+import_exception!(kernsmith._errors, Unsupported);
 
 pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
     // A signal's handler raised it, as Ctrl-C does.
@@ -15,15 +21,18 @@ pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
     }
     let message = error.worded(word);
     match error.kind() {
-        ErrorKind::Invalid | ErrorKind::Limit | ErrorKind::Template | ErrorKind::Data => PyValueError::new_err(message),
-        ErrorKind::Unsupported => PyNotImplementedError::new_err(message),
+        ErrorKind::Invalid | ErrorKind::Limit | ErrorKind::Template | ErrorKind::Data => {
+            InvalidArgument::new_err(message)
+        }
+        ErrorKind::Unsupported => Unsupported::new_err(message),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         ErrorKind::Io => match source::<io::Error>(error) {
-            // PyO3 picks the subclass, such as FileNotFoundError.
+            Some(cause) if cause.kind() == io::ErrorKind::NotFound => NoSuchFile::new_err(message),
+            // PyO3 picks the subclass, such as PermissionError.
             Some(cause) => io::Error::new(cause.kind(), message).into(),
             None => PyOSError::new_err(message),
         },
-        _ => PyRuntimeError::new_err(message),
+        _ => Failure::new_err(message),
     }
 }
 
@@ -42,13 +51,10 @@ fn source<T: std::error::Error + 'static>(error: &Error) -> Option<&T> {
 fn word(hint: &Hint) -> String {
     match hint {
         Hint::GiveSizes { .. } => "run it on arrays, whose shapes give them".into(),
-        // A session meets these two only beside another obstacle.
-        Hint::FixInputs(inputs) => format!("what depends on {inputs:?} will run once the other nodes can"),
+        Hint::FixInputs(inputs) => format!("give the values of {inputs:?} with `constants=`"),
         Hint::RunInSession => "what depends on the data will run once the other nodes can".into(),
-        Hint::CutAtOutputs(tensors) => {
-            format!("the part before them ends at {tensors:?}, and `onnx.utils.extract_model` cuts it out")
-        }
-        Hint::StateType(tensor) => format!("state the type of {tensor:?} in the model"),
+        Hint::CutAtOutputs(tensors) => format!("the part before them runs with `outputs={tensors:?}`"),
+        Hint::StateType(tensor) => format!("state its type, as in `inputs={{{tensor:?}: \"f32[1,8]\"}}`"),
         Hint::AddOps => "`ops=` adds a folder of ops".into(),
         Hint::KeepF32(nodes) => format!("open the model with `keep_f32={nodes:?}`"),
         Hint::CompileModel => "open the model itself".into(),

@@ -7,6 +7,7 @@ mod errors;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod fork;
 mod session;
+mod settings;
 mod shader;
 
 use std::ffi::OsString;
@@ -29,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<session::Device>()?;
     module.add_class::<session::DeviceTensor>()?;
     module.add_class::<session::Session>()?;
+    module.add_function(wrap_pyfunction!(session::devices, module)?)?;
     module.add_function(wrap_pyfunction!(shader::compile_shader, module)?)?;
     module.add_function(wrap_pyfunction!(command_line, module)?)
 }

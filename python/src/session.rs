@@ -1,18 +1,23 @@
 //! Sessions, and tensors on their devices.
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
-use kernsmith::{Dim, OnDevice, Options, PortInfo, Precision, Tensor, TensorType, Tuning};
-use pyo3::{ffi, prelude::*, pybacked::PyBackedBytes, types::PyDict};
+use kernsmith::{Dim, Model, ModelFiles, OnDevice, PortInfo, Tensor, TensorType, runtime::DeviceOptions};
+use pyo3::{
+    ffi,
+    prelude::*,
+    pybacked::PyBackedBytes,
+    types::{PyBytes, PyDict},
+};
 
-use crate::{errors::check_signals, released};
+use crate::{errors::check_signals, released, settings::Settings};
 
 /// An element type, a shape and the elements.
 #[derive(FromPyObject)]
-struct Given(String, Vec<usize>, PyBackedBytes);
+pub struct Given(String, Vec<usize>, PyBackedBytes);
 
 impl Given {
-    fn into_tensor(self) -> kernsmith::Result<Tensor> {
+    pub fn into_tensor(self) -> kernsmith::Result<Tensor> {
         Tensor::from_owner(TensorType::new(self.0.parse()?, self.1)?, self.2)
     }
 }
@@ -31,6 +36,13 @@ fn returned<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Returned<'py>> {
     Ok((tensor.dtype().name(), tensor.shape().to_vec(), elements))
 }
 
+#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), allow(unused_variables))]
+fn device_options(py: Python<'_>, loader: Option<PathBuf>) -> PyResult<DeviceOptions> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::fork::let_children_exit(py)?;
+    Ok(loader.into_iter().fold(kernsmith::Device::options(), DeviceOptions::loader))
+}
+
 #[pyclass(frozen, module = "kernsmith._native")]
 pub struct Device(kernsmith::Device);
 
@@ -38,9 +50,7 @@ pub struct Device(kernsmith::Device);
 impl Device {
     #[new]
     fn new(py: Python<'_>, index_or_name: &str, loader: Option<PathBuf>) -> PyResult<Self> {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        crate::fork::let_children_exit(py)?;
-        let options = loader.into_iter().fold(kernsmith::Device::options(), |options, path| options.loader(path));
+        let options = device_options(py, loader)?;
         released(py, || options.select(index_or_name).interrupt(check_signals).open()).map(Self)
     }
 
@@ -55,40 +65,31 @@ pub struct DeviceTensor(kernsmith::DeviceTensor);
 
 #[pymethods]
 impl DeviceTensor {
+    #[pyo3(name = "type")]
+    fn ty(&self) -> (&'static str, Vec<usize>) {
+        (self.0.ty().dtype().name(), self.0.ty().shape().to_vec())
+    }
+
     fn download<'py>(&self, py: Python<'py>) -> PyResult<Returned<'py>> {
         returned(py, &released(py, || self.0.to_host())?)
     }
 }
 
+/// The name of each device, and whether it is a GPU.
+#[pyfunction]
+pub fn devices(py: Python<'_>, loader: Option<PathBuf>) -> PyResult<Vec<(String, bool)>> {
+    let options = device_options(py, loader)?;
+    let describe = |(index, name)| Ok((name, !options.clone().select(index).open()?.is_software()));
+    released(py, || options.names()?.into_iter().enumerate().map(describe).collect())
+}
+
 #[derive(FromPyObject)]
 enum Source {
-    Bytes(PyBackedBytes),
+    /// A model or a module, and the files that it names.
+    Files(PyBackedBytes, HashMap<String, PyBackedBytes>),
+    /// The model of a session that is open.
+    Session(Py<Session>),
     Path(PathBuf),
-}
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Settings {
-    half: bool,
-    keep_f32: Vec<String>,
-    ops: Vec<PathBuf>,
-    tuning: Option<PathBuf>,
-    cached_shapes: usize,
-    memory_budget: Option<u64>,
-}
-
-impl Settings {
-    fn options(self) -> kernsmith::Result<kernsmith::SessionOptions> {
-        let options = kernsmith::Session::options().cached_shapes(self.cached_shapes);
-        let options = options.memory_budget(self.memory_budget.unwrap_or(u64::MAX));
-        let options = self.ops.into_iter().fold(options, |options, folder| options.ops(folder));
-        if !self.half && self.keep_f32.is_empty() && self.tuning.is_none() {
-            return Ok(options);
-        }
-        let compile = Options::new().precision(if self.half { Precision::F16 } else { Precision::Original });
-        let compile = self.keep_f32.into_iter().fold(compile, Options::keep_f32);
-        Ok(options.compile(self.tuning.map(Tuning::open).transpose()?.into_iter().fold(compile, Options::tuning)))
-    }
 }
 
 #[derive(IntoPyObject)]
@@ -120,7 +121,15 @@ impl Session {
         let open = || {
             let options = settings.options()?.device(device.0.clone());
             match source {
-                Source::Bytes(bytes) => options.open_bytes(bytes),
+                Source::Files(bytes, named) if named.is_empty() => options.open_bytes(bytes),
+                Source::Files(bytes, named) => {
+                    let add = |files: ModelFiles, (name, contents)| files.with(name, contents);
+                    options.open_model(Model::from_files(named.into_iter().fold(ModelFiles::new(bytes), add))?)
+                }
+                Source::Session(other) => match other.get().0.model() {
+                    Some(model) => options.open_model(model.clone()),
+                    None => Err(kernsmith::Error::new(kernsmith::ErrorKind::Invalid, "a module has no model")),
+                },
                 Source::Path(path) => options.open(path),
             }
         };
@@ -135,18 +144,57 @@ impl Session {
         self.0.outputs().iter().map(describe).collect()
     }
 
+    /// Those that are not inputs already.
+    fn overridable_initializers(&self) -> Vec<Port> {
+        let all = self.0.model().map(Model::overridable_initializers).unwrap_or_default();
+        all.iter().filter(|port| self.0.inputs().iter().all(|input| input.name != port.name)).map(describe).collect()
+    }
+
+    /// The fields of ModelMetadata that the model gives.
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let fields = PyDict::new(py);
+        let Some(metadata) = self.0.model().map(Model::metadata) else { return Ok(fields) };
+        fields.set_item("producer_name", &metadata.producer_name)?;
+        fields.set_item("graph_name", &metadata.graph_name)?;
+        fields.set_item("domain", &metadata.domain)?;
+        fields.set_item("description", &metadata.description)?;
+        fields.set_item("graph_description", &metadata.graph_description)?;
+        fields.set_item("custom_metadata_map", &metadata.properties)?;
+        if let Some(version) = metadata.version {
+            fields.set_item("version", version)?;
+        }
+        Ok(fields)
+    }
+
+    /// A model's file as it was read, and those that it names.
+    fn files<'py>(&self, py: Python<'py>) -> PyResult<Option<(Bound<'py, PyBytes>, Bound<'py, PyDict>)>> {
+        let Some(files) = self.0.model().map(Model::files) else { return Ok(None) };
+        // `PyBytes::new` would panic where there is no room.
+        let copy = |contents: &[u8]| {
+            PyBytes::new_with(py, contents.len(), |room| {
+                room.copy_from_slice(contents);
+                Ok(())
+            })
+        };
+        let named = PyDict::new(py);
+        files.named().try_for_each(|(name, contents)| named.set_item(name, copy(contents)?))?;
+        Ok(Some((copy(files.model())?, named)))
+    }
+
     fn set_seed(&self, py: Python<'_>, seed: u64) -> PyResult<()> {
         released(py, || self.0.set_seed(seed))
     }
 
-    /// Each of `written` is an output's name, the name of any input that it replaces, and its tensor.
+    /// Each of `written` is an output's name, the name of any input that it replaces, and its tensor. It gives the
+    /// outputs that come to the host, and a new tensor on the device for each of `kept`.
     fn run<'py>(
         &self,
         py: Python<'py>,
         on_host: Vec<(String, Given)>,
         read: Vec<(String, PyRef<'py, DeviceTensor>)>,
         mut written: Vec<(String, Option<String>, PyRefMut<'py, DeviceTensor>)>,
-    ) -> PyResult<Bound<'py, PyDict>> {
+        kept: Vec<String>,
+    ) -> PyResult<(Bound<'py, PyDict>, Vec<(String, DeviceTensor)>)> {
         let mut on_device = read.iter().fold(OnDevice::new(), |all, (name, tensor)| all.input(name, &tensor.0));
         for (output, input, tensor) in &mut written {
             on_device = match input {
@@ -158,6 +206,9 @@ impl Session {
         let outputs = released(py, || self.0.run_with(tensors.collect::<kernsmith::Result<Vec<_>>>()?, on_device))?;
         let named = PyDict::new(py);
         outputs.iter().try_for_each(|(name, tensor)| named.set_item(name, returned(py, tensor)?))?;
-        Ok(named)
+        let upload = |name: String| {
+            Ok((name.clone(), DeviceTensor(kernsmith::DeviceTensor::new(self.0.device(), &outputs[&name])?)))
+        };
+        Ok((named, released(py, || kept.into_iter().map(upload).collect())?))
     }
 }

@@ -1,0 +1,1 @@
+"""The modules in which ONNX Runtime defines its API."""
