@@ -60,8 +60,10 @@ pub(crate) fn survey(
             refusals.suggest_outputs(reads.into_iter().filter(|name| computed.contains(name)));
             refused.extend(call.results());
         } else {
-            let is_computed =
-                |name: &&str| builder.lookup(name).ok().flatten().is_none_or(|id| builder.producer(id).is_some());
+            let is_computed = |name: &&str| match builder.lookup(name) {
+                Ok(Some(id)) => builder.producer(id).is_some() && !builder.is_widened(id),
+                _ => true,
+            };
             computed.extend(call.results().filter(is_computed));
         }
     }
