@@ -99,7 +99,7 @@ fn branches_differ_in_shape_and_only_those_taken_are_built() {
     let choice = |flag: &str, output: &str, then: Value, otherwise: Value| {
         with(node("If", &[flag], &[output]), json!({ "then_branch": branch(then), "else_branch": branch(otherwise) }))
     };
-    let inner = choice("is_huge", "r", node("Absent", &["x"], &["r"]), node("Tile", &["x", "twice"], &["r"]));
+    let inner = choice("is_huge", "r", node("Det", &["x"], &["r"]), node("Tile", &["x", "twice"], &["r"]));
     let nodes = [
         node("ReduceSum", &["x"], &["sum"]),
         node("Shape", &["x"], &["twice"]),
@@ -117,7 +117,7 @@ fn branches_differ_in_shape_and_only_those_taken_are_built() {
         let outputs = session.run_with(Vec::<(&str, Tensor)>::new(), OnDevice::new().input("x", &x)).unwrap();
         assert_eq!(outputs["y"], list(&[-1.0]));
         assert_eq!(run([1.0, -3.0]).unwrap()["y"], list(&[-2.0]));
-        assert_error(run([500.0, 0.0]), ErrorKind::Unsupported, "Absent");
+        assert_error(run([500.0, 0.0]), ErrorKind::Invalid, "Det");
         assert_eq!(run([1.0, 2.0]).unwrap()["y"], list(&[1.0, 2.0, 1.0, 2.0]));
     });
 }
