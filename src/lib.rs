@@ -22,6 +22,8 @@
 //!
 //! # One kernel
 //!
+//! A `Kernel` is a template that you call on tensors, and a `Check` tries it, or any op, against a closure.
+//!
 //! `compile_shader` is the call that makes every kernel. The node's operands give the template its `load_` and `store_`
 //! functions, and the context adds values of your own.
 //!
@@ -90,6 +92,8 @@ mod fuse;
 mod import;
 #[cfg(feature = "compiler")]
 mod ir;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod kernel;
 #[cfg(feature = "compiler")]
 mod launch;
 #[cfg(feature = "compiler")]
@@ -136,7 +140,12 @@ pub use {
     compiler::{Compiled, Compiler, Options, Precision, compile_shader},
     model::{Attr, Metadata, Model, ModelFiles},
     select::Tuning,
-    shader::{Node, Shader},
+    shader::{BoundBuffer, Node, Shader, ShaderLaunch},
+};
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+pub use {
+    kernel::{CallOptions, Kernel, KernelInput, KernelOptions},
+    op_check::{Check, CheckCase},
 };
 #[cfg(feature = "runtime")]
 pub use {

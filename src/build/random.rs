@@ -53,7 +53,7 @@ impl Builder<'_> {
     }
 
     /// Adds the next run's state as the last output, if anything was drawn.
-    pub(super) fn advance_generator(&mut self) -> Result<()> {
+    pub fn advance_generator(&mut self) -> Result<()> {
         if let Some(state) = self.draws.state {
             let next = self.op("ks.NextRun", &[state], attrs! {})?;
             self.graph.outputs.push((Generator::NAME.into(), next));

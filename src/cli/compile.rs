@@ -21,13 +21,13 @@ pub(super) fn compile(compilers: &[Compiler], model: &Model, options: &Options) 
 }
 
 /// An earlier dump may be replaced even inside an op folder, where its GLSL was read along with the templates.
-pub(super) fn save_dump(dump: &Dump, folder: &Path) -> Result<()> {
+pub(super) fn save_dump(dump: &Dump, folder: &Path, with_listings: bool) -> Result<()> {
     for (name, _) in &dump.kernels {
-        if folder.join(format!("{name}.spvasm")).exists() {
+        if folder.join(format!("{name}.spv")).exists() {
             guard::unprotect(&folder.join(format!("{name}.comp")));
         }
     }
-    dump.write(folder)
+    dump.write(folder, with_listings)
 }
 
 #[derive(clap::Args)]

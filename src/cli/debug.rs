@@ -34,14 +34,19 @@ fn sanitise(load: &LoadArgs, seed: Option<u64>, before: impl FnOnce() -> Result<
 
     let (model, (device, compiler, options, inputs)) = (load.model()?, load.parts()?);
     let options = options.with_shapes_of(&model, &inputs).keep_sources();
-    ensure!(options.functions().nth(1).is_none(), Invalid, "--debug takes one value for each dimension");
     let target = sanitiser::leaving_room(compiler.target().clone(), &device);
-    let compiled = super::compile::compile(&[Compiler::of(compiler.ops, target.clone())], &model, &options)?;
+    let compiler = Compiler::of(compiler.ops, target);
+    let compiled = match &load.replace {
+        Some(folder) => super::replace::EditedDump::open(folder)?.compile(compiler, &model, &[options])?,
+        None => super::compile::compile(&[compiler], &model, &options)?,
+    };
+    let is_one_function = compiled.module().functions().count() == 1 && compiled.module().free_functions().count() == 0;
+    ensure!(is_one_function, Invalid, "--debug takes one value for each dimension, and no shape that depends on data");
     before()?;
 
     let shaders = Vec::from_iter(compiled.kernels().map(|(_, shader)| shader));
     let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-    let mut checker = sanitiser::Sanitiser::new(&device, &target);
+    let mut checker = sanitiser::Sanitiser::new(&device);
     checker.seed = seed.unwrap_or_default();
     let sanitised = checker.run(compiled.module(), &shaders, &inputs)?;
     for found in &sanitised.dispatches {

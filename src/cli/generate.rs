@@ -50,6 +50,9 @@ pub(super) struct GenCommand {
     /// Where the dump goes; it implies --dump-asm [default: dump]
     #[arg(long, value_name = "DIR")]
     dump_dir: Option<PathBuf>,
+    /// Leaves the assembly out of the dump, which takes most of its time
+    #[arg(long)]
+    no_listings: bool,
     /// Drops debug names from the SPIR-V
     #[arg(long)]
     strip: bool,
@@ -77,7 +80,7 @@ impl GenCommand {
             if !options.dump {
                 return Ok(None);
             }
-            save_dump(dump, folder)?;
+            save_dump(dump, folder, !self.no_listings)?;
             say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), folder.display())?;
             Ok::<_, Error>(Some(json!({ "folder": folder.to_string_lossy(), "kernels": dump.kernels.len() })))
         };

@@ -28,6 +28,10 @@ pub(super) struct LoadArgs {
     function: Option<String>,
     #[command(flatten)]
     device: DeviceArgs,
+    /// Takes each NAME.comp of an edited dump in place of the model's own kernel
+    #[cfg(feature = "compiler")]
+    #[arg(long, value_name = "DIR")]
+    pub replace: Option<PathBuf>,
     #[cfg(feature = "compiler")]
     #[command(flatten)]
     compile: super::compile::CompileArgs,
@@ -35,12 +39,30 @@ pub(super) struct LoadArgs {
 
 impl LoadArgs {
     pub fn load(&self) -> Result<Loaded> {
+        #[cfg(feature = "compiler")]
+        if let Some(folder) = &self.replace {
+            let (model, (device, compiler, options, inputs)) = (self.model()?, self.parts()?);
+            // A dump has the sizes that `gen` was given, or else leaves them free.
+            let choices = [options.clone(), options.with_shapes_of(&model, &inputs)];
+            let dump = super::replace::EditedDump::open(folder)?;
+            let compiled = dump.compile(compiler, &model, &choices)?;
+            let mut loaded = self.loaded(compiled.module(), device, inputs)?;
+            // What keeps it from being staged is for the command to report.
+            if let Ok(call) = loaded.stage() {
+                dump.check_edits_run(&compiled, &Vec::from_iter(call.kernels()))?;
+            }
+            return Ok(loaded);
+        }
         let (inputs, device) = (tensors::read(&self.inputs)?, self.device.open()?);
         self.loaded(&self.module(&device, &inputs)?, device, inputs)
     }
 
     /// As [`LoadArgs::load`], for a command that needs only the outputs, and so can take them from a session.
     pub fn load_to_run(&self) -> Result<Runnable> {
+        #[cfg(feature = "compiler")]
+        if self.replace.is_some() {
+            return self.load().map(Runnable::from);
+        }
         let (inputs, device, file) = (tensors::read(&self.inputs)?, self.device.open()?, InputFile::open(&self.file)?);
         #[cfg(feature = "compiler")]
         if !Module::has_magic(file.start()) {

@@ -23,6 +23,8 @@ mod load;
 #[cfg(feature = "compiler")]
 mod op;
 mod progress;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
+mod replace;
 #[cfg(feature = "runtime")]
 mod run;
 mod spirv;

@@ -1,6 +1,6 @@
 //! `kernsmith target`: what a preset, a target file or a device offers.
 
-use std::{fmt::Display, path::Path};
+use std::fmt::Display;
 
 use super::print;
 use crate::{Result, Target, target::Description};
@@ -28,7 +28,7 @@ impl TargetCommand {
         let description = match self.target.as_deref() {
             None => return list(self.json),
             Some(name) if name.eq_ignore_ascii_case("device") => self.probe()?.into(),
-            Some(name) => describe(name)?,
+            Some(name) => Description::preset_or_file(name)?,
         };
         if self.json { print::raw(description.to_json()) } else { show(&description) }
     }
@@ -41,15 +41,6 @@ impl TargetCommand {
     #[cfg(not(feature = "runtime"))]
     fn probe(&self) -> Result<Target> {
         bail!(NoDevice, "this kernsmith was built without the `runtime` feature, so it cannot ask a device")
-    }
-}
-
-/// The preset of this name, or else the target file at this path.
-pub(super) fn describe(name: &str) -> Result<Description> {
-    let is_path = Path::new(name).exists() || name.ends_with(".json") || name.contains(std::path::is_separator);
-    match Description::preset(name) {
-        Err(_) if is_path => Description::from_file(name),
-        preset => preset.cloned(),
     }
 }
 

@@ -15,8 +15,13 @@ pub(super) struct TargetArgs {
 impl TargetArgs {
     pub fn all(&self) -> Result<Vec<Target>> {
         if !self.targets.is_empty() {
-            let target =
-                |name: &String| if name == "device" { self.local() } else { Ok(super::target::describe(name)?.target) };
+            let target = |name: &String| {
+                if name == "device" {
+                    self.local()
+                } else {
+                    Ok(crate::target::Description::preset_or_file(name)?.target)
+                }
+            };
             return self.targets.iter().map(target).collect();
         }
         match self.local() {

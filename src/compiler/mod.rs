@@ -4,7 +4,9 @@ mod dump;
 mod free;
 mod ir_dump;
 mod needs;
+mod one_op;
 mod options;
+mod plan_file;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,6 +23,7 @@ pub(crate) use free::{FreeDims, Tracer};
 pub(crate) use ir_dump::IrDump;
 pub(crate) use needs::least_target;
 pub use options::{Options, Precision};
+pub(crate) use plan_file::{PLAN_FILE, fingerprint};
 
 use crate::{
     Error, Model, Module, Node, Result, Shader, Target,
@@ -121,6 +124,19 @@ impl Compiler {
     /// Drops debug names from the SPIR-V.
     pub fn without_names(self) -> Compiler {
         self.with_new_shaders(|finishing| finishing.strips_names = true)
+    }
+
+    /// Takes these edits in place of the GLSL that it generates.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn with_edits(self, edits: crate::shader::Edits) -> Compiler {
+        self.with_new_shaders(|finishing| finishing.edits = edits)
+    }
+
+    /// Adds an op that is in no folder.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn with_inline_op(mut self, op: &crate::ops::InlineOp) -> Result<Compiler> {
+        Arc::make_mut(&mut self.ops).add_inline(op)?;
+        Ok(self.with_new_shaders(|_| ()))
     }
 
     /// A cache serves one set of ops and settings, so a change starts another.
@@ -284,7 +300,7 @@ impl Compiler {
             log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
             if options.dump {
                 let title = format!("function {name:?} for the target {:?}{matches}", self.target.name);
-                sink.dump.add_fixed(&title, &plan, &scheduled);
+                sink.dump.add_fixed(&title, &name, &plan, &scheduled, &self.target, &sink.store.module);
             }
             let places = scheduled.values.iter().zip(plan.places).filter_map(|(&value, place)| Some((value, place?)));
             Ok(FixedFunction { function: Function { name, ..plan.function }, places: places.collect() })

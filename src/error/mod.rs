@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Forked,
     /// The caller asked for the work to stop.
     Interrupted,
+    /// An op or a kernel failed its check.
+    Check,
     /// A bug in kernsmith, whatever the input.
     Internal,
 }
@@ -129,6 +131,13 @@ impl Error {
             Some(inner) => format!("{place}: {inner}"),
             None => place.to_string(),
         });
+        self
+    }
+
+    /// Says where the failure happened, in place of any place that it has.
+    #[cfg(all(feature = "compiler", feature = "runtime"))]
+    pub(crate) fn placed_at(mut self, place: String) -> Self {
+        self.0.place = Some(place);
         self
     }
 

@@ -5,6 +5,8 @@ mod owners;
 mod schedule;
 mod store;
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use indexmap::IndexSet;
 use rayon::prelude::*;
@@ -32,6 +34,8 @@ pub(crate) struct CompiledLaunch {
     pub nodes: Vec<Label>,
     pub kernel_name: String,
     pub shader: Shader,
+    /// The name of the value in each of the shader's memories.
+    pub tensors: Vec<Option<Arc<str>>>,
     pub subgroup_size: Option<u32>,
     /// Which iteration of its pass the first grid is.
     pub first_step: usize,
@@ -87,11 +91,14 @@ impl LaunchCompiler<'_> {
         let node = launch.node(self.graph, |value| self.storage(value));
         let own_fault = op.fault().map(|fault| Fault::new(format!("{label}: {fault}")));
         let zeroed = launch.writes.iter().filter(|write| write.is_zeroed);
+        let shader = self.shaders.compile(node, &launch.template, &serde_json::Value::Null)?;
+        let values = shader.interface.memories.iter().map(|memory| memory.value);
         Ok(CompiledLaunch {
             label: label.clone(),
             nodes: self.nodes(launch),
             kernel_name: format!("{}/{}", op.name, launch.choice),
-            shader: self.shaders.compile(node, &launch.template, &serde_json::Value::Null)?,
+            tensors: values.map(|value| Some(self.graph[value?].name.clone())).collect(),
+            shader,
             subgroup_size: launch.subgroup_size,
             first_step: launch.first_step,
             grids: launch.grids.clone(),

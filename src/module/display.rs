@@ -7,7 +7,13 @@ use crate::spirv::Reflection;
 
 impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.space {
+        write!(f, "{}[{}..{}]", self.space, self.offset, self.offset.saturating_add(self.len))
+    }
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
             Space::Weight(index) => write!(f, "weight{index}"),
             Space::Scratch(index) => write!(f, "scratch{index}"),
             Space::State(index) => write!(f, "state{index}"),
@@ -15,8 +21,7 @@ impl fmt::Display for Region {
             Space::Output(index) => write!(f, "output{index}"),
             Space::Status => f.write_str("status"),
             Space::Generator => f.write_str("generator"),
-        }?;
-        write!(f, "[{}..{}]", self.offset, self.offset.saturating_add(self.len))
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The inputs that an op is tried on: its examples, and awkward shapes made from them.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use indexmap::IndexSet;
 
@@ -8,7 +8,6 @@ use super::{Settings, values};
 use crate::{
     Result, Tensor, TensorType,
     ir::{Attr, Attrs},
-    npz,
     ops::{Example, ExampleInput, Op, Truth},
     spelling::suggestion,
 };
@@ -165,15 +164,22 @@ fn reshaped(op: &Op, example: Example, shapes: &[(String, Vec<usize>)]) -> Resul
 }
 
 fn stored(op: &Op, example: &Example, file: &str) -> Result<Case> {
-    let arrays = npz::read(Path::new(&op.origin.file.path).with_file_name(file))?;
+    let arrays = op.origin.read_arrays(file)?;
     let array = |name: &str| {
         let found = arrays.iter().find(|(known, _)| known == name).map(|(_, tensor)| tensor.clone());
         found.ok_or_else(|| error!(Template, "{file} holds no array named {name:?}"))
     };
     let mut case = Case::new(op, example, None)?;
-    for input in case.inputs.iter_mut().flatten() {
-        input.tensor =
-            array(&input.name).or_else(|error| input.is_constant.then(|| input.tensor.clone()).ok_or(error))?;
+    case.inputs.resize(case.inputs.len().max(op.inputs.len()), None);
+    for (position, input) in case.inputs.iter_mut().enumerate() {
+        let name = op.operand_name(position);
+        let is_constant = input.as_ref().map_or(op.needs_value_of(position), |input| input.is_constant);
+        match array(&name) {
+            Ok(tensor) => *input = Some(CaseInput { name, tensor, is_constant }),
+            Err(_) if is_constant => {}
+            Err(_) if op.input_at(position).is_some_and(|declared| declared.optional) => *input = None,
+            Err(error) => return Err(error),
+        }
     }
     case.stored = Some((0..case.outputs).map(|k| array(&op.output_name(k))).collect::<Result<_>>()?);
     Ok(case)

@@ -11,6 +11,17 @@ const LEAST_SCALE: f64 = 1e-2;
 
 /// How the first output in `got` that differs from `want`, which is what `source` gives, does so.
 pub(super) fn outputs(op: &Op, got: &[Tensor], want: &[Tensor], source: &str) -> Option<String> {
+    for (k, (got, want)) in got.iter().zip(want).enumerate() {
+        let is_widened = matches!((got.dtype(), want.dtype()), (DType::F16 | DType::BF16, DType::F32));
+        if got.dtype() != want.dtype() && !is_widened {
+            return Some(format!("`{}` is {}, and {source} gives {}", op.output_name(k), got.ty(), want.ty()));
+        }
+    }
+    values(op, got, want, source)
+}
+
+/// As [`outputs`], whatever their types.
+pub(super) fn values(op: &Op, got: &[Tensor], want: &[Tensor], source: &str) -> Option<String> {
     got.iter()
         .zip(want)
         .enumerate()
@@ -18,8 +29,7 @@ pub(super) fn outputs(op: &Op, got: &[Tensor], want: &[Tensor], source: &str) ->
 }
 
 fn difference(got: &Tensor, want: &Tensor, op: &Op, source: &str) -> Option<String> {
-    let is_widened = matches!((got.dtype(), want.dtype()), (DType::F16 | DType::BF16, DType::F32));
-    if got.shape() != want.shape() || got.dtype() != want.dtype() && !is_widened {
+    if got.shape() != want.shape() {
         return Some(format!("is {}, and {source} gives {}", got.ty(), want.ty()));
     } else if got == want {
         return None;

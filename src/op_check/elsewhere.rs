@@ -37,7 +37,7 @@ impl<'a> OpChecker<'a> {
 
     pub(super) fn for_target(&self, target: Target) -> OpChecker<'a> {
         let compiler = Compiler::of(self.compiler.ops.clone(), target);
-        let sanitiser = Sanitiser::new(self.device, compiler.target());
+        let sanitiser = Sanitiser::new(self.device);
         OpChecker { compiler, sanitiser, subgroup_size: None, others: Vec::new(), ..*self }
     }
 

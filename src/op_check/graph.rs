@@ -16,22 +16,19 @@ pub(super) fn apply(b: &mut Builder, args: Args) -> Result<Vec<ValueId>> {
 }
 
 pub(super) struct CaseGraph {
-    /// Its outputs are the results, and then a count for each of them that is counted.
+    /// Its outputs are the results, then a count for each of them that is counted, and any generator's next state.
     pub graph: Graph,
     /// The inputs that are not constants.
     pub inputs: Vec<(String, Tensor)>,
+    pub result_count: usize,
     /// Each counted result's position and axis.
     counted: Vec<(usize, usize)>,
 }
 
 impl CaseGraph {
-    pub fn result_count(&self) -> usize {
-        self.graph.outputs.len() - self.counted.len()
-    }
-
     /// The results among the graph's outputs, each cut to its count.
     pub fn results(&self, mut outputs: Vec<Tensor>, ops: &Ops) -> Result<Vec<Tensor>> {
-        let counts = outputs.split_off(self.result_count());
+        let counts = outputs.split_off(self.result_count);
         let mut b = Builder::new(Graph::default(), ops);
         for (&(position, axis), count) in self.counted.iter().zip(counts) {
             let (value, count) = (b.add_constant(outputs[position].clone()), b.add_constant(count));
@@ -90,8 +87,10 @@ impl Case {
             }
             b.graph.outputs.push((op.output_name(k), id));
         }
+        let result_count = b.graph.outputs.len();
         b.graph.outputs.extend(counts);
+        b.advance_generator()?;
         b.graph.prune();
-        Ok(CaseGraph { graph: b.graph, inputs: fed, counted })
+        Ok(CaseGraph { graph: b.graph, inputs: fed, result_count, counted })
     }
 }

@@ -3,7 +3,9 @@
 mod cases;
 mod compare;
 mod elsewhere;
+mod function;
 mod graph;
+mod report;
 mod run;
 mod truth;
 mod unreached;
@@ -14,7 +16,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use rayon::prelude::*;
 
-use self::{cases::Case, run::CaseRun, truth::Expectation, variants::KernelVariant};
+pub use function::{Check, CheckCase};
+pub(crate) use report::{Verdict, indented};
+
+use self::{cases::Case, function::ReferenceFunction, run::CaseRun, truth::Expectation, variants::KernelVariant};
 use crate::{
     Compiler, Device, Error, ErrorKind, Result, Tensor,
     compiler::Dump,
@@ -56,6 +61,8 @@ pub(crate) struct OpReport {
     /// Whether two variants ever ran on one case.
     pub compared_variants: bool,
     pub cases: usize,
+    /// The cases that are left out because a program's own reference fails on them.
+    pub refused_by_function: usize,
     /// How many combinations of tuning values apply to some case.
     pub combinations: usize,
     pub variants: Vec<VariantReport>,
@@ -123,7 +130,7 @@ struct Examination<'a> {
 
 impl<'a> OpChecker<'a> {
     pub fn new(compiler: Compiler, device: &'a Device, settings: &'a Settings) -> OpChecker<'a> {
-        let sanitiser = Sanitiser::new(device, compiler.target());
+        let sanitiser = Sanitiser::new(device);
         let mut checker = OpChecker { compiler, device, settings, sanitiser, subgroup_size: None, others: Vec::new() };
         if settings.other_targets {
             checker.others = checker.for_other_targets();
@@ -132,7 +139,12 @@ impl<'a> OpChecker<'a> {
     }
 
     /// `None` for an op with nothing to run on. An error is a mistake in the entry.
-    pub fn check(&self, op: &Arc<Op>, dump: &mut Dump) -> Result<Option<OpReport>> {
+    pub fn check(
+        &self,
+        op: &Arc<Op>,
+        function: Option<&mut ReferenceFunction>,
+        dump: &mut Dump,
+    ) -> Result<Option<OpReport>> {
         let stated = cases::cases(op, self.settings)?;
         if stated.is_empty() {
             return Ok(None);
@@ -148,11 +160,28 @@ impl<'a> OpChecker<'a> {
             }
         };
         let prepared: Vec<Result<_>> = stated.into_par_iter().map(prepare).collect();
-        let (cases, (truths, choices)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            prepared.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip();
+        let mut prepared = Vec::from_iter(prepared.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        let count = prepared.len();
+        if let Some(function) = function {
+            for (case, (mut truths, choices)) in std::mem::take(&mut prepared) {
+                // With no choice, nothing runs.
+                match (!choices.is_empty()).then(|| function::expectation(op, &case, function)).transpose() {
+                    Ok(truth) => truths.extend(truth),
+                    Err(error) if !case.is_made_up || error.kind() == ErrorKind::Interrupted => {
+                        return Err(error.within(format!("{}, on {case}", function::SOURCE)));
+                    }
+                    Err(_) if case.omits_input => {}
+                    Err(_) => continue,
+                }
+                prepared.push((case, (truths, choices)));
+            }
+        }
+        let refused_by_function = count - prepared.len();
+        let (cases, (truths, choices)): (Vec<_>, (Vec<_>, Vec<_>)) = prepared.into_iter().unzip();
         let (variants, combinations) = variants::select(&cases, &choices, self.settings.exhaustive);
 
         let mut report = OpReport { cases: cases.len(), combinations, sampled: variants.len(), ..OpReport::default() };
+        report.refused_by_function = refused_by_function;
         report.truths = truths.iter().flatten().map(|truth| truth.source).collect();
         let mut exam = Examination { op, peers: vec![None; cases.len()], cases, truths, report, dump };
         let mut ran = Vec::new();
@@ -188,10 +217,11 @@ impl<'a> OpChecker<'a> {
                 }
                 Err(error) => Some(error.without_hints()),
                 Ok(mut run) => {
-                    let truths = truths[at].iter().map(|truth| (truth.source, &truth.outputs));
-                    let mut others = truths.chain(peer.iter().map(|(name, outputs)| (name.as_str(), outputs)));
                     let problem = (run.problem.take())
-                        .or_else(|| others.find_map(|(name, want)| compare::outputs(op, &run.outputs, want, name)));
+                        .or_else(|| truths[at].iter().find_map(|truth| truth.difference(op, case, &run.outputs)))
+                        .or_else(|| {
+                            peer.iter().find_map(|(name, want)| compare::outputs(op, &run.outputs, want, name))
+                        });
                     report.compared_variants |= peer.is_some() && !found.is_elsewhere;
                     match &run.sanitised {
                         Ok(sanitised) => report.keep_prints(sanitised, case, problem.is_some()),

@@ -60,6 +60,7 @@ impl OpChecker<'_> {
 
         let mut run = |poison: u32| -> Result<(Vec<Tensor>, Option<String>)> {
             trial.runner.poison_scratch(poison);
+            trial.runner.set_seed(self.sanitiser.seed)?;
             let mut call = trial.runner.stage(inputs)?;
             call.submit()?;
             let results = built.results(call.outputs()?.into_values().collect(), &self.compiler.ops)?;
@@ -83,7 +84,9 @@ impl OpChecker<'_> {
         if let Some(size) = self.subgroup_size {
             require_subgroup_size(&mut module, size, self.device.target())?;
         }
-        Ok(Trial { runner: self.device.load(&module)?, module, places })
+        let mut runner = self.device.load(&module)?;
+        runner.set_seed(self.sanitiser.seed)?;
+        Ok(Trial { runner, module, places })
     }
 
     /// `graph` with guards between its tensors, and perhaps with a given choice for its first use of an op.

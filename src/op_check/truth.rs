@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     OpChecker,
     cases::{Case, CaseInput},
+    compare, function,
     graph::{CaseGraph, apply},
     is_refusal,
 };
@@ -18,6 +19,20 @@ use crate::{
 pub(super) struct Expectation {
     pub source: &'static str,
     pub outputs: Vec<Tensor>,
+}
+
+impl Expectation {
+    /// How `got` differs from it, if at all.
+    pub fn difference(&self, op: &Op, case: &Case, got: &[Tensor]) -> Option<String> {
+        if self.source != function::SOURCE {
+            return compare::outputs(op, got, &self.outputs, self.source);
+        }
+        let wanted = self.outputs.iter().zip(got).map(|(want, got)| function::as_stored(want, got, case.is_fused));
+        match wanted.collect::<Result<Vec<_>>>() {
+            Ok(wanted) => compare::values(op, got, &wanted, self.source),
+            Err(error) => Some(error.without_hints()),
+        }
+    }
 }
 
 impl OpChecker<'_> {
@@ -53,10 +68,10 @@ impl OpChecker<'_> {
         };
         let CaseGraph { graph, inputs, .. } = &built;
         ensure!(
-            built.result_count() == case.outputs,
+            built.result_count == case.outputs,
             Template,
             "it has {} outputs, not {}",
-            built.result_count(),
+            built.result_count,
             case.outputs
         );
         if graph.operations.iter().any(|operation| *operation.op == **op) {

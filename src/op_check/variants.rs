@@ -79,7 +79,7 @@ pub(super) fn select(cases: &[Case], choices: &[Vec<Option<Choice>>], exhaustive
 }
 
 /// A few of one kernel's variants, in which each tuning value occurs. They share the cases out, and each also takes the
-/// one with ragged edges.
+/// one with ragged edges, and those whose results are stored.
 fn sample(mut all: Vec<KernelVariant>, cases: &[Case]) -> Vec<KernelVariant> {
     let (mut kept, mut values_run, mut cases_run) = (Vec::new(), HashSet::new(), HashSet::new());
     // The first is the one that `gen` would take.
@@ -87,7 +87,7 @@ fn sample(mut all: Vec<KernelVariant>, cases: &[Case]) -> Vec<KernelVariant> {
     while let Some(mut variant) = next.map(|at| all.remove(at)) {
         values_run.extend(variant.values());
         let own = variant.cases.iter().copied().min_by_key(|&case| !cases[case].is_ragged);
-        variant.cases.retain(|&case| cases_run.insert(case) || own == Some(case));
+        variant.cases.retain(|&case| cases_run.insert(case) || own == Some(case) || cases[case].stored.is_some());
         kept.push(variant);
         let gain = |&at: &usize| {
             let new_values = all[at].values().filter(|value| !values_run.contains(value)).count();

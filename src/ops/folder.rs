@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use include_dir::{Dir, include_dir};
 
-use crate::{Error, Result, files, source::Source};
+use super::Origin;
+use crate::{Error, Result, Tensor, files, npz, source::Source};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 pub(super) const ROOT: &str = "ops.def";
@@ -24,7 +25,8 @@ impl OpFolder {
         let mut folders = vec![&TEMPLATES];
         while let Some(folder) = folders.pop() {
             folders.extend(folder.dirs());
-            let texts = folder.files().filter_map(|file| Some((slashed(file.path()), file.contents_utf8()?)));
+            let texts = folder.files().filter(|file| is_source(file.path()));
+            let texts = texts.filter_map(|file| Some((slashed(file.path()), file.contents_utf8()?)));
             files.extend(texts.map(|(name, text)| source(format!("templates/{name}"), text)));
         }
         OpFolder { files, is_built_in: true }
@@ -40,7 +42,7 @@ impl OpFolder {
         for entry in walkdir::WalkDir::new(root).into_iter().filter_entry(visible) {
             let entry = entry.map_err(|cause| Error::io("read", root, cause.into()))?;
             let (path, shown) = (entry.path(), entry.path().display());
-            if path.is_file() && path.extension().is_some_and(|end| ["def", "comp", "glsl"].iter().any(|e| end == *e)) {
+            if path.is_file() && is_source(path) {
                 ensure!(real(path)?.starts_with(&real_root), Template, "{shown} is a link out of the op folder");
                 let len = path.metadata().map_err(|cause| Error::io("read", path, cause))?.len();
                 ensure!(len <= MAX_FILE_BYTES, Limit, "{shown} is over {MAX_FILE_BYTES} bytes");
@@ -56,6 +58,22 @@ impl OpFolder {
     pub fn template_name<'a>(&self, path: &'a str) -> &'a str {
         path.strip_prefix("templates/").filter(|_| self.is_built_in).unwrap_or(path)
     }
+}
+
+impl Origin {
+    /// The arrays in the `.npz` file of this name beside the entry.
+    pub fn read_arrays(&self, name: &str) -> Result<Vec<(String, Tensor)>> {
+        let path = Path::new(&self.file.path).with_file_name(name);
+        if !self.is_built_in {
+            return npz::read(path);
+        }
+        let embedded = path.strip_prefix("templates").ok().and_then(|below| TEMPLATES.get_file(below));
+        npz::from_bytes(embedded.ok_or_else(|| error!(Internal, "{} is not embedded", path.display()))?.contents())
+    }
+}
+
+fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|end| ["def", "comp", "glsl"].iter().any(|known| end == *known))
 }
 
 fn slashed(path: impl AsRef<Path>) -> String {

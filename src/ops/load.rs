@@ -128,7 +128,7 @@ fn folder_of(path: &str) -> &str {
     &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
-fn toml_error(file: &Source, cause: &toml::de::Error, entry: Range<usize>) -> Error {
+pub(super) fn toml_error(file: &Source, cause: &toml::de::Error, entry: Range<usize>) -> Error {
     let message = cause.message().trim_end();
     // Serde quotes the unknown word, then every word that it knows.
     let mut quoted = message.split('`').skip(1).step_by(2);

@@ -4,12 +4,15 @@ mod context;
 mod entry;
 mod example;
 mod folder;
+#[cfg(feature = "runtime")]
+mod inline;
 mod kernel;
 mod load;
 mod op;
 mod primitive;
 mod reference;
 mod resolve;
+mod schema;
 mod signature;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
@@ -18,6 +21,8 @@ pub(crate) use context::{UnmetRequirement, describe_attrs, describe_target, desc
 #[cfg(feature = "runtime")]
 pub(crate) use example::Example;
 pub(crate) use example::ExampleInput;
+#[cfg(feature = "runtime")]
+pub(crate) use inline::InlineOp;
 pub(crate) use kernel::{Choice, Extent, Kernel, KernelPass};
 pub(crate) use op::{
     Body, CheckSettings, Code, Counted, Definition, Elementwise, Hook, KernelOp, Op, OpGraph, Origin, Properties,
@@ -25,6 +30,7 @@ pub(crate) use op::{
 };
 pub(crate) use primitive::{Fold, Primitive};
 pub(crate) use reference::{Reference, Truth};
+pub(crate) use schema::schema;
 pub(crate) use signature::{AttrDecl, AttrKind, InputDecl, Types, classes};
 
 use self::{folder::OpFolder, resolve::Lender};

@@ -55,6 +55,12 @@ impl Call<'_> {
         self.function.commands.iter().filter(is_kept).cloned().collect()
     }
 
+    /// The SPIR-V of each dispatch, those of the setup too.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &[u32]> {
+        self.function.dispatches().map(|dispatch| &*self.shared.kernels[dispatch.kernel as usize].words)
+    }
+
     /// Times each dispatch on the present inputs, as the median of `runs` runs.
     ///
     /// Every dispatch runs alone, and its time leaves out the barriers around it. Dispatches that share a barrier

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::log::STRAYS;
 use crate::{
-    Result, Shader, Target,
+    Result, Shader,
     shader::compile_with_lines,
     spirv::{
         self, Reflection,
@@ -44,7 +44,7 @@ pub(super) struct ProbedKernel {
 }
 
 impl ProbedKernel {
-    pub fn new(shader: &Shader, target: &Target) -> Result<ProbedKernel> {
+    pub fn new(shader: &Shader) -> Result<ProbedKernel> {
         let slots = shader.interface.slots.len() as u32;
         let log_binding = shader.bindings().iter().map(|variable| variable.binding + 1).fold(slots + 1, u32::max);
         let (threads, bounds) = (shader.workgroup_size().iter().product(), most_bounds(shader));
@@ -54,7 +54,7 @@ impl ProbedKernel {
              #define KS_BOUNDS {bounds}\n#define KS_READ_BOUNDS uvec3[]({each_bound})\n{PROBES}",
             with_main_renamed(shader.glsl())
         );
-        let words = compile_with_lines(&glsl, target);
+        let words = compile_with_lines(&glsl, shader.reflection().version);
         let words = words.map_err(|log| error!(Unsupported, "it does not compile with probes: {}", log.trim()))?;
 
         let lines = shader.lines().to_vec();
@@ -67,7 +67,7 @@ impl ProbedKernel {
     /// The places in templates of these lines of GLSL, each with its text. The generator's own are left out.
     pub fn places(&self, lines: &[u32]) -> impl Iterator<Item = (String, &str)> {
         lines.iter().filter_map(|number| {
-            let line = self.lines.get(number.checked_sub(1)? as usize).filter(|line| !is_generated(line))?;
+            let line = self.lines.get(number.checked_sub(1)? as usize).filter(|line| !line.is_generated())?;
             let (path, number) = line.origin.as_ref()?;
             Some((format!("{path}:{number}"), line.text.trim()))
         })
@@ -83,15 +83,11 @@ fn most_bounds(shader: &Shader) -> usize {
     (accessors.len() + shader.bindings().len()).max(1)
 }
 
-fn is_generated(line: &Line) -> bool {
-    line.origin.as_ref().is_some_and(|(path, _)| path.starts_with("templates/generated/"))
-}
-
 /// `line` defines the function. A template may have one of its own with an accessor's name.
 fn role(name: &str, line: &Line) -> Option<Role> {
     if name == "ks_print" {
         return Some(Role::Prints);
-    } else if !is_generated(line) {
+    } else if !line.is_generated() {
         return None;
     }
     for (verb, elements) in BY_INDEX {

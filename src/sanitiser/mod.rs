@@ -39,10 +39,9 @@ const MAX_EVENTS_IN_ALL: usize = 1 << 23;
 /// Workgroups may differ in their work, so an estimate may need correcting.
 const MAX_RUNS: usize = 3;
 
-/// Sanitises functions that were compiled for one target, and keeps their kernels for the next.
+/// Sanitises functions, and keeps their kernels for the next.
 pub(crate) struct Sanitiser {
     device: Device,
-    target: Target,
     /// Of random numbers. A function may run several times, and must do the same each time.
     pub seed: u64,
     /// By their GLSL.
@@ -90,8 +89,8 @@ pub(crate) fn leaving_room(mut target: Target, device: &Device) -> Target {
 }
 
 impl Sanitiser {
-    pub fn new(device: &Device, target: &Target) -> Sanitiser {
-        Sanitiser { device: device.clone(), target: target.clone(), seed: 0, kernels: Mutex::default() }
+    pub fn new(device: &Device) -> Sanitiser {
+        Sanitiser { device: device.clone(), seed: 0, kernels: Mutex::default() }
     }
 
     /// Runs a module of one function, given the shader of each of its dispatches.
@@ -133,7 +132,7 @@ impl Sanitiser {
         let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
         let cell = kernels.entry(shader.glsl().to_owned()).or_default().clone();
         drop(kernels);
-        cell.get_or_init(|| ProbedKernel::new(shader, &self.target).map(Arc::new)).clone()
+        cell.get_or_init(|| ProbedKernel::new(shader).map(Arc::new)).clone()
     }
 
     fn attempt(

@@ -36,6 +36,8 @@ pub struct SessionOptions {
     #[cfg(feature = "compiler")]
     ops: Vec<PathBuf>,
     #[cfg(feature = "compiler")]
+    kernels: Vec<crate::ops::InlineOp>,
+    #[cfg(feature = "compiler")]
     target: Option<Target>,
     #[cfg(feature = "compiler")]
     overrides: Overrides,
@@ -50,6 +52,8 @@ impl Default for SessionOptions {
             compile: None,
             #[cfg(feature = "compiler")]
             ops: Vec::new(),
+            #[cfg(feature = "compiler")]
+            kernels: Vec::new(),
             #[cfg(feature = "compiler")]
             target: None,
             #[cfg(feature = "compiler")]
@@ -86,6 +90,13 @@ impl SessionOptions {
     #[cfg(feature = "compiler")]
     pub fn ops(mut self, folder: impl Into<PathBuf>) -> Self {
         self.ops.push(folder.into());
+        self
+    }
+
+    /// Compiles a model with `kernel` as the op of its name.
+    #[cfg(feature = "compiler")]
+    pub fn kernel(mut self, kernel: &crate::Kernel) -> Self {
+        self.kernels.push(kernel.op.clone());
         self
     }
 
@@ -132,7 +143,11 @@ impl SessionOptions {
     fn with_module(&self, module: &Module) -> Result<Session> {
         #[cfg(feature = "compiler")]
         ensure!(
-            self.compile.is_none() && self.ops.is_empty() && self.target.is_none() && self.overrides.is_empty(),
+            self.compile.is_none()
+                && self.ops.is_empty()
+                && self.kernels.is_empty()
+                && self.target.is_none()
+                && self.overrides.is_empty(),
             Invalid,
             "a module is already compiled, so it takes no precision, ops or other options for compiling"
         );
@@ -158,6 +173,7 @@ impl SessionOptions {
         let device = self.opened_device()?;
         let target = self.target.as_ref().unwrap_or(device.target());
         let compiler = self.ops.iter().try_fold(Compiler::new(target.clone())?, Compiler::with_ops)?;
+        let compiler = self.kernels.iter().try_fold(compiler, Compiler::with_inline_op)?;
         self.with_compiler(device, compiler, model)
     }
 

@@ -6,12 +6,15 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{
-    Binary, BodyUsage, Interface, Node, Shader, Slot, SpirvHook, glslang,
+    Binary, BodyUsage, Interface, Node, Shader, Slot, SpirvHook,
+    edits::{self, Edits},
+    glslang,
     key::ShaderKey,
+    link::identifiers,
     preconditions,
     render::{Linked, RenderedBody, Renderer, slot_macro},
 };
-use crate::{Result, Target, expr::Scope, ops::Ops, spirv, template::Line};
+use crate::{Result, Target, expr::Scope, ops::Ops, source::Source, spirv, template::Line};
 
 /// The cache starts afresh at this many shaders, which bounds a long-lived compiler's memory.
 const MAX_CACHED: usize = 2048;
@@ -21,6 +24,7 @@ const MAX_CACHED: usize = 2048;
 pub(crate) struct Finishing {
     pub hook: Option<Arc<SpirvHook>>,
     pub strips_names: bool,
+    pub edits: Edits,
 }
 
 /// Compiles shaders for one target and one set of ops.
@@ -45,6 +49,7 @@ pub(super) struct CompiledKernel {
     pub binary: Binary,
     pub header: Value,
     pub lines: Vec<Line>,
+    pub is_edited: bool,
     used: HashSet<String>,
     spilled: Vec<String>,
 }
@@ -67,11 +72,21 @@ impl Shaders {
     pub fn compile(&self, mut node: Node, template: &str, ctx: &Value) -> Result<Shader> {
         node.complete(ctx, &self.renderer.target)?;
         let (cached, interface) = self.find(&node, template)?;
-        let kernel = once(&cached.kernel, || self.build(&cached, &node))?;
+        let mut kernel = once(&cached.kernel, || self.build(&cached, &node))?;
+        let mut source = cached.key.body.template.source(&self.renderer.ops.templates)?;
+        if let Some(edited) = self.finishing.edits.find(&node.name, &kernel.binary.glsl) {
+            (kernel, source) = (self.build_edited(&kernel, edited)?.into(), edited);
+        }
         let interface = kernel.narrow(interface);
-        let path = &cached.key.body.template.source(&self.renderer.ops.templates)?.path;
-        interface.check(&kernel.binary.reflection).map_err(|error| error.within(path))?;
-        Ok(Shader { kernel, interface, scope: node.context, context: Default::default() })
+        interface.check(&kernel.binary.reflection).map_err(|error| error.within(&source.path))?;
+        Ok(Shader {
+            kernel,
+            interface,
+            node: node.name,
+            scope: node.context,
+            context: Default::default(),
+            launch: None,
+        })
     }
 
     fn find(&self, node: &Node, template: &str) -> Result<(Arc<Cached>, Interface)> {
@@ -97,13 +112,28 @@ impl Shaders {
         self.check_binding_count(key, &used)?;
         log::debug!("compiling {} for the node {:?}", source.path, node.name);
         let glsl = glslang::text_of(&lines);
-        let source_at =
-            |path: &str| if path == source.path { Some(source) } else { ops.source_at(path).map(Arc::as_ref) };
+        let source_at = |path: &str| self.renderer.source_at(key, path);
+        preconditions::check(key, &body, None, source_at)?;
         let words = glslang::compile(&glsl, &self.target)
             .map_err(|log| glslang::explain(&log, &lines, glslang::offered(node, ops), source_at))?;
         let binary = self.finish(glsl, words).map_err(|error| error.within(&source.path))?;
-        preconditions::check(key, &body, binary.workgroup_size, source_at)?;
-        Ok(CompiledKernel { body, binary, header, lines, used, spilled })
+        preconditions::check(key, &body, Some(binary.workgroup_size), source_at)?;
+        Ok(CompiledKernel { body, binary, header, lines, is_edited: false, used, spilled })
+    }
+
+    fn build_edited(&self, original: &CompiledKernel, edited: &Source) -> Result<CompiledKernel> {
+        let words = glslang::compile(&edited.text, &self.target)
+            .map_err(|log| glslang::explain(&log, &edits::lines_of(edited, &[]), Vec::new(), |_| Some(edited)))?;
+        let lines = edits::lines_of(edited, &original.lines);
+        Ok(CompiledKernel {
+            body: original.body.clone(),
+            binary: self.finish(edited.text.clone(), words).map_err(|error| error.within(&edited.path))?,
+            header: original.header.clone(),
+            used: identifiers(&lines).map(str::to_owned).collect(),
+            lines,
+            is_edited: true,
+            spilled: original.spilled.clone(),
+        })
     }
 
     fn check_binding_count(&self, key: &ShaderKey, used: &HashSet<String>) -> Result<()> {
@@ -121,7 +151,7 @@ impl Shaders {
 
     fn finish(&self, glsl: String, words: Vec<u32>) -> Result<Binary> {
         let mut words = spirv::hide_specials(words)?;
-        let Finishing { hook, strips_names } = &self.finishing;
+        let Finishing { hook, strips_names, .. } = &self.finishing;
         let compiled = spirv::reflect(&words)?;
         if let Some(hook) = hook {
             words = hook(words).map_err(|error| error.within("the SPIR-V hook failed"))?;

@@ -11,7 +11,10 @@ use crate::{
     ir::{Operation, Size, View},
     ops::{Code, Op, describe_attrs, describe_tensor, glsl_type},
     source::Source,
-    template::{Templates, glsl::words},
+    template::{
+        Templates,
+        glsl::{is_keyword, words},
+    },
     tensor::Scalar,
 };
 
@@ -72,7 +75,8 @@ impl FunctionKey {
         };
         let code = self.code(template, templates)?;
         let attrs = self.attrs.as_table().unwrap_or_default().iter();
-        let named = attrs.filter(|(name, _)| words(&code).any(|word| name.as_text() == Some(word)));
+        let named =
+            attrs.filter(|(name, _)| words(&code).any(|word| name.as_text() == Some(word) && !is_keyword(word)));
         Ok(GlslFunction {
             name: self.name(place),
             r#type: self.result,

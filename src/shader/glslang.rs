@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use shaderc::{CompileOptions, EnvVersion, ShaderKind, SpirvVersion, TargetEnv};
+use shaderc::{CompileOptions, EnvVersion, OptimizationLevel, ShaderKind, SpirvVersion, TargetEnv};
 
 use super::Node;
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
     ops::Ops,
     source::Source,
     spelling::suggestion,
+    spirv::Version,
     target::Feature,
     template::{Line, TeraContext, glsl::words},
 };
@@ -20,20 +21,35 @@ const FILE: &str = "kernel";
 /// The SPIR-V, or shaderc's log. It is not optimised: drivers do that anyway, and shaderc's optimiser is slow and has
 /// broken matrix kernels.
 pub(super) fn compile(glsl: &str, target: &Target) -> Result<Vec<u32>, String> {
-    compile_with(glsl, target, |_| ())
+    compile_with(glsl, target.spirv, |_| ())
 }
 
 /// As [`compile`], with an OpLine wherever the code of another line of `glsl` starts.
-pub(crate) fn compile_with_lines(glsl: &str, target: &Target) -> Result<Vec<u32>, String> {
-    compile_with(glsl, target, CompileOptions::set_generate_debug_info)
+pub(crate) fn compile_with_lines(glsl: &str, spirv: Version) -> Result<Vec<u32>, String> {
+    compile_with(glsl, spirv, CompileOptions::set_generate_debug_info)
 }
 
-fn compile_with(glsl: &str, target: &Target, adjust: fn(&mut CompileOptions<'static>)) -> Result<Vec<u32>, String> {
+/// As [`compile_with_lines`], with every call inlined and the rest optimised.
+pub(super) fn optimise(glsl: &str, spirv: Version) -> Result<Vec<u32>, String> {
+    compile_with(glsl, spirv, |options| {
+        options.set_generate_debug_info();
+        options.set_optimization_level(OptimizationLevel::Performance);
+    })
+}
+
+/// `code`, which has no `#version`, with its own macros expanded. `None` if it has a mistake, which compiling reports.
+pub(super) fn expand_macros(code: &str) -> Option<String> {
+    ensure_no_nul(code).ok()?;
+    let expanded = SHADERC.as_ref().ok()?.preprocess(&format!("#version 450\n{code}\n"), FILE, "main", None);
+    Some(expanded.ok()?.as_text())
+}
+
+fn compile_with(glsl: &str, spirv: Version, adjust: fn(&mut CompileOptions<'static>)) -> Result<Vec<u32>, String> {
     ensure_no_nul(glsl)?;
     let shaderc = SHADERC.as_ref().map_err(ToString::to_string)?;
     let mut options = CompileOptions::new().map_err(|cause| cause.to_string())?;
     // Vulkan 1.4 adds nothing to 1.3 here, and older libraries do not know it.
-    let (vulkan, spirv) = match target.spirv.minor {
+    let (vulkan, spirv) = match spirv.minor {
         0..=3 => (EnvVersion::Vulkan1_1, SpirvVersion::V1_3),
         4 => (EnvVersion::Vulkan1_1, SpirvVersion::V1_4),
         5 => (EnvVersion::Vulkan1_2, SpirvVersion::V1_5),

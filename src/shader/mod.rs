@@ -4,6 +4,8 @@
 //! and push constants to the node's own tensors and sizes.
 
 mod cache;
+mod dispatch;
+mod edits;
 mod formula;
 mod function;
 mod generated;
@@ -11,6 +13,7 @@ mod glslang;
 mod interface;
 mod key;
 mod link;
+mod listing;
 mod literal;
 mod node;
 mod preconditions;
@@ -23,6 +26,8 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Map, Value, json};
 
 pub(crate) use cache::{Finishing, Shaders};
+pub use dispatch::{BoundBuffer, ShaderLaunch};
+pub(crate) use edits::Edits;
 pub(crate) use formula::{Formula, Term, TermKind};
 pub(crate) use glslang::{beyond_shaderc, compile_with_lines};
 pub(crate) use interface::{Interface, Memory, Parameter, ParameterValue, STEP, Slot, WORKING_GROUPS};
@@ -35,7 +40,7 @@ use crate::{
     Result,
     expr::Scope,
     size::Size,
-    spirv::{self, Binding, PushConstant, Reflection},
+    spirv::{Binding, PushConstant, Reflection},
     template::Line,
 };
 
@@ -47,9 +52,12 @@ pub(crate) type SpirvHook = dyn Fn(Vec<u32>) -> Result<Vec<u32>> + Send + Sync;
 pub struct Shader {
     kernel: Arc<CompiledKernel>,
     pub(crate) interface: Interface,
+    /// The name of the node that it was compiled for.
+    node: String,
     scope: Scope,
     /// The scope as JSON, which few callers ask for.
     context: OnceLock<Map<String, Value>>,
+    pub(crate) launch: Option<Arc<ShaderLaunch>>,
 }
 
 #[derive(Debug)]
@@ -71,9 +79,10 @@ impl Shader {
         &self.binary().glsl
     }
 
-    /// The SPIR-V as text that `spirv-as` accepts.
-    pub fn assembly(&self) -> Result<String> {
-        spirv::disassemble(self.spirv())
+    /// Its grid, pushed values and buffers. One from [`compile_shader`](crate::compile_shader) has none, since only a
+    /// plan decides those.
+    pub fn launch(&self) -> Option<&ShaderLaunch> {
+        self.launch.as_deref()
     }
 
     /// The context that the template was rendered with.
@@ -116,6 +125,12 @@ impl Shader {
     /// The lines of [`Shader::glsl`], each with its place in a template.
     pub(crate) fn lines(&self) -> &[Line] {
         &self.kernel.lines
+    }
+
+    /// Whether its GLSL is from an edited dump.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn is_edited(&self) -> bool {
+        self.kernel.is_edited
     }
 
     pub(crate) fn usage(&self) -> &BodyUsage {

@@ -9,13 +9,15 @@ use serde_json::json;
 use super::{
     BodyUsage,
     key::{Declaration, Invocation, ShaderKey, SlotNumber, Template},
-    link::{Item, identifiers, items, link},
+    link::{Item, items, link},
+    preconditions::error_at_word,
 };
 use crate::{
     Error, Result, Target,
     expr::{Scope, Value},
     ops::{Ops, describe_target},
-    template::{Line, TeraContext},
+    source::Source,
+    template::{Line, TeraContext, glsl::is_keyword},
 };
 
 const LIBRARY: &str = "lib/library.glsl";
@@ -136,7 +138,9 @@ impl Renderer {
     }
 
     fn header<'a>(&self, key: &'a ShaderKey, used: &HashSet<&str>, wraps_main: bool) -> KernelHeader<'a> {
-        let declarations = key.declarations.iter().filter(|declared| used.contains(declared.name.as_str()));
+        // Only Tera can name a size that is a keyword.
+        let is_named = |name: &str| used.contains(name) && !is_keyword(name);
+        let declarations = key.declarations.iter().filter(|declared| is_named(&declared.name));
         let (constants, mut pushed): (Vec<_>, Vec<_>) = declarations.partition(|declared| declared.literal.is_some());
         let spilled = pushed.split_off(pushed.len().min(self.push_constant_words));
         let is_used = |binding: &&SlotNumber| used.contains(slot_macro(&binding.memory).as_str());
@@ -151,6 +155,12 @@ impl Renderer {
             uses_f16: used.contains("float16_t") || used.contains("f16vec2") || used.contains("unpackHalf2x16"),
             uses_f64: used.contains("double"),
         }
+    }
+
+    /// The file that errors call `path`, which may be the key's own text.
+    pub fn source_at<'a>(&'a self, key: &'a ShaderKey, path: &str) -> Option<&'a Source> {
+        let own = key.body.template.source(&self.ops.templates).ok().filter(|own| own.path == path);
+        own.or_else(|| self.ops.source_at(path).map(Arc::as_ref))
     }
 
     fn context(&self) -> TeraContext {
@@ -168,24 +178,18 @@ impl Renderer {
     }
 
     /// Refuses the misuses of accessors that GLSL would report obscurely, or not at all.
-    fn check_use(&self, key: &ShaderKey, RenderedBody { lines, usage, .. }: &RenderedBody) -> Result<()> {
-        let misuse = |word: &str, problem: String| {
-            let line = lines.iter().find(|line| identifiers(std::slice::from_ref(line)).any(|found| found == word));
-            let origin = line.and_then(|line| line.origin.as_ref());
-            match origin.and_then(|(path, number)| Some((self.ops.source_at(path)?, *number))) {
-                Some((source, number)) => source.error(number, problem),
-                None => error!(Template, "{problem}"),
-            }
-        };
+    fn check_use(&self, key: &ShaderKey, body: &RenderedBody) -> Result<()> {
+        let usage = &body.usage;
+        let misuse = |word: String, problem| error_at_word(body, &word, problem, |path| self.source_at(key, path));
         for name in key.generated.inputs.iter().map(|input| &input.name) {
             if let Some(word) = usage.writer_of(name) {
-                return Err(misuse(&word, format!("the template writes `{name}`, which is an input")));
+                return Err(misuse(word, format!("the template writes `{name}`, which is an input")));
             }
         }
         for name in key.generated.outputs.iter().filter(|output| output.computes()).map(|output| &output.name) {
             if !usage.applies_epilogue(name) {
                 let problem = format!("what goes into `{name}_data` must pass through `finish_{name}`");
-                return Err(misuse(&format!("{name}_data"), problem));
+                return Err(misuse(format!("{name}_data"), problem));
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::link;
+use super::{glslang, link};
 use crate::template::{
     Line,
     glsl::{declares_bindings, without_comments, words},
@@ -28,7 +28,13 @@ pub(crate) struct BodyUsage {
 
 impl BodyUsage {
     pub(super) fn of(body: &[Line]) -> BodyUsage {
-        let code = without_comments(&Vec::from_iter(body.iter().map(|line| line.text.as_str())).join("\n"));
+        let lines =
+            body.iter().map(|line| line.text.as_str()).filter(|text| !text.trim_start().starts_with("#version"));
+        let mut code = without_comments(&Vec::from_iter(lines).join("\n"));
+        // Only the preprocessor can tell which names are pasted together.
+        if let Some(expanded) = code.contains("##").then(|| glslang::expand_macros(&code)).flatten() {
+            code = format!("{code}\n{expanded}");
+        }
         let (definitions, rest) = definitions(&code);
         let variables: HashSet<&str> = rest.iter().filter_map(|declaration| link::defined_name(declaration)).collect();
         let mut reached = HashSet::default();
@@ -131,11 +137,13 @@ mod tests {
             "// load_y\n/* y_data,\n layout(binding = 0) */ void main() { store4_y(0u, vec4(1.0)); }",
             "#define PUT(v) \\\n store_y(0u, v)\n void put() { PUT(1.0); }\n void main()\n{ if (true) { put(); } }",
             "void main() { y_data[0] = finish_y(0u, 1.0); }",
+            "#define PUT(to) store_##to\nvoid main() { PUT(y)(0u, 1.0); }",
             "float load_y(uint i) { return 1.0; } void main() { store_y(0u, load_y(0u)); }",
         ];
         let refusing = [
             "void main() { store_y(0u, load_y(1u)); }",
             "void main() { store_y(0u, read_y(1u)); }",
+            "#define GET(from) load_##from\nvoid main() { store_y(0u, GET(y)(1u)); }",
             "void main() { store_y(0u, 1.0); y_data[1] = 2.0; }",
             "  void store_y(uint i, float v) { y_data[i] = v; }\nvoid main() { store_y(0u, 1.0); }",
             "float unused() { return finish_y(0u, 1.0); } void main() { y_data[0] = 1.0; }",

@@ -18,7 +18,7 @@ mod words;
 pub(crate) use pin::pin_workgroup_count;
 pub use reflect::{
     Binding, BindingKind, EntryPoint, Kind, MatrixProduct, MatrixRole, MatrixScope, MatrixType, PushConstant,
-    Reflection, SpecConstant, reflect,
+    PushedValue, Reflection, SpecConstant, reflect,
 };
 pub(crate) use reflect::{Demand, Trait};
 #[cfg(feature = "compiler")]
@@ -27,6 +27,8 @@ pub(crate) use rewrite::hide_specials;
 pub(crate) use rewrite::probes;
 pub use rewrite::{Part, link, split_by_entry, split_by_kind};
 pub use strip::strip_names;
+#[cfg(feature = "compiler")]
+pub(crate) use text::{ListedLine, listing};
 pub use text::{assemble, disassemble, disassemble_exact};
 pub use version::Version;
 pub use words::{from_bytes, to_bytes};

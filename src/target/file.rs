@@ -69,6 +69,15 @@ impl Description {
         Description::from_json(&files::read_text(path)?).map_err(|error| error.within(path.display()))
     }
 
+    /// The preset of this name, or else the target file at this path.
+    pub fn preset_or_file(name: &str) -> Result<Description> {
+        let is_path = Path::new(name).exists() || name.ends_with(".json") || name.contains(std::path::is_separator);
+        match Description::preset(name) {
+            Err(_) if is_path => Description::from_file(name),
+            preset => preset.cloned(),
+        }
+    }
+
     /// Reads the text of a target file, and refuses one that no Vulkan device could match.
     pub fn from_json(text: &str) -> Result<Description> {
         let description = Description::parse(&files::plain_text(text))?;

@@ -32,6 +32,13 @@ pub(crate) struct Line {
     pub origin: Option<(Arc<str>, usize)>,
 }
 
+impl Line {
+    /// Whether the generator wrote it, and no kernel's author.
+    pub fn is_generated(&self) -> bool {
+        self.origin.as_ref().is_some_and(|(path, _)| path.starts_with("templates/generated/"))
+    }
+}
+
 /// Templates by name: the path below their op folder, with `/` between its parts.
 #[derive(Clone, Debug)]
 pub(crate) struct Templates {

@@ -15,6 +15,8 @@ pub(crate) struct Outline {
     pub reads: Reads,
     /// Whether some rendering may declare bindings of its own.
     pub may_be_plain: bool,
+    /// Whether a macro may make words that are not among `words`.
+    pub pastes_words: bool,
     /// The words of its GLSL.
     pub words: BTreeSet<String>,
 }
@@ -27,6 +29,7 @@ impl Outline {
             glsl += &without_comments(&instrument::without_tags(text));
             glsl.push('\n');
         }
-        Outline { reads, may_be_plain: declares_bindings(&glsl), words: words(&glsl).map(str::to_owned).collect() }
+        let (may_be_plain, pastes_words) = (declares_bindings(&glsl), glsl.contains("##"));
+        Outline { reads, may_be_plain, pastes_words, words: words(&glsl).map(str::to_owned).collect() }
     }
 }

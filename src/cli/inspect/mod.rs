@@ -77,8 +77,7 @@ impl InspectCommand {
             options.dump = self.html;
             let compilers = self.targets.all()?.into_iter().map(|target| self.compile.ops.compiler(target));
             let compiled = super::compile::compile(&compilers.collect::<Result<Vec<_>>>()?, &model, &options)?;
-            let glsl = compiled.kernels().map(|(_, shader)| (shader.binary().words.clone(), shader.glsl().to_owned()));
-            let sources = Sources { glsl: glsl.collect(), ops: compiled.dump.ops.clone() };
+            let sources = Sources::of(&compiled)?;
             return Ok((compiled.into_module(), sources));
         }
         let module = Module::from_file(file)?;

@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use super::report::{self, Verdict};
+use serde_json::{Value, json};
+
 use crate::{
     Attr, Device, Result, Target,
     cli::{
@@ -16,7 +17,7 @@ use crate::{
         progress::Progress,
     },
     compiler::Dump,
-    op_check::{OpChecker, Settings},
+    op_check::{OpChecker, OpReport, Settings, VariantReport, Verdict, indented},
     ops::Op,
     sanitiser,
 };
@@ -77,7 +78,7 @@ impl OpCheckCommand {
         let device = self.device.open()?;
         let target = match self.target.as_deref() {
             None | Some("device") => device.target().clone(),
-            Some(name) => crate::cli::target::describe(name)?.target,
+            Some(name) => crate::target::Description::preset_or_file(name)?.target,
         };
         if !self.watch {
             return self.check(&device, &target);
@@ -117,9 +118,9 @@ impl OpCheckCommand {
         let mut failures = Vec::new();
         for (done, op) in ops.iter().enumerate() {
             progress.set(done, ops.len());
-            let checked = checker.check(op, &mut dump);
-            verdicts.push(report::print(op, &checked, &settings)?);
-            described.push(report::describe(op, &checked, verdicts[done]));
+            let checked = checker.check(op, None, &mut dump);
+            verdicts.push(print_report(op, &checked, &settings)?);
+            described.push(describe(op, &checked, verdicts[done]));
             let is_all_verified = checked.iter().flatten().any(|report| report.is_all_verified());
             match verdicts[done] {
                 Verdict::Failed => failures.push(op.name.to_string()),
@@ -129,7 +130,7 @@ impl OpCheckCommand {
         }
         drop(progress);
         if settings.dump {
-            save_dump(&dump, self.dump_folder())?;
+            save_dump(&dump, self.dump_folder(), true)?;
             say!("dumped {} kernels and plan.txt in {}", dump.kernels.len(), self.dump_folder().display())?;
         }
         let [ok, unverified, failed] = [Verdict::Ok, Verdict::Unverified, Verdict::Failed]
@@ -160,6 +161,35 @@ impl OpCheckCommand {
         };
         self.ops.folders.iter().flat_map(walk).flatten().filter_map(stamp).collect()
     }
+}
+
+fn print_report(op: &Op, checked: &Result<Option<OpReport>>, settings: &Settings) -> Result<Verdict> {
+    let name = &op.name;
+    match checked {
+        Ok(Some(report)) => say!("{}", report.text(name, settings)).map(|()| report.verdict()),
+        Ok(None) => say!("{name}: unverified: it has no example").map(|()| Verdict::Unverified),
+        Err(error) => say!("{name}: FAILED\n{}", indented(&hints::worded(error))).map(|()| Verdict::Failed),
+    }
+}
+
+fn describe(op: &Op, checked: &Result<Option<OpReport>>, verdict: Verdict) -> Value {
+    let variant = |variant: &VariantReport| {
+        json!({
+            "name": variant.name,
+            "cases": variant.cases,
+            "verified": variant.verified,
+            "failure": variant.failure.as_ref().map(|(case, problem)| json!({ "case": case, "problem": problem })),
+            "refusal": variant.refusal,
+            "unsanitised": variant.unsanitised,
+            "us": variant.timing.as_ref().map(|timing| timing.time.as_secs_f64() * 1e6),
+        })
+    };
+    let variants: Vec<Value> = checked.iter().flatten().flat_map(|report| &report.variants).map(variant).collect();
+    let error = checked.as_ref().err().map(hints::worded);
+    let unreached = checked.iter().flatten().flat_map(|report| &report.unreached);
+    let unreached =
+        Vec::from_iter(unreached.map(|it| json!({ "name": it.name, "why": it.why, "failed": it.is_wrong })));
+    json!({ "op": op.name, "verdict": verdict, "error": error, "variants": variants, "unreached": unreached })
 }
 
 /// A value is JSON, or else a word.

@@ -5,8 +5,7 @@ mod check;
 mod list;
 mod manual;
 mod new;
-#[cfg(feature = "runtime")]
-mod report;
+mod schema;
 
 use crate::Result;
 
@@ -25,6 +24,7 @@ pub(super) struct OpCommand {
 enum OpSubcommand {
     List(list::OpListCommand),
     New(new::OpNewCommand),
+    Schema(schema::OpSchemaCommand),
     #[cfg(feature = "runtime")]
     Check(check::OpCheckCommand),
 }
@@ -34,6 +34,7 @@ impl OpCommand {
         match self.command {
             OpSubcommand::List(args) => args.run(),
             OpSubcommand::New(args) => args.run(),
+            OpSubcommand::Schema(args) => args.run(),
             #[cfg(feature = "runtime")]
             OpSubcommand::Check(args) => args.run(),
         }

@@ -56,6 +56,12 @@ struct Judge(Vec<Judged>);
 impl VerifyCommand {
     pub fn run(self) -> Result<()> {
         print::begin(None, self.json);
+        #[cfg(feature = "compiler")]
+        ensure!(
+            self.load.replace.is_none() || self.trace.is_none() && !self.against_f32,
+            Invalid,
+            "--trace and --against-f32 compile other kernels than a dump has, so --replace goes only with --expect"
+        );
         let judge = &mut Judge::default();
         let verdict = match &self.trace {
             None if self.against_f32 => self.against_f32(judge),

@@ -121,7 +121,7 @@ impl Tracer<'_> {
             if self.options.dump {
                 let title =
                     format!("function {:?} for the target {:?}, traced at {example}{matches}", self.name, target.name);
-                sink.dump.add_variant(&title, &variant, &scheduled.launches, &target.limits)?;
+                sink.dump.add_variant(&title, self.name, &variant, &scheduled.launches, target, &sink.store.module)?;
             }
             Ok(variant)
         })

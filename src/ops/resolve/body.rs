@@ -14,6 +14,7 @@ use crate::{
         entry::{ByName, Entry, Mention, Spelt},
         signature::class_names,
     },
+    template::glsl::is_keyword,
 };
 
 impl Resolver<'_> {
@@ -33,6 +34,11 @@ impl Resolver<'_> {
         if self.inputs.is_empty() || self.inputs.iter().any(|input| input.variadic) {
             let problem = "an `expr` takes a fixed list of inputs; `chain = true` extends one of two";
             return Err(self.error_near("inputs", problem));
+        }
+        if let Some(input) = self.inputs.iter().find(|input| is_keyword(&input.name)) {
+            let list = self.file.source.find(self.place.start, "inputs").end;
+            let problem = format!("`{}` is a keyword of GLSL, so `expr` cannot name it; rename the input", input.name);
+            return Err(self.error(self.file.source.find(list, &input.name), problem));
         }
         if entry.chain && self.inputs.len() != 2 {
             return Err(self.error_near("chain", "`chain` needs exactly two inputs"));

@@ -102,12 +102,14 @@ fn addresses_memory_itself(op: &Op, ops: &Ops) -> bool {
     outlines.any(|outline| {
         let names = |word: String| outline.words.contains(&word);
         let is_finished = |output: &str| names(format!("finish_{output}")) || names(format!("finish4_{output}"));
+        let is_addressed =
+            |output: &str| names(format!("{output}_data")) || outline.pastes_words && names("_data".to_owned());
         outline.may_be_plain
             || op
                 .outputs()
                 .iter()
                 .map(|output| &*output.name)
-                .any(|output| names(format!("{output}_data")) && !is_finished(output))
+                .any(|output| is_addressed(output) && !is_finished(output))
     })
 }
 

@@ -154,6 +154,33 @@ pub struct PushConstant {
     pub dtype: Option<DType>,
 }
 
+/// A push constant and its value.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PushedValue {
+    /// Its name in the GLSL.
+    pub name: String,
+    /// Where it starts, in bytes.
+    pub offset: u32,
+    /// `u32`, `i32` or `f32`.
+    pub dtype: DType,
+    /// The number, which an `f64` holds exactly.
+    pub value: f64,
+}
+
+impl PushConstant {
+    /// With its value among these words, if it is one of them.
+    pub(crate) fn with_value(&self, words: &[u32]) -> Option<PushedValue> {
+        let (word, dtype) = (*words.get(self.offset as usize / 4)?, self.dtype.filter(|dtype| dtype.size() == 4)?);
+        let value = match dtype {
+            DType::F32 => f32::from_bits(word).into(),
+            DType::I32 => (word as i32).into(),
+            _ => word.into(),
+        };
+        Some(PushedValue { name: self.name.clone(), offset: self.offset, dtype, value })
+    }
+}
+
 /// A constant that a pipeline may set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

@@ -23,11 +23,7 @@ const MARGIN: usize = 15;
 /// keeps its numeric ids, since those words may refer to them.
 pub fn disassemble(words: &[u32]) -> Result<String> {
     let words = in_native_order(words)?;
-    let module = &Parsed::new(&words)?;
-    let is_known = |import: &Instruction| ExtendedSet::named(&import.string(1)).is_known();
-    let can_rename = module.ensure_known("name").is_ok() && module.all(Op::ExtInstImport).all(is_known);
-    let names = if can_rename { friendly_names(module) } else { BTreeMap::new() };
-    Ok(Disassembler { module, names }.text())
+    Ok(Disassembler::naming(&Parsed::new(&words)?).text())
 }
 
 /// Khronos's text for a module, with numeric ids, which assembles to the very same words.
@@ -36,18 +32,28 @@ pub fn disassemble_exact(words: &[u32]) -> Result<String> {
     Ok(Disassembler { module: &Parsed::new(&words)?, names: BTreeMap::new() }.text())
 }
 
-struct Disassembler<'m> {
+pub(super) struct Disassembler<'m> {
     module: &'m Parsed<'m>,
     names: BTreeMap<u32, String>,
 }
 
-impl Disassembler<'_> {
-    fn text(&self) -> String {
+impl<'m> Disassembler<'m> {
+    pub fn naming(module: &'m Parsed<'m>) -> Self {
+        let is_known = |import: &Instruction| ExtendedSet::named(&import.string(1)).is_known();
+        let can_rename = module.ensure_known("name").is_ok() && module.all(Op::ExtInstImport).all(is_known);
+        Disassembler { module, names: if can_rename { friendly_names(module) } else { BTreeMap::new() } }
+    }
+
+    pub fn header(&self) -> String {
         let header = self.module.header;
-        let mut text = format!(
+        format!(
             "; SPIR-V\n; Version: {}\n; Generator: {:#010x}\n; Bound: {}\n; Schema: {}\n",
             header.version, header.generator, header.bound, header.schema
-        );
+        )
+    }
+
+    fn text(&self) -> String {
+        let mut text = self.header();
         for instruction in &self.module.instructions {
             if instruction.op == Op::Function {
                 text.push('\n');
@@ -62,7 +68,7 @@ impl Disassembler<'_> {
         self.names.get(&id).map_or_else(|| format!("%{id}"), |name| format!("%{name}"))
     }
 
-    fn line(&self, instruction: &Instruction) -> String {
+    pub fn line(&self, instruction: &Instruction) -> String {
         // Khronos's assembler refuses a set that it does not know, and an operand too many.
         let is_foreign = match instruction.op {
             Op::ExtInstImport => !ExtendedSet::named(&instruction.string(1)).is_known(),

@@ -17,7 +17,7 @@ fn khronos(folder: &Folder, tool: &str, arguments: &[&str]) {
 fn validate(folder: &Folder, vulkan: &str, and_assembly: bool) -> Vec<String> {
     let files = folder.list("dump");
     let names: Vec<String> = files.iter().filter_map(|file| file.strip_suffix(".spv")).map(str::to_owned).collect();
-    assert_eq!(files.len(), 4 * names.len() + 1, "{files:?}");
+    assert_eq!(files.len(), if and_assembly { 5 } else { 3 } * names.len() + 3, "{files:?}");
     let mut seen = HashSet::new();
     for name in names.iter().filter(|name| seen.insert(folder.read(&format!("dump/{name}.spv")))) {
         khronos(folder, "spirv-val", &["--target-env", vulkan, &format!("dump/{name}.spv")]);
@@ -31,10 +31,12 @@ fn validate(folder: &Folder, vulkan: &str, and_assembly: bool) -> Vec<String> {
 
 fn assert_examples_are_valid(preset: &str) {
     let folder = Folder::new();
-    let done = folder.run(&format!("gen --dump-asm --target {preset}")).success();
+    let and_assembly = ["vulkan1.1", "nvidia"].contains(&preset);
+    let listings = if and_assembly { "" } else { " --no-listings" };
+    let done = folder.run(&format!("gen --dump-asm --target {preset}{listings}")).success();
     assert_eq!(stderr(&done), "", "an example was left out");
     let vulkan = format!("vulkan{}", Target::preset(preset).unwrap().vulkan);
-    let names = validate(&folder, &vulkan, ["vulkan1.1", "nvidia"].contains(&preset));
+    let names = validate(&folder, &vulkan, and_assembly);
     assert!(["Abs", "Add", "Copy"].iter().all(|op| names.contains(&op.to_string())), "{names:?}");
 }
 
@@ -91,7 +93,7 @@ fn names_of_any_spelling_stay_text() {
         "odd.json",
         json!({ "inputs": { names[0]: "f32[3]" }, "nodes": nodes, "outputs": [names[7]] }).to_string(),
     );
-    folder.run("gen odd.json --dump-asm --target vulkan1.1").success();
+    folder.run("gen odd.json --dump-asm --no-listings --target vulkan1.1").success();
     assert_eq!(validate(&folder, "vulkan1.1", false).len(), nodes.len());
     let shown =
         stdout(&folder.run("inspect odd.ksm").success()) + str::from_utf8(&folder.read("dump/plan.txt")).unwrap();

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod dumps;
+mod editing;
 #[cfg(target_os = "linux")]
 mod faults;
 #[cfg(target_os = "linux")]

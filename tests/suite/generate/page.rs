@@ -30,6 +30,10 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
     found.unwrap_or_else(|| panic!("nothing lies between {start} and {end} in {text}")).0
 }
 
+fn without_tags(html: &str) -> String {
+    html.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect()
+}
+
 #[test]
 fn a_models_page_has_what_its_plan_has_and_times() {
     let folder = Folder::new();
@@ -39,7 +43,10 @@ fn a_models_page_has_what_its_plan_has_and_times() {
     let plan = String::from_utf8(folder.read("dump/plan.txt")).unwrap();
     let run: Vec<&str> = between(&plan, "each run:\n", "\n\n").lines().filter(|line| !line.starts_with(' ')).collect();
     let last = run.iter().rposition(|line| line.starts_with("dispatch")).unwrap();
-    let page = folder.browse(&format!("page.html#function=0&command={last}"));
+    let dumped = folder.read(&format!("dump/{}.comp", between(run[last], "dispatch ", ":")));
+    let dumped = String::from_utf8(dumped).unwrap();
+    let store = 1 + Vec::from_iter(dumped.lines()).iter().rposition(|line| line.contains("STORE(")).unwrap();
+    let page = folder.browse(&format!("page.html#function=0&command={last}&line={store}"));
 
     for (number, line) in run.iter().enumerate() {
         let row = between(&page, &format!("<tr id=\"command{number}\""), "</tr>");
@@ -53,10 +60,15 @@ fn a_models_page_has_what_its_plan_has_and_times() {
         let (name, op) = (between(node, "\"", "\""), between(node, "(", ")"));
         assert!(page.contains(&format!("<b>{op} </b>{name}<")), "{node} is not in {page}");
     }
-    let dumped = folder.read(&format!("dump/{}.comp", between(run[last], "dispatch ", ":")));
-    let escaped = String::from_utf8(dumped).unwrap().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    assert_eq!(between(&page, "<pre id=\"glsl\">", "</pre>"), escaped);
-    assert!(between(&page, "<pre id=\"assembly\">", "</pre>").contains("OpEntryPoint GLCompute"));
+    let [glsl, assembly] = ["glsl", "assembly"].map(|id| between(&page, &format!("<pre id=\"{id}\">"), "</pre>"));
+    assert_eq!(without_tags(glsl), dumped.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
+    assert!(glsl.contains("<span class=\"type\">void</span> <span class=\"call\">main</span>"));
+    assert!(without_tags(assembly).contains("OpEntryPoint GLCompute"));
+    let marked = |code: &str| String::from_iter(code.lines().filter(|line| line.contains("marked")).map(without_tags));
+    assert!(marked(glsl).contains("STORE(") && marked(assembly).contains("OpFunctionCall %void %store"), "{page}");
+    assert!(
+        page.contains(&format!("line {store}, from templates/")) && page.contains("class=\"tensor\">probabilities<")
+    );
     assert!(between(&page, "<svg id=\"memory\"", "</svg>").contains("class=\"block\""));
     assert!(between(&page, "<svg id=\"times\"", "</svg>").contains("class=\"bar\""));
     assert!(!page.contains("NaN\"") && !page.contains("undefined<"), "{page}");

@@ -134,4 +134,6 @@ fn built_in_ops_pass() {
     for op in ["Gelu", "ks.Normalize"] {
         assert_holds(&said(".", &format!("op check {op}"), 0), &format!("{op}: ok: "));
     }
+    assert_holds(&said(".", "op check ks.Col2Im", 0), "compared with its stored arrays");
+    assert_holds(&said(".", "op check Bernoulli --shape x=9", 0), "ran on 1 case");
 }

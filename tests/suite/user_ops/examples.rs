@@ -5,7 +5,7 @@ mod compile_shader;
 #[path = "../../../examples/custom_ops.rs"]
 mod custom_ops;
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use walkdir::WalkDir;
 
@@ -47,7 +47,7 @@ fn the_example_ops_run_in_an_onnx_model_where_they_match_and_fuse() {
 /// `--watch`, and must succeed. The lines of a `text` block must be in what was last printed, or in the last plan.
 #[test]
 fn the_manual_works() {
-    for page in ["tutorial", "ops-def", "templates", "expressions"] {
+    for page in ["tutorial", "ops-def", "templates", "expressions", "cookbook"] {
         let (home, text) = (folder(&[]), fs::read_to_string(format!("docs/{page}.md")).unwrap());
         copy_examples(home.path());
         let mut printed = String::new();
@@ -83,12 +83,35 @@ fn the_manual_names_every_key_and_only_functions_that_exist() {
         keys.for_each(|key| assert_holds(&page, &format!("`{key}`")));
     }
     let page = fs::read_to_string("docs/templates.md").unwrap();
-    let library: String =
-        fs::read_dir("templates/lib").unwrap().map(|f| fs::read_to_string(f.unwrap().path()).unwrap()).collect();
-    let named = page.split(|next: char| !next.is_alphanumeric() && next != '_');
-    named
-        .filter(|word| word.len() > 3 && word.starts_with("ks_") && !word.ends_with("TYPE"))
-        .for_each(|name| assert_holds(&library, name));
+    let supplied = templates(true).replace("{{ m }}", "x").replace("{{ unit[0] }}", "word");
+    library_names(&page).filter(|name| !name.ends_with("TYPE")).for_each(|name| assert_holds(&supplied, name));
+}
+
+#[test]
+fn the_manual_has_whatever_built_in_kernels_call() {
+    let (page, kernels) = (fs::read_to_string("docs/templates.md").unwrap(), templates(false));
+    let is_documented = |name: &str| {
+        // One that is for each type is there as `ks_to_TYPE`, and one that is for each operand as `ks_x_locate`.
+        let (stem, operation) = (name.rsplit_once('_').unwrap().0, name[3..].split_once('_').unwrap_or_default().1);
+        let forms = [name.to_owned(), format!("{stem}_TYPE"), format!("ks_x_{operation}")];
+        forms.iter().any(|form| library_names(&page).any(|known| known == form))
+    };
+    let missing = BTreeSet::from_iter(library_names(&kernels).filter(|name| !is_documented(name)));
+    assert!(missing.is_empty(), "docs/templates.md lacks {missing:?}");
+}
+
+/// The text of the templates that the generator supplies, or of all the others.
+fn templates(are_supplied: bool) -> String {
+    let paths = WalkDir::new("templates").into_iter().map(|entry| entry.unwrap().into_path());
+    let is_supplied = |path: &Path| path.starts_with("templates/lib") || path.starts_with("templates/generated");
+    let is_text = |path: &Path| path.extension().is_some_and(|end| end != "npz");
+    let chosen = paths.filter(|path| is_text(path) && is_supplied(path) == are_supplied);
+    chosen.map(|path| fs::read_to_string(path).unwrap()).collect()
+}
+
+fn library_names(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|next: char| !next.is_alphanumeric() && next != '_');
+    words.filter(|word| !word.ends_with('_') && word.to_lowercase().starts_with("ks_"))
 }
 
 fn copy_examples(home: &Path) {

@@ -6,6 +6,7 @@ mod counted;
 mod errors;
 mod examples;
 mod features;
+mod kernel;
 mod meaning;
 mod sanitiser;
 

@@ -1,12 +1,14 @@
 //! `inspect --html`: one page that needs nothing else. It holds the module as JSON, which `page.js` lays out.
 
 mod memory;
+mod sources;
 mod times;
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
+pub(super) use self::sources::Sources;
 use self::{memory::RegionUse, times::Timeline};
 use crate::{
     Module, Result,
@@ -14,15 +16,6 @@ use crate::{
     plan::{self, Plan},
     spirv::{self, Reflection},
 };
-
-/// What a model tells and its module does not.
-#[derive(Default)]
-pub(super) struct Sources {
-    /// By the SPIR-V that it became.
-    pub glsl: HashMap<Arc<[u32]>, String>,
-    /// Each node's op, by the node's name.
-    pub ops: HashMap<Arc<str>, Arc<str>>,
-}
 
 pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: Option<&Path>) -> Result<String> {
     let trace = profile.map(Timeline::open).transpose()?;
@@ -52,12 +45,13 @@ pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: O
         bail!(Invalid, "the dispatches in {} are those of no function here; {advice}", path.display());
     }
     let kernel = |(kernel, reflection): (&ModuleKernel, &&Reflection)| {
-        Ok(json!({
-            "name": kernel.name,
-            "threads": reflection.entry_points.first().map(|entry| entry.workgroup_size),
-            "glsl": sources.glsl.get(&kernel.words),
-            "assembly": spirv::disassemble(&kernel.words)?,
-        }))
+        let mut described = match sources.code.get(&kernel.words) {
+            Some(code) => code.clone(),
+            None => json!({ "assembly": spirv::disassemble(&kernel.words)? }),
+        };
+        described["name"] = kernel.name.as_str().into();
+        described["threads"] = json!(reflection.entry_points.first().map(|entry| entry.workgroup_size));
+        Ok(described)
     };
     let data = json!({
         "title": title,
@@ -68,6 +62,7 @@ pub(super) fn render(title: &str, module: &Module, sources: &Sources, profile: O
     // Only `<` could end the element that holds the data, or open a comment in it.
     let data = data.to_string().replace('<', "\\u003c");
     let page = include_str!("page.html").replacen("/* page.css */", include_str!("page.css"), 1);
+    let page = page.replacen("/* code.js */", include_str!("code.js"), 1);
     Ok(page.replacen("/* page.js */", include_str!("page.js"), 1).replacen("\"the module\"", &data, 1))
 }
 
@@ -131,16 +126,21 @@ impl Describer<'_> {
     }
 
     fn dispatch(&self, function: &Function, dispatch: &Dispatch) -> Value {
-        let Dispatch { nodes, kernel, set, groups, flops, bytes, .. } = dispatch;
+        let Dispatch { nodes, kernel, set, push, groups, flops, bytes } = dispatch;
+        let reflection = self.reflections[*kernel as usize];
         let nodes = nodes.iter().map(|name| json!({ "name": name, "op": self.sources.ops.get(name.as_str()) }));
         let bindings = function.sets[*set as usize].iter().map(|binding| {
-            let access = self.reflections[*kernel as usize].verbs(binding.slot);
-            format!("binding {} {access} {}", binding.slot, binding.region)
+            let names = self.sources.names_in(dispatch, binding);
+            json!({
+                "slot": binding.slot, "access": reflection.verbs(binding.slot), "region": binding.region.to_string(),
+                "operands": names.map(|names| &names.operands), "tensors": names.map(|names| &names.tensors),
+            })
         });
+        let pushed = Vec::from_iter(reflection.push_constants.iter().filter_map(|constant| constant.with_value(push)));
         let (nodes, bindings) = (Vec::from_iter(nodes), Vec::from_iter(bindings));
         json!({
             "kind": "dispatch", "kernel": kernel, "groups": groups, "flops": flops, "bytes": bytes,
-            "nodes": nodes, "bindings": bindings,
+            "nodes": nodes, "bindings": bindings, "pushed": pushed,
         })
     }
 

@@ -1,5 +1,5 @@
 // Lays out the data that mod.rs describes. Names come from the model, so they enter the page only as text.
-// The address holds what is shown: #function=0&command=3.
+// The address holds what is shown: #function=0&command=3&line=57.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -7,6 +7,7 @@ const data = JSON.parse(byId("data").textContent);
 const isDispatch = (command) => command.kind === "dispatch";
 const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
 let shown = null;
+let shownDispatch = null;
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
@@ -29,8 +30,9 @@ const time = (us) => (us < 1000 ? `${us.toFixed(1)} µs` : `${(us / 1000).toFixe
 // Commands are numbered through the run and then through the setup, so that a run's numbers are places in the charts.
 const commandsOf = (func) => [...func.run, ...func.setup];
 
-function go(command) {
-  location.hash = `function=${byId("function").value}` + (command === undefined ? "" : `&command=${command}`);
+function go(command, line) {
+  const parts = Object.entries({ function: byId("function").value, command, line });
+  location.hash = new URLSearchParams(parts.filter(([, value]) => value !== undefined));
 }
 
 function showSummary(func) {
@@ -67,13 +69,21 @@ function chart(id, caption, func, marks) {
   return html("figure", {}, html("figcaption", {}, caption), drawing);
 }
 
+// Of several, those whose binding starts at this address.
+function tensorsWrittenBy(command, address) {
+  const written = (command.bindings ?? []).filter(({ access }) => access.includes("writes"));
+  const there = written.length > 1 ? written.filter(({ region }) => region.includes(`[${address}..`)) : written;
+  return there.flatMap(({ tensors }) => tensors ?? []);
+}
+
 function memoryChart(func) {
   const changes = new Array(func.run.length + 1).fill(0);
   const blocks = func.blocks.map(({ start, end, first, last }) => {
     changes[first] += end - start;
     changes[last + 1] -= end - start;
     const [y, height] = [1 - end / func.scratch_bytes, (end - start) / func.scratch_bytes];
-    const tip = svg("title", {}, `${size(end - start)}, from command ${first} to ${last}`);
+    const names = tensorsWrittenBy(func.run[first], start).map((name) => `${name}: `).join("");
+    const tip = svg("title", {}, `${names}${size(end - start)}, from command ${first} to ${last}`);
     return svg("rect", { class: "block", x: first, width: last + 1 - first, y, height }, tip);
   });
   let inUse = 0;
@@ -125,14 +135,17 @@ function filter() {
   }
 }
 
-// What comes before is declarations.
-function scrollToLine(listing, pattern) {
-  if (!listing) return;
-  const line = listing.textContent.split("\n").findIndex((text) => pattern.test(text));
-  listing.scrollTop = line * parseFloat(getComputedStyle(listing).lineHeight);
+function binding({ slot, access, operands, tensors, region }) {
+  const names = operands?.length > 0 && [" ", html("b", {}, operands.join(", "))];
+  const model = tensors?.length > 0 && [" = ", html("span", { class: "tensor" }, tensors.join(", "))];
+  return html("li", {}, `binding ${slot} ${access}`, names, model, ` in ${region}`);
 }
 
-function showDispatch(func, dispatch) {
+function pushed({ name, dtype, value }) {
+  return `${name} = ${dtype === "f32" && value !== null ? Number(value.toPrecision(7)) : value}`;
+}
+
+function showDispatch(func, dispatch, number) {
   const kernel = data.kernels[dispatch.kernel];
   const uses = commandsOf(func).filter((command) => command.kernel === dispatch.kernel).length;
   const facts = [
@@ -142,18 +155,15 @@ function showDispatch(func, dispatch) {
     dispatch.us > 0 && dispatch.flops > 0 && `${(dispatch.flops / dispatch.us / 1e6).toFixed(3)} TFLOP/s`,
     uses > 1 && `${uses} dispatches share this kernel`,
   ];
-  const listing = (id, heading, text) => html("div", {}, html("h3", {}, heading), html("pre", { id }, text));
-  const spirv = kernel.glsl ? "SPIR-V" : "SPIR-V. A module holds no GLSL: inspect the model to see it.";
+  const pushes = dispatch.pushed.length > 0 ? [`pushes ${dispatch.pushed.map(pushed).join(", ")}`] : [];
+  const numbers = [...(dispatch.sizes ?? []), ...pushes].map((text) => html("li", {}, text));
   replace(
     "detail",
     html("h2", {}, `Kernel ${dispatch.kernel}: ${kernel.name}`),
     html("p", {}, facts.filter(Boolean).join(" · ")),
-    html("ul", {}, [...dispatch.bindings, ...(dispatch.sizes ?? [])].map((binding) => html("li", {}, binding))),
-    html("div", { class: "code" }, kernel.glsl && listing("glsl", "GLSL", kernel.glsl),
-      listing("assembly", spirv, kernel.assembly)),
+    html("ul", {}, dispatch.bindings.map(binding), numbers),
+    codeOf(kernel, (line) => go(number, line)),
   );
-  scrollToLine(byId("glsl"), /^void main\(/);
-  scrollToLine(byId("assembly"), / = OpFunction /);
 }
 
 function show() {
@@ -172,10 +182,15 @@ function show() {
   const number = commands[asked] && isDispatch(commands[asked]) ? asked : commands.findIndex(isDispatch);
   document.querySelector(".chosen")?.classList.remove("chosen");
   for (const cursor of document.querySelectorAll(".cursor")) cursor.setAttribute("x", number);
+  const isNew = shownDispatch !== commands[number];
+  shownDispatch = commands[number];
   if (number < 0) return replace("detail", html("p", {}, "This function dispatches no kernel."));
   byId(`command${number}`).classList.add("chosen");
-  byId(`command${number}`).scrollIntoView({ block: "nearest" });
-  showDispatch(func, commands[number]);
+  if (isNew) {
+    byId(`command${number}`).scrollIntoView({ block: "nearest" });
+    showDispatch(func, shownDispatch, number);
+  }
+  markLine(data.kernels[shownDispatch.kernel], parseInt(address.get("line")));
 }
 
 document.title = `${data.title} · kernsmith`;
