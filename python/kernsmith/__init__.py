@@ -2,8 +2,10 @@
 
 from ._arrays import DeviceArray
 from ._binding import IOBinding
+from ._check import check
 from ._devices import DeviceInfo, devices
 from ._errors import Failure, InvalidArgument, InvalidModel, NoSuchFile, Unsupported
+from ._kernel import Kernel
 from ._native import VERSION
 from ._onnxruntime import (
     ExecutionMode,
@@ -24,11 +26,13 @@ from ._onnxruntime import (
 )
 from ._replace import replace_onnxruntime
 from ._session import InferenceSession, set_seed
-from ._shader import Node, Shader, compile_shader
+from ._shader import Binding, BoundBuffer, Node, PushConstant, Shader, ShaderLaunch, compile_op, compile_shader
 from ._values import OrtValue
 
 __version__: str = VERSION
 __all__ = [
+    "Binding",
+    "BoundBuffer",
     "DeviceArray",
     "DeviceInfo",
     "ExecutionMode",
@@ -39,15 +43,20 @@ __all__ = [
     "InferenceSession",
     "InvalidArgument",
     "InvalidModel",
+    "Kernel",
     "ModelMetadata",
     "NoSuchFile",
     "Node",
     "NodeArg",
     "OrtValue",
+    "PushConstant",
     "RunOptions",
     "SessionOptions",
     "Shader",
+    "ShaderLaunch",
     "Unsupported",
+    "check",
+    "compile_op",
     "compile_shader",
     "devices",
     "disable_telemetry_events",

@@ -1,6 +1,7 @@
 """NumPy's arrays, to and from the native half."""
 
 import importlib
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,7 +67,7 @@ def from_native(name: str, shape: list[int], elements: bytearray) -> Array:
 
 
 class DeviceArray:
-    """An array that stays in device memory. `InferenceSession.to_device` makes one."""
+    """An array that stays in device memory. The `to_device` of a session or of a kernel makes one."""
 
     def __init__(self, device: _native.Device, array: Array | _native.DeviceTensor) -> None:
         self._device = device
@@ -77,6 +78,16 @@ class DeviceArray:
 
     def _replace(self, array: Array) -> None:
         self._tensor = self._device.upload(to_native(array))
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
 
     def numpy(self) -> Array:
         """Copies the elements to the host."""

@@ -5,7 +5,7 @@ import pathlib
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -30,6 +30,9 @@ from ._opened import Opened
 from ._profile import Profile
 from ._recipe import Files, Recipe, stamp_of
 from ._values import OrtValue, element_type_of
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel
 
 Path: TypeAlias = str | os.PathLike[str]
 Feed: TypeAlias = Mapping[str, ArrayLike | DeviceArray | OrtValue]
@@ -80,7 +83,7 @@ class InferenceSession:
         precision: "f16" stores f32 weights and activations as f16, and uses the matrix units. By default, the one in
             KERNSMITH_PRECISION, or else "f32".
         keep_f32: With "f16", patterns for the names or ops of nodes that stay f32.
-        ops: Folders of ops and templates that add to, or replace, the built-in ones.
+        ops: Folders of ops and templates that add to, or replace, the built-in ones, and kernels to serve as ops.
         tuning: A file from `kernsmith tune`.
         target: A preset or a target file to compile for, in place of the device's own.
         dims: Values for named dimensions.
@@ -107,7 +110,7 @@ class InferenceSession:
         loader: Path | None = None,
         precision: Literal["f32", "f16"] | None = None,
         keep_f32: str | Sequence[str] = (),
-        ops: Path | Sequence[Path] = (),
+        ops: "Path | Kernel | Sequence[Path | Kernel]" = (),
         tuning: Path | None = None,
         target: Path | None = None,
         dims: Mapping[str, int] | None = None,
@@ -134,10 +137,12 @@ class InferenceSession:
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         source = _source(path_or_bytes, options._files)
         target = target or chosen.get("target")
+        added: list[Any] = [ops] if isinstance(ops, str | os.PathLike) or callable(ops) else list(ops)
         settings = {
             "half": _is_half(precision or chosen.get("precision"), source),
             "keep_f32": _names(keep_f32),
-            "ops": [os.path.abspath(folder) for folder in folders(ops)],
+            "ops": [os.path.abspath(os.fspath(op)) for op in added if not callable(op)],
+            "kernels": [op for op in added if callable(op)],
             "tuning": None if tuning is None else os.path.abspath(tuning),
             "preset": None if target in (None, "device") or _is_file(target or "") else target,
             "target_file": os.path.abspath(target) if target and _is_file(target) else None,

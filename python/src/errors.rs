@@ -4,7 +4,7 @@ use std::{error::Error as _, io};
 
 use kernsmith::{Error, ErrorKind, Hint};
 use pyo3::{
-    exceptions::{PyMemoryError, PyOSError},
+    exceptions::{PyAssertionError, PyMemoryError, PyOSError},
     import_exception,
     prelude::*,
 };
@@ -25,6 +25,7 @@ pub fn raise(py: Python<'_>, error: &Error) -> PyErr {
             InvalidArgument::new_err(message)
         }
         ErrorKind::Unsupported => Unsupported::new_err(message),
+        ErrorKind::Check => PyAssertionError::new_err(message),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         ErrorKind::Io => match source::<io::Error>(error) {
             Some(cause) if cause.kind() == io::ErrorKind::NotFound => NoSuchFile::new_err(message),

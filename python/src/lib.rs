@@ -6,6 +6,7 @@
 mod errors;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod fork;
+mod kernel;
 mod session;
 mod settings;
 mod shader;
@@ -30,7 +31,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<session::Device>()?;
     module.add_class::<session::DeviceTensor>()?;
     module.add_class::<session::Session>()?;
+    module.add_class::<shader::Compiler>()?;
+    module.add_class::<shader::Shader>()?;
+    module.add_class::<kernel::Kernel>()?;
     module.add_function(wrap_pyfunction!(session::devices, module)?)?;
-    module.add_function(wrap_pyfunction!(shader::compile_shader, module)?)?;
+    module.add_function(wrap_pyfunction!(kernel::check, module)?)?;
     module.add_function(wrap_pyfunction!(command_line, module)?)
 }

@@ -23,9 +23,9 @@ impl Given {
 }
 
 /// As [`Given`], in memory that NumPy may write.
-type Returned<'py> = (&'static str, Vec<usize>, Bound<'py, PyAny>);
+pub type Returned<'py> = (&'static str, Vec<usize>, Bound<'py, PyAny>);
 
-fn returned<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Returned<'py>> {
+pub fn returned<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Returned<'py>> {
     let bytes = tensor.bytes();
     // SAFETY: the call copies a live slice, and gives a new reference or else sets MemoryError. `PyByteArray::new`
     // would panic on that.
@@ -44,7 +44,7 @@ fn device_options(py: Python<'_>, loader: Option<PathBuf>) -> PyResult<DeviceOpt
 }
 
 #[pyclass(frozen, module = "kernsmith._native")]
-pub struct Device(kernsmith::Device);
+pub struct Device(pub kernsmith::Device);
 
 #[pymethods]
 impl Device {
@@ -61,7 +61,7 @@ impl Device {
 
 /// PyO3 counts its borrows, so a thread that uses one while another writes it gets an exception.
 #[pyclass(module = "kernsmith._native")]
-pub struct DeviceTensor(kernsmith::DeviceTensor);
+pub struct DeviceTensor(pub kernsmith::DeviceTensor);
 
 #[pymethods]
 impl DeviceTensor {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kernsmith::{Options, Precision, Result, Session, SessionOptions, Target, Tuning};
 use pyo3::prelude::*;
 
-use crate::session::Given;
+use crate::{kernel::GivenKernel, session::Given};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -13,6 +13,7 @@ pub struct Settings {
     half: bool,
     keep_f32: Vec<String>,
     ops: Vec<PathBuf>,
+    kernels: Vec<GivenKernel>,
     tuning: Option<PathBuf>,
     preset: Option<String>,
     target_file: Option<PathBuf>,
@@ -34,6 +35,9 @@ impl Settings {
         options = options.memory_budget(self.memory_budget.unwrap_or(u64::MAX));
         for folder in &self.ops {
             options = options.ops(folder);
+        }
+        for GivenKernel { native } in &self.kernels {
+            options = options.kernel(&native.get().0);
         }
         if let Some(name) = &self.preset {
             options = options.target(Target::preset(name)?);

@@ -1,12 +1,15 @@
-//! One kernel, from a template.
+//! One kernel's code, from a template or from an op.
 
 use std::path::PathBuf;
 
-use kernsmith::{Attr, Compiler, Error, ErrorKind, Node, Target, TensorType};
+use kernsmith::{Attr, Error, ErrorKind, Node, Options, TensorType, spirv, target::Description};
 use pyo3::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::released;
+use crate::{
+    released,
+    session::{Device, Given},
+};
 
 #[derive(FromPyObject)]
 enum GivenAttr {
@@ -20,12 +23,13 @@ enum GivenAttr {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct GivenNode {
+struct GivenNode {
     name: String,
     inputs: Vec<(String, String)>,
     outputs: Vec<(String, String)>,
     attrs: Vec<(String, GivenAttr)>,
     sizes: Vec<(String, usize)>,
+    pushed_sizes: bool,
 }
 
 impl GivenNode {
@@ -50,29 +54,71 @@ impl GivenNode {
             };
             node = node.attr(&name, attr);
         }
-        Ok(self.sizes.into_iter().fold(node, |node, (name, size)| node.size(&name, size)))
+        node = self.sizes.into_iter().fold(node, |node, (name, size)| node.size(&name, size));
+        Ok(if self.pushed_sizes { node.pushed_sizes() } else { node })
     }
 }
 
-/// The SPIR-V, the GLSL, the assembly, the workgroup's size and the context as JSON.
-type Compiled = (Vec<u8>, String, String, [u32; 3], String);
+#[derive(FromPyObject)]
+enum GivenTarget<'py> {
+    Device(PyRef<'py, Device>),
+    PresetOrFile(String),
+}
 
-#[pyfunction]
-pub fn compile_shader(
-    py: Python<'_>,
-    node: GivenNode,
-    template: &str,
-    context: &str,
-    target: &str,
-    ops: Vec<PathBuf>,
-) -> PyResult<Compiled> {
-    released(py, || {
-        let context: Value = serde_json::from_str(context)
-            .map_err(|cause| Error::new(ErrorKind::Invalid, "the context is not JSON").caused_by(cause))?;
-        let compiler = ops.iter().try_fold(Compiler::new(Target::preset(target)?)?, Compiler::with_ops)?;
-        let shader = compiler.compile_shader(&node.node()?, template, &context)?;
-        let spirv = shader.spirv().iter().flat_map(|word| word.to_le_bytes()).collect();
-        let context = Value::Object(shader.context().clone()).to_string();
-        Ok((spirv, shader.glsl().to_owned(), shader.assembly()?, shader.workgroup_size(), context))
-    })
+#[pyclass(frozen, module = "kernsmith._native")]
+pub struct Compiler(kernsmith::Compiler);
+
+#[pymethods]
+impl Compiler {
+    #[new]
+    fn new(py: Python<'_>, target: GivenTarget, ops: Vec<PathBuf>) -> PyResult<Self> {
+        let target = match target {
+            GivenTarget::Device(device) => Ok(device.0.target().clone()),
+            GivenTarget::PresetOrFile(name) => Description::preset_or_file(&name).map(|found| found.target),
+        };
+        released(py, || {
+            ops.iter().try_fold(kernsmith::Compiler::new(target?)?, kernsmith::Compiler::with_ops).map(Self)
+        })
+    }
+
+    fn compile_shader(&self, py: Python<'_>, node: GivenNode, template: &str, context: &str) -> PyResult<Shader> {
+        released(py, || self.0.compile_shader(&node.node()?, template, &parse_context(context)?).map(Shader))
+    }
+
+    fn compile_op(&self, py: Python<'_>, node: GivenNode, constants: Vec<(String, Given)>) -> PyResult<Vec<Shader>> {
+        released(py, || {
+            let (mut node, mut options) = (node, Options::new());
+            for (name, given) in constants {
+                let value = given.into_tensor()?;
+                if node.inputs.iter().all(|(known, _)| *known != name) {
+                    node.inputs.push((name.clone(), value.ty().to_string()));
+                }
+                options = options.constant(name, value);
+            }
+            Ok(self.0.compile_op(&node.node()?, &options)?.into_iter().map(Shader).collect())
+        })
+    }
+}
+
+#[pyclass(frozen, module = "kernsmith._native")]
+pub struct Shader(pub kernsmith::Shader);
+
+#[pymethods]
+impl Shader {
+    /// The SPIR-V, the GLSL, the assembly and the workgroup's size; and in JSON the context, reflection and launch.
+    fn parts(&self, py: Python<'_>) -> PyResult<(Vec<u8>, &str, String, [u32; 3], String)> {
+        let Shader(shader) = self;
+        let described = json!([shader.context(), shader.reflection(), shader.launch()]).to_string();
+        let assembly = released(py, || shader.assembly())?;
+        Ok((spirv::to_bytes(shader.spirv()), shader.glsl(), assembly, shader.workgroup_size(), described))
+    }
+
+    fn optimised_assembly(&self, py: Python<'_>) -> PyResult<String> {
+        released(py, || self.0.optimised_assembly())
+    }
+}
+
+pub fn parse_context(text: &str) -> kernsmith::Result<Value> {
+    serde_json::from_str(text)
+        .map_err(|cause| Error::new(ErrorKind::Invalid, "the context is not JSON").caused_by(cause))
 }
