@@ -48,7 +48,7 @@
 //! | feature | adds | needs |
 //! |---|---|---|
 //! | `compiler` | `Compiler`, `Model`, `compile_shader` | shaderc, and no Vulkan driver |
-//! | `runtime` | `Session`, `Device`, `Runner`, `runtime::Embedding` | a Vulkan 1.1 driver, and no shaderc |
+//! | `runtime` | `Session`, `Decoder`, `Device`, `Runner`, `runtime::Embedding` | a Vulkan 1.1 driver, and no shaderc |
 //! | `cli` | the `kernsmith` program | |
 //! | `ndarray` | `Tensor::from_array`, `Tensor::to_array` | |
 //!
@@ -84,6 +84,8 @@ mod tensor;
 mod build;
 #[cfg(feature = "compiler")]
 mod compiler;
+#[cfg(feature = "runtime")]
+mod decoder;
 #[cfg(feature = "compiler")]
 mod expr;
 #[cfg(feature = "compiler")]
@@ -142,13 +144,14 @@ pub use {
     select::Tuning,
     shader::{BoundBuffer, Node, Shader, ShaderLaunch},
 };
+#[cfg(feature = "runtime")]
+pub use {
+    decoder::{Decoder, Generation, Sampling},
+    runtime::{Device, DeviceTensor, OnDevice, Runner},
+    session::{Session, SessionOptions},
+};
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 pub use {
     kernel::{CallOptions, Kernel, KernelInput, KernelOptions},
     op_check::{Check, CheckCase},
-};
-#[cfg(feature = "runtime")]
-pub use {
-    runtime::{Device, DeviceTensor, OnDevice, Runner},
-    session::{Session, SessionOptions},
 };

@@ -3,6 +3,7 @@
 from ._arrays import DeviceArray
 from ._binding import IOBinding
 from ._check import check
+from ._decoder import Decoder
 from ._devices import DeviceInfo, devices
 from ._errors import Failure, InvalidArgument, InvalidModel, NoSuchFile, Unsupported
 from ._kernel import Kernel
@@ -33,6 +34,7 @@ __version__: str = VERSION
 __all__ = [
     "Binding",
     "BoundBuffer",
+    "Decoder",
     "DeviceArray",
     "DeviceInfo",
     "ExecutionMode",

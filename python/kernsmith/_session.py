@@ -43,10 +43,10 @@ _default_seed: int | None = None
 def set_seed(seed: int) -> None:
     """Gives a `seed` to each later session that is opened without one."""
     global _default_seed
-    _default_seed = _checked_seed(seed)
+    _default_seed = checked_seed(seed)
 
 
-def _checked_seed(seed: int) -> int:
+def checked_seed(seed: int) -> int:
     if not isinstance(seed, int | np.integer) or not 0 <= int(seed) < 2**64:
         raise InvalidArgument(f"a seed is an integer from 0 to 2**64 - 1, not {seed!r}")
     return int(seed)
@@ -69,6 +69,26 @@ def _as_constant(value: ArrayLike) -> tuple[str, tuple[int, ...], bytes]:
 def _is_file(target: Path) -> bool:
     """Whether `target` is a path, and not the name of a preset."""
     return not isinstance(target, str) or target.endswith(".json") or os.path.isfile(target)
+
+
+def settings_for(
+    half: bool, keep_f32: str | Sequence[str], ops: "Path | Kernel | Sequence[Path | Kernel]", tuning: Path | None, target: Path | None
+) -> dict[str, Any]:
+    """Those of the native half, for a model that is compiled whole and as it is."""
+    added: list[Any] = [ops] if isinstance(ops, str | os.PathLike) or callable(ops) else list(ops)
+    unchanged = ["dims", "shapes", "overrides_by_name", "overrides_by_denotation", "constants", "inputs", "outputs"]
+    return {
+        "half": half,
+        "keep_f32": _names(keep_f32),
+        "ops": [os.path.abspath(os.fspath(op)) for op in added if not callable(op)],
+        "kernels": [op for op in added if callable(op)],
+        "tuning": None if tuning is None else os.path.abspath(tuning),
+        "preset": None if target in (None, "device") or _is_file(target or "") else target,
+        "target_file": os.path.abspath(target) if target and _is_file(target) else None,
+        "cached_shapes": 64,
+        "memory_budget": None,
+        **{key: [] for key in unchanged},
+    }
 
 
 class InferenceSession:
@@ -136,16 +156,8 @@ class InferenceSession:
             raise InvalidArgument("a size in `dims` or `shapes` is negative")
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         source = _source(path_or_bytes, options._files)
-        target = target or chosen.get("target")
-        added: list[Any] = [ops] if isinstance(ops, str | os.PathLike) or callable(ops) else list(ops)
-        settings = {
-            "half": _is_half(precision or chosen.get("precision"), source),
-            "keep_f32": _names(keep_f32),
-            "ops": [os.path.abspath(os.fspath(op)) for op in added if not callable(op)],
-            "kernels": [op for op in added if callable(op)],
-            "tuning": None if tuning is None else os.path.abspath(tuning),
-            "preset": None if target in (None, "device") or _is_file(target or "") else target,
-            "target_file": os.path.abspath(target) if target and _is_file(target) else None,
+        half = is_half(precision or chosen.get("precision"), source)
+        settings = settings_for(half, keep_f32, ops, tuning, target or chosen.get("target")) | {
             "dims": list((dims or {}).items()),
             "shapes": [(name, list(shape)) for name, shape in (shapes or {}).items()],
             "overrides_by_name": list(options._dims_by_name.items()),
@@ -161,7 +173,7 @@ class InferenceSession:
             "memory_budget": memory_budget,
         }
         recipe = Recipe(source, settings, stamp_of(source) if isinstance(source, str) else None)
-        self._start(recipe, options, _default_seed if seed is None else _checked_seed(seed))
+        self._start(recipe, options, _default_seed if seed is None else checked_seed(seed))
         self._provider_options = chosen
         self._device_choice = (device if device != "" else _device_in(chosen), loader)
         self._loaded = Opened(recipe, open_device(*self._device_choice), self._seed)
@@ -205,7 +217,7 @@ class InferenceSession:
 
     def set_seed(self, seed: int) -> None:
         """Starts the random numbers of later runs from `seed`. Until then, they differ from one session to the next."""
-        self._seed = _checked_seed(seed)
+        self._seed = checked_seed(seed)
         self._opened.set_seed(self._seed)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -387,7 +399,7 @@ def _source(path_or_bytes: Path | bytes, named: Mapping[str, bytes]) -> str | Fi
     return (pathlib.Path(path_or_bytes).read_bytes(), dict(named)) if named else os.fspath(path_or_bytes)
 
 
-def _is_half(precision: str | None, source: str | Files) -> bool:
+def is_half(precision: str | None, source: str | Files) -> bool:
     """A module is already compiled, so the environment's default is not for it."""
     is_module = source.endswith(".ksm") if isinstance(source, str) else source[0].startswith(b"\x89KSM")
     if precision is None and not is_module:

@@ -3,6 +3,7 @@
 
 #![cfg(all(feature = "cli", feature = "compiler", feature = "runtime"))]
 
+mod decoder;
 mod errors;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod fork;
@@ -28,6 +29,7 @@ fn command_line(py: Python<'_>, words: Vec<OsString>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<decoder::Decoder>()?;
     module.add_class::<session::Device>()?;
     module.add_class::<session::DeviceTensor>()?;
     module.add_class::<session::Session>()?;

@@ -32,7 +32,7 @@ pub(crate) use containers::ContainerPiece;
 pub(crate) use counts::Count;
 pub(crate) use part::{Bindings, build};
 pub(crate) use refusal::NEVER_RUN;
-pub(crate) use rules::Args;
+pub(crate) use rules::{Args, Cached};
 pub(crate) use survey::survey;
 
 use crate::{

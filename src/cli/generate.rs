@@ -14,7 +14,7 @@ use crate::{
     Compiler, Error, ErrorKind, Model, Options, Result, TensorType,
     build::Bindings,
     compiler::Dump,
-    files::{Holding, InputFile, guard},
+    files::{DecoderFiles, Holding, InputFile, guard},
     ir::Graph,
     lower::Store,
     module::{Command, Function, Program},
@@ -28,7 +28,7 @@ use crate::{
   kernsmith gen model.onnx --target vulkan1.1 --target nvidia
   kernsmith gen --dump-asm")]
 pub(super) struct GenCommand {
-    /// An ONNX model or a JSON graph
+    /// An ONNX model or a JSON graph; with --decoder, also a model's folder
     model: Option<PathBuf>,
     /// The module to write [default: the model's name with .ksm, in the current folder]
     #[arg(short = 'o', long = "out", value_name = "FILE.ksm", requires = "model")]
@@ -41,6 +41,12 @@ pub(super) struct GenCommand {
     /// Computes this tensor in place of the model's outputs. Repeatable
     #[arg(long = "output", value_name = "TENSOR")]
     outputs: Vec<String>,
+    /// Makes a language model into a module for Decoder: its cache in place, the last logits, and sampling
+    #[arg(long, requires = "model", conflicts_with_all = ["inputs", "outputs"])]
+    decoder: bool,
+    /// How many tokens the decoder's cache holds [default: 4096, or the model's limit]
+    #[arg(long, value_name = "TOKENS", requires = "decoder")]
+    context: Option<usize>,
     /// Writes each kernel's context, GLSL, SPIR-V and assembly, and plan.txt
     #[arg(long)]
     dump_asm: bool,
@@ -64,9 +70,13 @@ pub(super) struct GenCommand {
 }
 
 impl GenCommand {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
         let mut options = self.outputs.iter().fold(self.compile.options()?, Options::output);
         options = self.inputs.iter().fold(options, |options, (name, ty)| options.input(name, ty.clone()));
+        if let Some(path) = self.model.as_mut().filter(|_| self.decoder) {
+            let files = DecoderFiles::find(path)?;
+            (*path, options) = (files.model, options.decoder_within(self.context, files.longest_context));
+        }
         options.dump = self.dump_asm || self.dump_dir.is_some();
         options.ir_dump = self.dump_ir.then(Default::default);
         let folder = self.dump_dir.as_deref().unwrap_or(Path::new("dump"));

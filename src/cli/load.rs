@@ -8,8 +8,8 @@ use super::{
     tensors::{self, Tensors},
 };
 use crate::{
-    Device, Module, Result, Runner,
-    files::InputFile,
+    Decoder, Device, Module, Result, Runner,
+    files::{DecoderFiles, InputFile},
     runtime::{Call, Outputs},
 };
 
@@ -69,6 +69,20 @@ impl LoadArgs {
             return self.load_model(Model::from_file(file, Holding::Copy)?, &[], device, inputs);
         }
         self.loaded(&Module::from_file(file)?, device, inputs).map(Runnable::from)
+    }
+
+    /// FILE as a language model, and its device.
+    pub fn load_decoder(&self, context: Option<usize>) -> Result<(Device, Decoder)> {
+        let (files, device) = (DecoderFiles::find(&self.file)?, self.device.open()?);
+        let file = InputFile::open(&files.model)?;
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(file.start()) {
+            let options = self.compile.options()?.decoder_within(context, files.longest_context);
+            let compiler = self.compile.ops.compiler(device.target().clone())?;
+            let compiled = super::compile::compile(&[compiler], &Model::from_file(file, Holding::Copy)?, &options)?;
+            return Decoder::load(&device, compiled.module(), None).map(|decoder| (device, decoder));
+        }
+        Decoder::load(&device, &Module::from_file(file)?, context).map(|decoder| (device, decoder))
     }
 
     fn loaded(&self, module: &Module, device: Device, inputs: Tensors) -> Result<Loaded> {

@@ -1,5 +1,6 @@
 //! Runs the stages in order, from a model to a module.
 
+mod decoder;
 mod dump;
 mod free;
 mod ir_dump;
@@ -191,6 +192,9 @@ impl Compiler {
         report: impl Fn(usize, usize),
     ) -> Result<Compiled> {
         let compilers = Vec::from_iter(compilers);
+        if let Some(context) = options.decoder {
+            return decoder::compile(&compilers, model, options, context, report);
+        }
         let options = if options.has_cuts() { options.clone().listing_ranges() } else { options.clone() };
         let count = options.function_count();
         ensure!(count > 0, Invalid, "a dimension is given no value");

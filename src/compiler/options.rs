@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
-use super::{FreeDims, IrDump, MAX_FUNCTIONS};
+use super::{FreeDims, IrDump, MAX_FUNCTIONS, decoder::Context};
 use crate::{
     Model, Result, Tensor, TensorType, Tuning,
     build::Bindings,
@@ -36,6 +36,7 @@ pub struct Options {
     pub(super) precision: Precision,
     pub(super) keep_f32: Vec<String>,
     pub(super) tuning: Option<Arc<Tuning>>,
+    pub(super) decoder: Option<Context>,
     pub(crate) push_sizes: bool,
     pub(crate) no_fusion: bool,
     pub(crate) layout: Layout,
@@ -106,6 +107,27 @@ impl Options {
     pub fn tuning(mut self, tuning: Tuning) -> Options {
         self.tuning = Some(Arc::new(tuning));
         self
+    }
+
+    /// Compiles a language model for a `Decoder`, with a cache of `context` tokens. By default that is 4,096, or as many
+    /// as the model's tables of positions allow.
+    pub fn decoder(self, context: Option<usize>) -> Options {
+        self.decoder_within(context, None)
+    }
+
+    /// As [`decoder`](Self::decoder), for a model that may be known to be made for at most `longest` tokens.
+    pub(crate) fn decoder_within(mut self, context: Option<usize>, longest: Option<usize>) -> Options {
+        self.decoder = Some(Context::new(context, longest));
+        self
+    }
+
+    /// The bindings of all a decoder's functions, which share their packed weights.
+    pub(super) fn for_decoder(&self) -> Result<Bindings> {
+        let Bindings { shapes, inputs, outputs, .. } = &self.bindings;
+        let has_sizes = !self.dims.is_empty() || !self.ranges.is_empty() || !shapes.is_empty();
+        let has_cuts = !inputs.is_empty() || !outputs.is_empty();
+        ensure!(!has_sizes && !has_cuts, Invalid, "a decoder chooses its own sizes, inputs and outputs");
+        Ok(Bindings { memo: self.memo().or_new(), ..self.bindings.clone() })
     }
 
     /// Makes sizes push constants. Near shapes then share shaders and pipelines, which run a little slower.

@@ -1,6 +1,7 @@
 //! Reading and writing files: input that stays as it was read, output that appears whole or not at all, and the cache
 //! folder.
 
+mod decoder;
 pub(crate) mod guard;
 mod read;
 mod write;
@@ -13,6 +14,7 @@ use std::{
 use bytes::Bytes;
 
 pub(crate) use self::{
+    decoder::DecoderFiles,
     read::{Holding, InputFile},
     write::{is_stdout, write, write_with},
 };

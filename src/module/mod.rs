@@ -7,6 +7,7 @@
 
 mod carried;
 mod check;
+pub(crate) mod decoder;
 mod display;
 mod fault;
 mod file;

@@ -48,6 +48,8 @@ pub(crate) enum Primitive {
     Attention,
     /// As `ks.WriteRows`.
     WriteRows,
+    /// As `ks.LatestRows`.
+    LatestRows,
 }
 
 /// What an op must look like to compute something.
@@ -85,6 +87,7 @@ impl Primitive {
             Reduce => with_kernels(1..=1, &["combine", "parts"]),
             Attention => with_kernels(3..=usize::MAX, &["scale"]),
             WriteRows => with_kernels(3..=3, &["place"]),
+            LatestRows => with_kernels(2..=2, &["count"]),
         }
     }
 }

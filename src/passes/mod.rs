@@ -35,6 +35,8 @@ pub(crate) const OPTIMISE: &[Pass] = &[
     Pass { name: "match-patterns", run: pattern::match_patterns, is_wanted: |_| true },
     Pass { name: "merge-moves", run: merge_moves::merge_moves, is_wanted: |context| context.fuses },
     Pass { name: "find-attention", run: attention::find_attention, is_wanted: |context| context.fuses },
+    Pass { name: "attend-to-caches", run: attention::attend_to_caches, is_wanted: |context| context.fuses },
+    Pass { name: "fuse-cache-writes", run: attention::fuse_cache_writes, is_wanted: |context| context.fuses },
     Pass { name: "expand-attention", run: attention::expand_attention, is_wanted: |_| true },
     Pass { name: "find-mask-extents", run: attention::find_mask_extents, is_wanted: |context| context.fuses },
     Pass { name: "half-precision", run: precision::halve, is_wanted: |context| context.halves },

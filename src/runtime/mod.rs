@@ -27,6 +27,7 @@ mod pipelines;
 mod prepared;
 #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "`op check` and `tune` use part of it"))]
 pub(crate) mod profile;
+mod relay;
 mod resident;
 mod resources;
 mod runner;
@@ -47,6 +48,7 @@ pub use embed::{Embedded, Embedding};
 pub use inputs::NamedTensor;
 #[cfg(feature = "compiler")]
 pub(crate) use lru::Lru;
+pub(crate) use relay::Relay;
 pub use resident::{DeviceTensor, OnDevice};
 pub(crate) use runner::CacheLimits;
 pub use runner::{Outputs, Runner};

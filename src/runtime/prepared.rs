@@ -67,7 +67,12 @@ impl HostPorts<'_> {
         &self.buffers.bytes(buffer)[..self.function.outputs[index].ty.byte_len()]
     }
 
-    fn places(&self, residents: &Residents) -> PortBuffers {
+    pub fn output_mut(&mut self, index: usize) -> &mut [u8] {
+        let buffer = Self::FIRST_PORT + self.function.inputs.len() + index;
+        &mut self.buffers.bytes_mut(buffer)[..self.function.outputs[index].ty.byte_len()]
+    }
+
+    pub fn places(&self, residents: &Residents) -> PortBuffers {
         let place = |(index, resident): (usize, &Option<&DeviceTensor>)| {
             (resident.map_or(self.buffers.buffer(Self::FIRST_PORT + index), DeviceTensor::buffer).raw(), 0)
         };
@@ -92,6 +97,11 @@ impl HostPorts<'_> {
             poison.run()?;
         }
         batch.run()?;
+        self.finish()
+    }
+
+    /// Takes in what a run that has ended wrote, and reports any fault.
+    pub fn finish(&mut self) -> Result<()> {
         self.buffers.invalidate()?;
         report_faults(self.function, self.buffers.bytes(Self::STATUS))
     }
@@ -137,7 +147,6 @@ impl Recording {
         Self::new(executable, shared, ports, residents, Some(self.batch))
     }
 
-    #[cfg(test)]
     pub fn state(&self) -> SharedBuffers {
         self.executable.memory.state.clone()
     }

@@ -150,6 +150,16 @@ impl Runner {
         self.stage_with(function, &inputs, &OnDevice::new())
     }
 
+    /// As [`stage_in`](Self::stage_in), with some inputs and outputs in device memory.
+    pub(crate) fn stage_on_device(
+        &mut self,
+        function: Option<&str>,
+        inputs: &[(&str, &Tensor)],
+        on_device: &OnDevice,
+    ) -> Result<Call<'_>> {
+        self.stage_with(function, inputs, on_device)
+    }
+
     /// As [`run`](Self::run) or [`call`](Self::call), with some inputs and outputs in device memory.
     pub(crate) fn run_with(
         &mut self,

@@ -11,7 +11,12 @@ use super::opening::{self, Opened, Overrides};
 use super::{Session, SessionSource, ports};
 #[cfg(feature = "compiler")]
 use crate::{Compiler, Model, Options, Target, files::Holding};
-use crate::{Device, Module, Result, files::InputFile, plan, runtime::CacheLimits};
+use crate::{
+    Decoder, Device, Module, Result,
+    files::{DecoderFiles, InputFile},
+    plan,
+    runtime::CacheLimits,
+};
 
 /// How to open a [`Session`].
 ///
@@ -59,6 +64,14 @@ impl Default for SessionOptions {
             #[cfg(feature = "compiler")]
             overrides: Overrides::default(),
         }
+    }
+}
+
+impl Decoder {
+    /// Opens a language model on the best device: an ONNX file, a folder that has one, or a module from `gen --decoder`.
+    /// Only the last needs no `compiler` feature. [`SessionOptions::open_decoder`] has more choices.
+    pub fn open(path: impl AsRef<Path>) -> Result<Decoder> {
+        SessionOptions::default().open_decoder(path, None)
     }
 }
 
@@ -140,7 +153,26 @@ impl SessionOptions {
         self.with_module(&Module::from_bytes(bytes)?)
     }
 
-    fn with_module(&self, module: &Module) -> Result<Session> {
+    /// As [`Decoder::open`], with a cache of `context` tokens. By default that is a module's own, or else 4,096 or the
+    /// model's limit, whichever is less.
+    pub fn open_decoder(&self, path: impl AsRef<Path>, context: Option<usize>) -> Result<Decoder> {
+        let files = DecoderFiles::find(path.as_ref())?;
+        let (file, device) = (InputFile::open(&files.model)?, self.opened_device()?);
+        #[cfg(feature = "compiler")]
+        if !Module::has_magic(file.start()) {
+            let options = self.compile.clone().unwrap_or_default().decoder_within(context, files.longest_context);
+            let compiled = self.compiler(&device)?.compile(&Model::from_file(file, Holding::Copy)?, &options);
+            return Decoder::load(
+                &device,
+                compiled.map_err(|error| error.within(files.model.display()))?.module(),
+                None,
+            );
+        }
+        self.check_for_module()?;
+        Decoder::load(&device, &Module::from_file(file)?, context)
+    }
+
+    fn check_for_module(&self) -> Result<()> {
         #[cfg(feature = "compiler")]
         ensure!(
             self.compile.is_none()
@@ -151,6 +183,11 @@ impl SessionOptions {
             Invalid,
             "a module is already compiled, so it takes no precision, ops or other options for compiling"
         );
+        Ok(())
+    }
+
+    fn with_module(&self, module: &Module) -> Result<Session> {
+        self.check_for_module()?;
         let device = self.opened_device()?;
         plan::verify_variants(module)?;
         let mut runner = device.empty_runner()?;
@@ -171,10 +208,15 @@ impl SessionOptions {
     #[cfg(feature = "compiler")]
     pub fn open_model(&self, model: Model) -> Result<Session> {
         let device = self.opened_device()?;
+        let compiler = self.compiler(&device)?;
+        self.with_compiler(device, compiler, model)
+    }
+
+    #[cfg(feature = "compiler")]
+    fn compiler(&self, device: &Device) -> Result<Compiler> {
         let target = self.target.as_ref().unwrap_or(device.target());
         let compiler = self.ops.iter().try_fold(Compiler::new(target.clone())?, Compiler::with_ops)?;
-        let compiler = self.kernels.iter().try_fold(compiler, Compiler::with_inline_op)?;
-        self.with_compiler(device, compiler, model)
+        self.kernels.iter().try_fold(compiler, Compiler::with_inline_op)
     }
 
     /// With this device and this compiler's ops, in place of any that were chosen.

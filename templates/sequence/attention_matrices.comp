@@ -258,8 +258,15 @@ void main() {
     probe_layouts();
     load_queries();
     EACH(tile, TILES) {
+{% if sinks %}
+        Runs sinks;
+        EACH(run, RUNS) sinks[run] = vec4(sink_of(head_of(tile_top(tile) + LANE_ROW)));
+        peaks[tile] = to_fragment(sinks);
+        totals[tile] = Sums(1.0 / float(FN));
+{% else %}
         peaks[tile] = Sums(NO_PEAK);
         totals[tile] = Sums(0.0);
+{% endif %}
         EACH(j, SLICE_WIDTH / FN) results[tile][j] = Sums(0.0);
     }
     attend(keys);

@@ -178,8 +178,8 @@ void main() {
     first_row = thread / (2u * ACROSS) * 2u + thread % 2u;
     first_run = thread / 2u % ACROSS;
     EACH(i, TM) {
-        peaks[i] = NO_PEAK;
-        totals[i] = 0.0;
+        peaks[i] = {{ "sink_of(head_of(ROW(i)))" if sinks else "NO_PEAK" }};
+        totals[i] = {{ "float(first_run == 0u)" if sinks else "0.0" }};
         EACH(j, RESULT_RUNS) results[i][j] = vec4(0.0);
     }
     Keys keys = find_reaches();

@@ -1,6 +1,8 @@
 //! The integration tests, in one binary because each binary costs a link.
 
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod decoder;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod device_limits;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod errors;

@@ -21,6 +21,8 @@ mod window;
 
 use std::sync::Arc;
 
+pub(crate) use sequence::Cached;
+
 pub(super) use quantize::Dequantized;
 
 use super::{Builder, Wait};

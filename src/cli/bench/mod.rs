@@ -1,6 +1,7 @@
 //! `kernsmith bench`
 
 mod ceilings;
+mod decoder;
 mod profile;
 mod timing;
 
@@ -8,13 +9,13 @@ use std::{hint::black_box, path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
-use self::{ceilings::Ceilings, profile::Profile, timing::Times};
+use self::{ceilings::Ceilings, decoder::DecoderArgs, profile::Profile, timing::Times};
 use super::{
     load::{LoadArgs, Loaded},
     non_negative, print,
     progress::Progress,
 };
-use crate::{Result, Tensor, files, npz, tensor::Scalar};
+use crate::{Device, Result, Tensor, files, npz, tensor::Scalar};
 
 const LEAST_RUNS: usize = 5;
 const MOST_PROFILED_RUNS: usize = 50;
@@ -27,7 +28,8 @@ const MOST_PROFILED_RUNS: usize = 50;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kernsmith bench model.ksm -i inputs.npz --json
-  kernsmith bench model.ksm --profile trace.json")]
+  kernsmith bench model.ksm --profile trace.json
+  kernsmith bench smollm2/ --decoder --after 1024")]
 pub(super) struct BenchCommand {
     #[command(flatten)]
     load: LoadArgs,
@@ -43,6 +45,8 @@ pub(super) struct BenchCommand {
     /// Prints the result as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    decoder: DecoderArgs,
 }
 
 #[derive(Serialize)]
@@ -67,6 +71,11 @@ impl BenchCommand {
     pub fn run(self) -> Result<()> {
         print::begin(self.output.as_deref(), self.json);
         let period = Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX);
+        if self.decoder.decoder {
+            let (device, decoder) = self.load.load_decoder(self.decoder.context)?;
+            self.profile.iter().try_for_each(|path| files::guard::ensure_writable(path))?;
+            return self.decoder.run(&device, decoder, period, self.profile.as_deref(), self.json);
+        }
         let mut loaded = self.load.load()?;
         self.output.iter().chain(&self.profile).try_for_each(|path| files::guard::ensure_writable(path))?;
         if loaded.inputs.is_empty() {
@@ -81,9 +90,8 @@ impl BenchCommand {
         let profile = self.profile.is_some().then(|| call.profile(times.runs().min(MOST_PROFILED_RUNS))).transpose()?;
         let with_copies = Times::measure(period, LEAST_RUNS, || black_box(loaded.run_quietly()).map(drop))?;
 
-        let target = loaded.device.target();
         let report = BenchReport {
-            device: target.device.as_ref().unwrap_or(&target.name).clone(),
+            device: device_name(&loaded.device),
             target: loaded.runner.program_name().into(),
             function,
             settled,
@@ -94,19 +102,22 @@ impl BenchCommand {
             p90_ms: times.quantile_ms(0.9),
             max_ms: times.quantile_ms(1.0),
             median_with_copies_ms: with_copies.median_ms(),
-            profile: profile
-                .map(|times| Ceilings::measure(&loaded.device).map(|most| Profile::new(&times, most)))
-                .transpose()?,
+            profile: profile.map(|times| Profile::beside_ceilings(&times, &loaded.device)).transpose()?,
         };
         drop(progress);
         if let Some(path) = self.output {
             npz::write(path, &outputs)?;
         }
         if let Some((path, profile)) = self.profile.zip(report.profile.as_ref()) {
-            files::write(&path, profile.trace(&report.device).to_string())?;
+            profile.write_trace(&path, &report.device)?;
         }
         if self.json { print::json(&report) } else { report.print() }
     }
+}
+
+fn device_name(device: &Device) -> String {
+    let target = device.target();
+    target.device.as_ref().unwrap_or(&target.name).clone()
 }
 
 fn make_inputs(loaded: &mut Loaded) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Each dispatch's time on the device, as tables and as a trace in Chrome's format.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Ceilings;
-use crate::{Result, cli::print, runtime::profile::DispatchTime};
+use crate::{Device, Result, cli::print, files, runtime::profile::DispatchTime};
 
 /// The most characters of a dispatch's nodes that its table row shows.
 const NODES_WIDTH: usize = 60;
@@ -82,7 +82,11 @@ impl Cost {
 }
 
 impl Profile {
-    pub fn new(times: &[DispatchTime], ceilings: Option<Ceilings>) -> Profile {
+    pub fn beside_ceilings(times: &[DispatchTime], device: &Device) -> Result<Profile> {
+        Ok(Profile::new(times, Ceilings::measure(device)?))
+    }
+
+    fn new(times: &[DispatchTime], ceilings: Option<Ceilings>) -> Profile {
         let all = times.iter().map(|time| time.duration).sum();
         let (mut dispatches, mut by_kernel) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         let mut free_from = Duration::ZERO;
@@ -132,7 +136,11 @@ impl Profile {
         say!("\n{} dispatches take {us:.1} µs, each run alone and without its barriers\n", self.dispatches.len())
     }
 
-    pub fn trace(&self, device: &str) -> Value {
+    pub fn write_trace(&self, path: &Path, device: &str) -> Result<()> {
+        files::write(path, self.trace(device).to_string())
+    }
+
+    fn trace(&self, device: &str) -> Value {
         let track = json!({"ph": "M", "pid": 1, "tid": 1, "name": "thread_name", "args": {"name": device}});
         let slice = |row: &DispatchRow| json!({"ph": "X", "pid": 1, "tid": 1, "name": row.kernel, "ts": row.start_us, "dur": row.cost.us, "args": row});
         let events: Vec<_> = std::iter::once(track).chain(self.dispatches.iter().map(slice)).collect();

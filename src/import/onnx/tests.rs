@@ -11,7 +11,8 @@ fn fixture(name: &str) -> PathBuf {
 
 fn encoded(graph: GraphProto) -> Vec<u8> {
     let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: 21 }];
-    [&[0x08, 10], &ModelProto { graph: Some(graph), opset_import, functions: Vec::new() }.encode_to_vec()[..]].concat()
+    [&[0x08, 10], &ModelProto { graph: Some(graph), opset_import, ..ModelProto::default() }.encode_to_vec()[..]]
+        .concat()
 }
 
 #[track_caller]

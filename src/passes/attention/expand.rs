@@ -1,6 +1,6 @@
 //! Writes attention as two matmuls and a softmax, where no kernel of its own fits or that is faster.
 
-use super::{EXTENTS, Inputs, has_attention};
+use super::{EXTENTS, Inputs, SINKS, has_attention, input};
 use crate::{
     DType, Result,
     ir::Graph,
@@ -9,7 +9,8 @@ use crate::{
 
 /// The most channels of a head that the kernels hold in registers.
 const MAX_CHANNELS: usize = 256;
-/// A few queries against many keys make one long workgroup for each key head, too few to fill a large device.
+/// Unless its keys are split, attention for a few queries is one long workgroup for each key head: too few to fill a
+/// large device.
 const FEW_QUERIES: usize = 8;
 const MANY_KEYS: usize = 256;
 const FEW_KEY_HEADS: usize = 128;
@@ -22,7 +23,7 @@ pub(in crate::passes) fn expand_attention(graph: Graph, context: &PassContext) -
         if Inputs::of(b, operation).is_none_or(|inputs| has_kernel(b, &inputs) && !is_starved(b, &inputs)) {
             return Ok(None);
         }
-        let inputs = operation.inputs.iter().copied().take(EXTENTS).collect();
+        let inputs = (0..EXTENTS).chain([SINKS]).map(|position| input(operation, position)).collect();
         b.apply("ks.UnfusedAttention", inputs, operation.attrs.clone(), 1).map(Some)
     })
 }
@@ -34,8 +35,14 @@ fn has_kernel(graph: &Graph, &Inputs { q, k, v, mask }: &Inputs) -> bool {
     !has_doubles && keys > 0 && depth > 0 && depth.max(width) <= MAX_CHANNELS
 }
 
-fn is_starved(graph: &Graph, &Inputs { q, k, .. }: &Inputs) -> bool {
+/// Whether the kernel that splits the keys takes heads of this size.
+pub(super) fn can_split(graph: &Graph, &Inputs { k, v, .. }: &Inputs) -> bool {
+    let fits = |channels: i64| channels % 4 == 0 && (1..=MAX_CHANNELS as i64).contains(&channels);
+    [k, v].iter().all(|&x| graph.dims(x)[3].constant().is_some_and(fits))
+}
+
+fn is_starved(graph: &Graph, inputs @ &Inputs { q, k, .. }: &Inputs) -> bool {
     let (q, k) = (graph[q].ty.example().shape(), graph[k].ty.example().shape());
     let (queries, key_heads, keys) = (q[2], k[0] * k[1], k[2]);
-    queries < FEW_QUERIES && keys > MANY_KEYS && key_heads < FEW_KEY_HEADS
+    queries < FEW_QUERIES && keys > MANY_KEYS && key_heads < FEW_KEY_HEADS && !can_split(graph, inputs)
 }

@@ -4,7 +4,7 @@
 //! The device finds them, so it does not matter how a causal, windowed or padding mask was made. Layers that share a
 //! mask share its extents, and those of a constant mask are found once, at load.
 
-use super::{EXTENTS, Inputs, LENGTHS, POSITIONS, has_attention};
+use super::{EXTENTS, Inputs, LENGTHS, POSITIONS, SINKS, has_attention, input, set_input};
 use crate::{
     DType, Result,
     ir::{Graph, attrs},
@@ -21,7 +21,7 @@ pub(in crate::passes) fn find_mask_extents(graph: Graph, context: &PassContext) 
         return Ok(graph);
     }
     rewrite(graph, context.ops, |b, operation| {
-        let has = |position: usize| operation.inputs.get(position).is_some_and(Option::is_some);
+        let has = |position: usize| input(operation, position).is_some();
         let Some(Inputs { q, mask: Some(mask), .. }) = Inputs::of(b, operation) else { return Ok(None) };
         let distinct = b.without_repeats(&[mask])?[0];
         let (&[batch, heads, queries, keys], [rows @ .., distinct_keys]) = (b.dims(mask), b.dims(distinct)) else {
@@ -31,14 +31,13 @@ pub(in crate::passes) fn find_mask_extents(graph: Graph, context: &PassContext) 
         if has(EXTENTS) || !KEYS.contains(&keys.example()) || !distinct_keys.is(keys) || !pays {
             return Ok(None);
         }
-        // The key that the mask favours most may be one that the window or the lengths hide.
-        let margin = if has(LENGTHS) || has(POSITIONS) { 0.0 } else { margin_for(b.dtype(q)) };
+        // The key that the mask favours most may be one that the window or the lengths hide, or lie below a sink.
+        let margin = if has(LENGTHS) || has(POSITIONS) || has(SINKS) { 0.0 } else { margin_for(b.dtype(q)) };
         let shape = [rows, &[4.into()]].concat();
         let matrix = b.reshape(distinct, &[b.numel(distinct) / keys, keys])?;
         let extents = b.op("ks.MaskExtents", &[matrix], attrs! { margin: margin })?;
         let extents = b.reshape(extents, &shape)?;
-        operation.inputs.resize(EXTENTS, None);
-        operation.inputs.push(Some(b.broadcast(extents, &[batch, heads, queries, 4.into()])?));
+        set_input(operation, EXTENTS, b.broadcast(extents, &[batch, heads, queries, 4.into()])?);
         Ok(None)
     })
 }

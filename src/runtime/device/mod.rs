@@ -120,6 +120,14 @@ impl Device {
         self.0.physical.is_software()
     }
 
+    /// The most memory that its buffers could have. All the heaps of an integrated GPU serve for those.
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        let heaps = self.physical().memory.memory_heaps_as_slice().iter();
+        let is_integrated = self.physical().properties.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU;
+        let usable = heaps.filter(|heap| is_integrated || heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+        usable.map(|heap| heap.size).sum()
+    }
+
     pub(super) fn physical(&self) -> &Physical {
         &self.0.physical
     }

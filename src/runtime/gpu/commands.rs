@@ -56,17 +56,33 @@ impl Batch {
 
     /// Submits the commands and waits for them to end. All that they wrote is visible to the next batch.
     pub fn run(&mut self) -> Result<()> {
-        DRIVER.claim()?;
-        let result = self.submit_and_wait();
-        if result.is_err() {
-            let context = &self.pool.context;
-            // SAFETY: the queue is locked. This leaves no work behind that could outlive its buffers.
-            _ = unsafe { context.device.queue_wait_idle(*lock(&context.queue)) };
-        }
-        result
+        self.submit()?;
+        self.wait()
     }
 
-    fn submit_and_wait(&mut self) -> Result<()> {
+    /// The first half of [`run`](Self::run). The caller must [`wait`](Self::wait) before it does anything else with this.
+    pub fn submit(&mut self) -> Result<()> {
+        DRIVER.claim()?;
+        self.submit_each().inspect_err(|_| self.drain_queue())
+    }
+
+    pub fn wait(&mut self) -> Result<()> {
+        let (context, fence) = (&self.pool.context, *self.fence);
+        // To spin would take a core from a software driver.
+        let may_spin = !context.physical.is_software();
+        // SAFETY: the fence has been submitted.
+        let ended = context.call("finish the run", |device| unsafe { self.waiter.wait(device, fence, may_spin) });
+        ended.inspect_err(|_| self.drain_queue())
+    }
+
+    /// Leaves no work behind that could outlive its buffers.
+    fn drain_queue(&self) {
+        let context = &self.pool.context;
+        // SAFETY: the queue is locked.
+        _ = unsafe { context.device.queue_wait_idle(*lock(&context.queue)) };
+    }
+
+    fn submit_each(&self) -> Result<()> {
         let (context, fence) = (&self.pool.context, *self.fence);
         // SAFETY: the last run has ended.
         context.call("reset a fence", |device| unsafe { device.reset_fences(&[fence]) })?;
@@ -77,11 +93,7 @@ impl Batch {
             // SAFETY: the queue is locked, and the buffer is recorded and not pending.
             context.call("submit commands", |device| unsafe { device.queue_submit(*queue, &[submit], fence) })?;
         }
-        drop(queue);
-        // To spin would take a core from a software driver.
-        let may_spin = !context.physical.is_software();
-        // SAFETY: the fence was just submitted.
-        context.call("finish the run", |device| unsafe { self.waiter.wait(device, fence, may_spin) })
+        Ok(())
     }
 }
 

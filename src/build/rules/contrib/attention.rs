@@ -48,15 +48,7 @@ fn attend(b: &mut Builder, args: &Args, projected: ValueId, context: Context) ->
     let keys = b.dims(k)[2];
     let scores = [batch, heads, queries, keys];
 
-    let mut added = context.bias;
-    if let Some(is_seen) = context.mask.map(|mask| seen_keys(b, mask, scores)).transpose()?.flatten() {
-        // A hidden key is only lowered, so a query that sees none gives ordinary attention.
-        let choices = [b.scalar(DType::F32, 0.0)?, b.scalar(DType::F32, args.float("mask_filter_value")?)?];
-        let lowering = b.op("Where", &[is_seen, choices[0], choices[1]], attrs! {})?;
-        let bias = added.map(|bias| b.cast(bias, DType::F32)).transpose()?;
-        added = Some(plus(b, lowering, bias)?);
-    }
-    let mask = added.map(|added| b.broadcast(added, &scores)).transpose()?;
+    let mask = added_to_scores(b, args, context.mask, context.bias, scores)?;
 
     let mut positions = None;
     if args.flag("unidirectional")? {
@@ -64,9 +56,7 @@ fn attend(b: &mut Builder, args: &Args, projected: ValueId, context: Context) ->
         let own = b.cast(own, DType::I32)?;
         positions = Some(b.broadcast(own, &[batch, queries])?);
     }
-    let stated = args.float("scale")?;
-    let scale = if stated == 0.0 { (depth.fixed().max(1) as f64).sqrt().recip() } else { stated };
-    let attrs = attrs! { scale: scale, ahead: if positions.is_some() { 0 } else { -1 } };
+    let attrs = attrs! { scale: stated_scale(args, depth)?, ahead: if positions.is_some() { 0 } else { -1 } };
     let y = b.apply("ks.Attention", vec![Some(q), Some(k), Some(v), mask, None, positions], attrs, 1)?[0];
     let mut outputs = vec![b.reshape(y, &[batch, queries, heads * b.dims(v)[3]])?];
     if args.outputs > 1 {
@@ -95,6 +85,31 @@ fn split_projection(b: &mut Builder, args: &Args, projected: ValueId) -> Result<
         b.move_axis(by_token, 2, 1)
     };
     Ok([part(Size::ZERO, widths[0])?, part(widths[0], widths[1])?, part(widths[0] + widths[1], widths[2])?])
+}
+
+/// As ONNX Runtime's ops have it, where 0 stands for the usual one.
+pub(crate) fn stated_scale(args: &Args, depth: Size) -> Result<f64> {
+    let stated = args.float("scale")?;
+    Ok(if stated == 0.0 { (depth.fixed().max(1) as f64).sqrt().recip() } else { stated })
+}
+
+/// A padding `mask` and a `bias` as one term. A hidden key is only lowered, so a query that sees none gives ordinary
+/// attention.
+pub(crate) fn added_to_scores(
+    b: &mut Builder,
+    args: &Args,
+    mask: Option<ValueId>,
+    bias: Option<ValueId>,
+    scores: [Size; 4],
+) -> Result<Option<ValueId>> {
+    let mut added = bias;
+    if let Some(is_seen) = mask.map(|mask| seen_keys(b, mask, scores)).transpose()?.flatten() {
+        let choices = [b.scalar(DType::F32, 0.0)?, b.scalar(DType::F32, args.float("mask_filter_value")?)?];
+        let lowering = b.op("Where", &[is_seen, choices[0], choices[1]], attrs! {})?;
+        let bias = bias.map(|bias| b.cast(bias, DType::F32)).transpose()?;
+        added = Some(plus(b, lowering, bias)?);
+    }
+    added.map(|added| b.broadcast(added, &scores)).transpose()
 }
 
 /// Whether each key is seen, in a shape that broadcasts to `scores`. None if the mask treats all keys alike.

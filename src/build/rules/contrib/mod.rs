@@ -6,6 +6,8 @@ mod fused;
 mod quantized;
 mod quantized_products;
 
+pub(super) use attention::{added_to_scores, stated_scale};
+
 use super::{Args, Builder, Rules};
 use crate::{
     Result,

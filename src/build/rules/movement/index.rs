@@ -3,7 +3,7 @@
 use super::places::Places;
 use crate::{
     Result,
-    build::rules::{Args, Builder, Rules, around, axis, numel, sizes},
+    build::rules::{Args, Builder, Cached, Rules, around, axis, numel, sizes},
     build::views::undo,
     ir::{Size, ValueId, attrs},
     size::sizes_of,
@@ -29,6 +29,11 @@ fn concat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         ensure!(fits, Invalid, "{} and {} differ outside axis {axis}", b[parts[0]].ty, b[part].ty);
     }
     shape[axis] = parts.iter().map(|&part| b.dims(part)[axis]).sum();
+    if let ([past, rows], 2) = (&parts[..], axis)
+        && let Some(cached) = Cached::behind(b, *past)
+    {
+        return Ok(vec![cached.append(b, *rows)?.latest(b, shape[axis], b.dtype(*past))?]);
+    }
     let largest =
         parts.iter().copied().max_by_key(|&part| (!b.is_constant(part), b.numel(part).example())).unwrap_or(parts[0]);
     let order = b.memory_order(largest);

@@ -99,6 +99,7 @@ fn onnx_attention(b: &mut Builder, args: &Args, [q, k, v]: [ValueId; 3], cached:
         mask: args.optional(3).map(|mask| whole_mask(b, args, mask, shape)).transpose()?,
         lengths,
         positions,
+        sinks: None,
         scale: scale(b, args, q),
         softcap,
         behind,

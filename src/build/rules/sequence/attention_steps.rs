@@ -15,6 +15,7 @@ pub(super) struct Attention {
     pub mask: Option<ValueId>,
     pub lengths: Option<ValueId>,
     pub positions: Option<ValueId>,
+    pub sinks: Option<ValueId>,
     pub scale: f64,
     pub softcap: f64,
     pub behind: Option<i64>,
@@ -45,6 +46,7 @@ fn unfused_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         mask: args.optional(3),
         lengths: args.optional(4),
         positions: args.optional(5),
+        sinks: args.optional(6),
         scale: args.float("scale")?,
         softcap: args.float("softcap")?,
         behind: limit("behind")?,
@@ -62,13 +64,14 @@ fn unfused_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 impl Attention {
     /// Each query sees every key.
     pub fn plain(factors: [ValueId; 3], scale: f64) -> Attention {
-        let (mask, lengths, positions, behind, ahead) = Default::default();
-        Attention { factors, mask, lengths, positions, scale, softcap: 0.0, behind, ahead, zero_rows: ZeroRows::None }
+        let (mask, lengths, positions, sinks, softcap, behind, ahead) = Default::default();
+        Attention { factors, mask, lengths, positions, sinks, scale, softcap, behind, ahead, zero_rows: ZeroRows::None }
     }
 
     /// The result, `[batch, head, query, channel]`, from `ks.Attention`.
     pub fn fused(&self, b: &mut Builder) -> Result<ValueId> {
-        let inputs = [self.factors.map(Some), [self.mask, self.lengths, self.positions]].concat();
+        let inputs =
+            [&self.factors.map(Some)[..], &[self.mask, self.lengths, self.positions, None, self.sinks]].concat();
         let zero_rows = match self.zero_rows {
             ZeroRows::None => "none",
             ZeroRows::Blind => "blind",
@@ -103,7 +106,7 @@ impl Attention {
             biased = b.op("Add", &[widened, bias], attrs! {})?;
         }
         let logits = b.cast(biased, precision.unwrap_or(b.dtype(biased)))?;
-        let weights = b.op("Softmax", &[logits], attrs! {})?;
+        let weights = self.softmax(b, logits, shape)?;
         let (mut weights, zero) = (b.cast(weights, dtype)?, b.scalar(dtype, 0.0)?);
         if let ZeroRows::All = self.zero_rows {
             let is_nan = b.op("IsNaN", &[weights], attrs! {})?;
@@ -116,6 +119,17 @@ impl Attention {
             weights = b.op("Where", &[is_blind, zero, weights], attrs! {})?;
         }
         Ok(Steps { scores, capped, biased, weights, y })
+    }
+
+    /// Each row's sink takes its share, and is then left out.
+    fn softmax(&self, b: &mut Builder, logits: ValueId, [batch, heads, queries, keys]: [Size; 4]) -> Result<ValueId> {
+        let Some(sinks) = self.sinks else { return b.op("Softmax", &[logits], attrs! {}) };
+        let sinks = b.cast(sinks, b.dtype(logits))?;
+        let sinks = b.reshape(sinks, &[heads, Size::ONE, Size::ONE])?;
+        let sinks = b.broadcast(sinks, &[batch, heads, queries, Size::ONE])?;
+        let all = b.op("Concat", &[logits, sinks], attrs! { axis: 3 })?;
+        let weights = b.op("Softmax", &[all], attrs! {})?;
+        b.slice(weights, 3, 0, keys, 1)
     }
 
     /// What is added to scores of `shape`: minus infinity for each key that a query does not see.

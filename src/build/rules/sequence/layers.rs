@@ -2,13 +2,12 @@
 
 use super::attention::split_heads;
 use crate::{
-    DType, Result, Tensor,
+    DType, Result,
     build::rules::{Args, Builder, Rules},
     ir::{ValueId, attrs},
 };
 
-pub(super) const RULES: Rules =
-    &[("causal_conv", causal_conv), ("linear_attention", linear_attention), ("rotary_embedding", rotary_embedding)];
+pub(super) const RULES: Rules = &[("causal_conv", causal_conv), ("linear_attention", linear_attention)];
 
 fn causal_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, w, dilation) = (args.input(0)?, args.input(1)?, args.count("dilation")?);
@@ -90,52 +89,6 @@ fn linear_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let scale = Some(args.float("scale")?).filter(|&scale| scale != 0.0).unwrap_or((rows as f64).sqrt().recip());
     let results = b.apply("ks.LinearAttention", inputs, attrs! { scale: scale, traces: args.outputs > 2 }, 3)?;
     Ok(vec![b.reshape(results[0], &shape)?, b.store_as(results[1], b.dtype(first))?, results[2]])
-}
-
-/// Each pair (a, b) becomes cos (a, b) + sin (-b, a). The swap is a view, so all of it is elementwise.
-fn rotary_embedding(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let given = args.input(0)?;
-    let given_shape = b.fixed_shape(given).to_vec();
-    let is_packed = given_shape.len() == 3;
-    let x = if is_packed { split_heads(b, given, args.count("num_heads")?)? } else { given };
-    let &[batch, second, third, width] = b.fixed_shape(x) else {
-        bail!(Invalid, "{} needs three or four axes", b[x].ty)
-    };
-    let agrees = is_packed || [0, second as i64].contains(&args.int("num_heads")?);
-    ensure!(agrees, Invalid, "`num_heads` is not that of {}", b[x].ty);
-    let turned = if args.flag("rotary_embedding_dim")? { args.count("rotary_embedding_dim")? } else { width };
-    ensure!(turned <= width && turned.is_multiple_of(2), Invalid, "{turned} of {width} elements cannot turn in pairs");
-    let (head_axis, pair_axis) = (if is_packed { 2 } else { 1 }, if args.flag("interleaved")? { 4 } else { 3 });
-    let mut paired = [batch, second, third, turned / 2, turned / 2];
-    paired[pair_axis] = 2;
-    let mut per_token = paired;
-    (per_token[head_axis], per_token[pair_axis]) = (1, 1);
-
-    let mut angles = |position: usize| {
-        let table = args.input(position)?;
-        let table = args.optional(3).map_or(Ok(table), |places| b.op("Gather", &[table, places], attrs! {}))?;
-        ensure!(
-            b.fixed_shape(table).last() == Some(&(turned / 2)),
-            Invalid,
-            "{} needs rows of {}",
-            b[table].ty,
-            turned / 2
-        );
-        let table = b.broadcast(table, &[batch, paired[3 - head_axis], turned / 2])?;
-        b.reshape(table, &per_token)
-    };
-    let (cos, sin) = (angles(1)?, angles(2)?);
-    let pairs = b.slice(x, 3, 0, turned, 1)?;
-    let pairs = b.reshape(pairs, &paired)?;
-    let swapped = b.slice(pairs, pair_axis, 1, 2, -1)?;
-    let signs = b.add_constant(Tensor::new(&[2, 1][..5 - pair_axis], &[-1f32, 1.0])?);
-    let signs = b.cast(signs, b.dtype(x))?;
-    let signed = b.op("Mul", &[swapped, signs], attrs! {})?;
-    let terms = [b.op("Mul", &[pairs, cos], attrs! {})?, b.op("Mul", &[signed, sin], attrs! {})?];
-    let y = b.op("Add", &terms, attrs! {})?;
-    let parts = [b.reshape(y, &[batch, second, third, turned])?, b.slice(x, 3, turned, width - turned, 1)?];
-    let y = b.op("Concat", &parts, attrs! { axis: 3 })?;
-    Ok(vec![b.reshape(y, &given_shape)?])
 }
 
 impl Builder<'_> {
