@@ -46,6 +46,8 @@ use crate::{
 
 /// Constants up to this size are compared by content.
 const SMALL_CONSTANT_BYTES: usize = 256;
+/// Lists of indices are, up to this size. Each layer counts positions for itself, and all should share what follows.
+const SMALL_LIST_BYTES: usize = 1 << 19;
 /// How deep ops, functions and subgraphs may expand within one another.
 const MAX_DEPTH: usize = 48;
 /// The most values that a graph may hold once everything is expanded and unrolled.
@@ -275,8 +277,10 @@ impl<'a> Builder<'a> {
         let (graph, name) = (&mut self.graph, self.label.name.clone());
         let add = || graph.add_value(name, tensor.ty().clone(), Def::Constant(tensor.clone()));
         let Interned { constants, weights, .. } = &mut self.interned;
+        let is_list = matches!(tensor.dtype(), DType::I32 | DType::I64) && tensor.shape().len() == 1;
+        let most_bytes = if is_list { SMALL_LIST_BYTES } else { SMALL_CONSTANT_BYTES };
         match tensor.bytes() {
-            small if small.len() <= SMALL_CONSTANT_BYTES => *constants.entry(tensor.clone()).or_insert_with(add),
+            small if small.len() <= most_bytes => *constants.entry(tensor.clone()).or_insert_with(add),
             large => *weights.entry((large.as_ptr().addr(), tensor.ty().clone())).or_insert_with(add),
         }
     }
