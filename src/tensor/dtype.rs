@@ -72,7 +72,8 @@ impl DType {
         TYPES[self as usize].2
     }
 
-    pub(crate) fn onnx_code(self) -> i64 {
+    /// Its number in ONNX's `TensorProto.DataType`.
+    pub fn onnx_code(self) -> i64 {
         TYPES[self as usize].3
     }
 
