@@ -51,7 +51,10 @@ impl Device {
     #[new]
     fn new(py: Python<'_>, index_or_name: &str, loader: Option<PathBuf>) -> PyResult<Self> {
         let options = device_options(py, loader)?;
-        released(py, || options.select(index_or_name).interrupt(check_signals).open()).map(Self)
+        released(py, || {
+            options.select(index_or_name).interrupt(check_signals).progress(kernsmith::cli::show_pipelines).open()
+        })
+        .map(Self)
     }
 
     fn upload(&self, py: Python<'_>, array: Given) -> PyResult<DeviceTensor> {

@@ -22,7 +22,7 @@ impl DeviceArgs {
 
     pub fn options(&self) -> DeviceOptions {
         self.loader.iter().for_each(|library| guard::protect(library));
-        let options = self.loader.iter().fold(Device::options(), DeviceOptions::loader);
+        let options = self.loader.iter().fold(Device::options().progress(super::show_pipelines), DeviceOptions::loader);
         self.device.iter().fold(options, DeviceOptions::select)
     }
 

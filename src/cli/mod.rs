@@ -24,6 +24,8 @@ mod load;
 mod op;
 mod progress;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod registers;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod replace;
 #[cfg(feature = "runtime")]
 mod run;
@@ -43,6 +45,7 @@ use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
+pub use self::progress::show_pipelines;
 use crate::{Result, files::guard};
 
 /// A template-based kernel generator for Vulkan: GLSL templates in, ONNX models on any GPU out.
@@ -69,6 +72,8 @@ enum AnyCommand {
     Bench(bench::BenchCommand),
     #[cfg(all(feature = "compiler", feature = "runtime"))]
     Tune(tune::TuneCommand),
+    #[cfg(all(feature = "compiler", feature = "runtime"))]
+    Registers(registers::RegistersCommand),
     Inspect(inspect::InspectCommand),
     Target(target::TargetCommand),
     #[cfg(feature = "compiler")]
@@ -91,6 +96,8 @@ impl AnyCommand {
             AnyCommand::Bench(args) => args.run(),
             #[cfg(all(feature = "compiler", feature = "runtime"))]
             AnyCommand::Tune(args) => args.run(),
+            #[cfg(all(feature = "compiler", feature = "runtime"))]
+            AnyCommand::Registers(args) => args.run(),
             AnyCommand::Inspect(args) => args.run(),
             AnyCommand::Target(args) => args.run(),
             #[cfg(feature = "compiler")]

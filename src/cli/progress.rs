@@ -10,6 +10,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 const DELAY: Duration = Duration::from_millis(300);
 const FRAME: Duration = Duration::from_millis(100);
+const SPINNER: &str = "{spinner} {msg} {elapsed}";
+const COUNTER: &str = "{msg} {wide_bar} {pos} of {len} {elapsed}";
 
 /// The bar that printing must step around.
 static CURRENT: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -23,7 +25,7 @@ pub(super) struct Progress {
 impl Progress {
     /// A spinner, until [`set`](Self::set) gives it an end.
     pub fn new(doing: &'static str) -> Progress {
-        let bar = ProgressBar::hidden().with_style(style("{spinner} {msg} {elapsed}")).with_message(doing);
+        let bar = ProgressBar::hidden().with_style(style(SPINNER)).with_message(doing);
         if ProgressDrawTarget::stderr().is_hidden() {
             return Progress { bar, ticker: None };
         }
@@ -42,11 +44,49 @@ impl Progress {
     }
 
     pub fn set(&self, done: usize, total: usize) {
-        if total > 1 {
-            self.bar.set_style(style("{msg} {wide_bar} {pos} of {len} {elapsed}"));
-            self.bar.set_length(total as u64);
-            self.bar.set_position(done as u64);
+        count(&self.bar, done, total);
+    }
+}
+
+fn count(bar: &ProgressBar, done: usize, total: usize) {
+    if total > 1 {
+        bar.set_style(style(COUNTER));
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    }
+}
+
+/// Where pipelines are being counted.
+enum PipelineBar {
+    Own(Progress),
+    /// A spinner, and what it said before.
+    Borrowed(ProgressBar, String),
+}
+
+/// Counts the pipelines that are built, on any spinner or else on a bar of its own. A bar that counts is left to that.
+pub fn show_pipelines(done: usize, total: usize) {
+    const DOING: &str = "building pipelines";
+    static SHOWN: Mutex<Option<PipelineBar>> = Mutex::new(None);
+    let mut shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if done == total {
+        if let Some(PipelineBar::Borrowed(bar, message)) = shown.take() {
+            bar.set_style(style(SPINNER));
+            bar.unset_length();
+            bar.set_message(message);
         }
+        return;
+    }
+    if shown.is_none() {
+        let outer = current().clone();
+        *shown = match outer {
+            Some(bar) if bar.length().is_some() => None,
+            Some(bar) => Some(PipelineBar::Borrowed(bar.clone(), bar.message())),
+            None => Some(PipelineBar::Own(Progress::new(DOING))),
+        };
+    }
+    if let Some(PipelineBar::Own(Progress { bar, .. }) | PipelineBar::Borrowed(bar, _)) = &*shown {
+        bar.set_message(DOING);
+        count(bar, done, total);
     }
 }
 

@@ -1,5 +1,6 @@
 //! `op check`: runs each variant of an op on many shapes, between guard bytes, and compares the results.
 
+mod build;
 mod cases;
 mod compare;
 mod elsewhere;

@@ -1,21 +1,33 @@
-//! A caller's way to stop long work.
+//! A caller's ways to follow long work, and to stop it.
 
 use std::{fmt, sync::Arc};
 
 use crate::Result;
 
-/// The check that [`DeviceOptions::interrupt`](super::DeviceOptions::interrupt) takes. The default always passes.
+/// What [`interrupt`](super::DeviceOptions::interrupt) and [`progress`](super::DeviceOptions::progress) take. By default
+/// the work always goes on, and nobody is told.
 #[derive(Clone, Default)]
-pub(super) struct Interrupt(Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>);
+pub(super) struct Interrupt {
+    check: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
+    report: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
+}
 
 impl Interrupt {
-    pub fn new(check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(check)))
+    pub fn asking(self, check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { check: Some(Arc::new(check)), ..self }
+    }
+
+    pub fn telling(self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        Self { report: Some(Arc::new(report)), ..self }
     }
 
     /// Only the thread that the caller gave the work to may ask, as Python hears signals on one thread.
     pub fn check(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |check| check())
+        self.check.as_ref().map_or(Ok(()), |check| check())
+    }
+
+    pub fn report(&self, done: usize, total: usize) {
+        self.report.iter().for_each(|report| report(done, total));
     }
 }
 

@@ -80,7 +80,7 @@ impl Device {
         Ok(Runner::new(self.full_context()?, self.target()))
     }
 
-    pub(super) fn choose<'a>(&self, module: &'a Module) -> Result<&'a Program> {
+    pub(crate) fn choose<'a>(&self, module: &'a Module) -> Result<&'a Program> {
         first_that_fits(module, self.target())
     }
 
@@ -178,7 +178,13 @@ impl DeviceOptions {
     /// asked for the work. Its error, usually of kind [`Interrupted`](crate::ErrorKind::Interrupted), ends that call,
     /// which can be made again. It must not itself use the device.
     pub fn interrupt(self, check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { interrupt: Interrupt::new(check), ..self }
+        Self { interrupt: self.interrupt.asking(check), ..self }
+    }
+
+    /// Tells `report` how many of some new pipelines are built, and of how many, on the thread that asked for them. Its
+    /// last call gives the two equal, even after a failure. A driver may take a second over each, the first time.
+    pub fn progress(self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        Self { interrupt: self.interrupt.telling(report), ..self }
     }
 
     /// Switches on the validation layer, with synchronisation validation, and sends its messages to `log`.

@@ -3,7 +3,10 @@
 use std::{
     ffi::CString,
     iter,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
 };
 
@@ -58,6 +61,7 @@ impl DeviceContext {
         }
         let threads = missing.len().min(thread::available_parallelism().map_or(1, usize::from));
         let disk = DiskCache::open(&self.physical.properties).filter(|_| !self.statistics);
+        let (done, total) = (AtomicUsize::new(0), missing.len());
         let jobs = Mutex::new(missing.into_iter());
         let next_job = || lock(&jobs).next();
         let build = |(index, slot): (usize, &mut Option<_>)| {
@@ -67,8 +71,9 @@ impl DeviceContext {
                 lock(&self.pipelines).insert(keys[index], Arc::downgrade(pipeline));
             }
             *slot = Some(built.map_err(|error| error.within(format_args!("kernel {:?}", kernel.name))));
+            done.fetch_add(1, Ordering::Relaxed);
         };
-        thread::scope(|scope| {
+        let outcome = thread::scope(|scope| {
             for _ in 1..threads {
                 // Drivers' compilers recurse deeply. Where a thread cannot start, this one does its share.
                 let helper = thread::Builder::new().stack_size(16 << 20);
@@ -80,10 +85,13 @@ impl DeviceContext {
                     lock(&jobs).by_ref().for_each(drop);
                     return Err(interrupted);
                 }
+                self.interrupt.report(done.load(Ordering::Relaxed), total);
                 build(job);
             }
             Ok(())
-        })?;
+        });
+        self.interrupt.report(total, total);
+        outcome?;
         found.into_iter().flatten().collect()
     }
 
