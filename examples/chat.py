@@ -45,7 +45,10 @@ class Template:
         )
         self.template = jinja.from_string(source, globals=special | helpers)
 
-        configs = [read_json(folder / "genai_config.json").get("model", {}), read_json(folder / "generation_config.json")]
+        configs = [
+            read_json(folder / "genai_config.json").get("model", {}),
+            read_json(folder / "generation_config.json"),
+        ]
         stated = [tokenizer.token_to_id(special.get("eos_token", "")), *(each.get("eos_token_id") for each in configs)]
         self.stop = {token for ids in stated if ids is not None for token in (ids if isinstance(ids, list) else [ids])}
 
@@ -65,7 +68,10 @@ class Chat:
 
     def reply(self, messages: list[dict[str, str]]) -> Iterator[str]:
         # A template may rewrite earlier turns, so the cache is kept as far as it still agrees.
-        ids, held = self.tokenizer.encode(self.template.prompt(messages), add_special_tokens=False).ids, self.decoder.tokens
+        ids, held = (
+            self.tokenizer.encode(self.template.prompt(messages), add_special_tokens=False).ids,
+            self.decoder.tokens,
+        )
         shared = next((at for at, (new, old) in enumerate(zip(ids, held)) if new != old), min(len(ids), len(held)))
         self.decoder.rewind(shared)
         self.decoder.feed(ids[shared:])

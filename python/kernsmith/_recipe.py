@@ -41,7 +41,8 @@ class Recipe:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The other machine may have none of the paths, so their contents go too."""
-        settings, beside = dict(self.settings), {}
+        settings = dict(self.settings)
+        beside: dict[str, bytes] = {}
         for number, folder in enumerate(settings["ops"]):
             beside |= {f"ops{number}/{name}": contents for name, contents in _op_files(Path(folder)).items()}
         settings["ops"] = [f"ops{number}" for number in range(len(settings["ops"]))]

@@ -72,7 +72,11 @@ def _is_file(target: Path) -> bool:
 
 
 def settings_for(
-    half: bool, keep_f32: str | Sequence[str], ops: "Path | Kernel | Sequence[Path | Kernel]", tuning: Path | None, target: Path | None
+    half: bool,
+    keep_f32: str | Sequence[str],
+    ops: "Path | Kernel | Sequence[Path | Kernel]",
+    tuning: Path | None,
+    target: Path | None,
 ) -> dict[str, Any]:
     """Those of the native half, for a model that is compiled whole and as it is."""
     added: list[Any] = [ops] if isinstance(ops, str | os.PathLike) or callable(ops) else list(ops)

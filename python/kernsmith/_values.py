@@ -77,7 +77,8 @@ class OrtValue:
         size = math.prod(shape) * dtype.itemsize
         if size and not pointer:
             raise InvalidArgument("the pointer is null")
-        return cls(np.frombuffer((ctypes.c_char * size).from_address(pointer) if size else b"", dtype).reshape(shape))
+        memory = memoryview((ctypes.c_char * size).from_address(pointer) if size else bytearray())
+        return cls(np.frombuffer(memory, dtype).reshape(shape))
 
     def numpy(self) -> Array:
         """On the host this is the tensor's own memory, and from a device it is a copy."""

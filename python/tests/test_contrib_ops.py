@@ -61,19 +61,21 @@ class Transformers(Case):
     def test_attention_with_each_form_of_mask(self) -> None:
         layer = [floats(2, 5, 12), floats(12, 48) / 3, floats(48)]
         flags = RANDOM.integers(0, 2, (2, 5, 5), np.int32) | np.eye(5, dtype=np.int32)
-        for mask in (np.int32([5, 2]), np.int32([5, 4, 2, 1]), flags[:, 0], flags):
+        for mask in (np.array([5, 2], np.int32), np.array([5, 4, 2, 1], np.int32), flags[:, 0], flags):
             self.check("Attention", [*layer, mask], num_heads=2)
-        self.check("Attention", [*layer, np.int32([0, 2])], num_heads=2, mask_filter_value=-3.0, scale=0.2)
+        self.check("Attention", [*layer, np.array([0, 2], np.int32)], num_heads=2, mask_filter_value=-3.0, scale=0.2)
 
     def test_attention_with_a_past_a_bias_and_narrow_values(self) -> None:
         layer = [floats(2, 3, 12), floats(12, 48) / 3, floats(48)]
         self.check("Attention", [*layer, None, floats(2, 2, 2, 4, 8)], "y,present", num_heads=2, unidirectional=1)
-        narrow = [layer[0], floats(12, 40) / 3, floats(40), np.int32([3, 2]), None, floats(1, 2, 3, 3)]
+        narrow = [layer[0], floats(12, 40) / 3, floats(40), np.array([3, 2], np.int32), None, floats(1, 2, 3, 3)]
         self.check("Attention", narrow, num_heads=2, qkv_hidden_sizes=[16, 16, 8])
 
     def test_quantised_attention(self) -> None:
         inputs = [codes(2, 5, 12), codes(12, 48, dtype=np.int8), floats(48), np.float32(0.02), abs(floats(48)) / 99]
-        self.check("QAttention", [*inputs, np.int32([5, 2]), np.uint8(60), np.zeros(48, np.int8)], num_heads=2)
+        self.check(
+            "QAttention", [*inputs, np.array([5, 2], np.int32), np.uint8(60), np.zeros(48, np.int8)], num_heads=2
+        )
 
     def test_skip_layer_norm(self) -> None:
         self.check("SkipLayerNormalization", [floats(2, 5, 12), floats(5, 12), floats(12)])
@@ -81,11 +83,11 @@ class Transformers(Case):
         self.check("SkipLayerNormalization", whole, "y,,,sum", epsilon=0.1)
 
     def test_embed_layer_norm(self) -> None:
-        ids, mask = RANDOM.integers(0, 9, (2, 3), np.int32), np.int32([[1, 1, 0], [0, 1, 0]])
+        ids, mask = RANDOM.integers(0, 9, (2, 3), np.int32), np.array([[1, 1, 0], [0, 1, 0]], np.int32)
         tables = [floats(9, 12), floats(9, 12), floats(2, 12), floats(12), floats(12)]
         self.check("EmbedLayerNormalization", [ids, ids % 2, *tables, mask], "y,lengths,sum")
         self.check("EmbedLayerNormalization", [ids, None, *tables[:2], None, *tables[3:], None, ids[:1]], "y,lengths")
-        scales, zeros = np.float32([0.1, 0.2, 0.3, 0.01, 0.02]), np.uint8([60, 50, 70, 0, 64])
+        scales, zeros = np.array([0.1, 0.2, 0.3, 0.01, 0.02], np.float32), np.array([60, 50, 70, 0, 64], np.uint8)
         tables = [codes(*table.shape) for table in tables]
         self.check("QEmbedLayerNormalization", [ids, ids % 2, *tables, mask, *scales, *zeros], "y,lengths", epsilon=0.1)
 
@@ -132,8 +134,11 @@ class Quantised(Case):
     def test_products_to_floats(self) -> None:
         weights, scales, zeros = codes(20, 6, dtype=np.int8), abs(floats(6)), codes(6, dtype=np.int8)
         self.check("DynamicQuantizeMatMul", [floats(2, 3, 20), weights, scales, zeros, floats(6)])
-        self.check("DynamicQuantizeMatMul", [floats(3, 20), codes(20, 6), np.float32([0.1])])
-        self.check("MatMulIntegerToFloat", [codes(3, 20), weights, np.float32([0.1]), scales, np.uint8([9]), zeros])
+        self.check("DynamicQuantizeMatMul", [floats(3, 20), codes(20, 6), np.array([0.1], np.float32)])
+        self.check(
+            "MatMulIntegerToFloat",
+            [codes(3, 20), weights, np.array([0.1], np.float32), scales, np.array([9], np.uint8), zeros],
+        )
 
     def test_gemm(self) -> None:
         inputs = [*quantised(3, 20), codes(6, 20, dtype=np.int8), abs(floats(6)) / 50, np.zeros(6, np.int8)]
@@ -148,7 +153,12 @@ class Quantised(Case):
     def test_lstm(self) -> None:
         """ONNX Runtime also rounds the state to bytes at each step, which one step from zeros does not show."""
         weights = [codes(2, 5, 16, dtype=np.int8), codes(2, 4, 16, dtype=np.int8), floats(2, 32), *[None] * 4]
-        scales = [abs(floats(2, 16)) / 99, np.zeros((2, 16), np.int8), np.float32([0.01, 0.02]), np.int8([1, -2])]
+        scales = [
+            abs(floats(2, 16)) / 99,
+            np.zeros((2, 16), np.int8),
+            np.array([0.01, 0.02], np.float32),
+            np.array([1, -2], np.int8),
+        ]
         for steps, error in [(1, 2e-5), (4, 1e-2)]:
             inputs = [floats(steps, 3, 5), *weights, *scales]
             self.check("DynamicQuantizeLSTM", inputs, "y,h,c", error, hidden_size=4, direction="bidirectional")
@@ -160,7 +170,9 @@ class Quantised(Case):
         self.check("QLinearWhere", [floats(3, 20) > 0, *x, *other, *self.RESULT])
         self.check("QLinearLeakyRelu", [*x, *self.RESULT], alpha=0.3)
         self.check("QLinearSigmoid", [*x, np.float32(1 / 256)])
-        self.check("QuantizeLinear", [floats(3, 20), abs(floats(3)) / 99, np.int16([1, 2, 3])], error=0, axis=0)
+        self.check(
+            "QuantizeLinear", [floats(3, 20), abs(floats(3)) / 99, np.array([1, 2, 3], np.int16)], error=0, axis=0
+        )
         self.check("DequantizeLinear", [codes(3, 20), np.float32(0.1)])
 
     def test_ops_along_axes(self) -> None:

@@ -36,7 +36,9 @@ class Decoding(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         model, random = onnx.parser.parse_model(MODEL), np.random.default_rng(0)
         for name, shape in {"table": (WORDS, 64), "cos": (16, 8), "sin": (16, 8), "head": (32, WORDS)}.items():
-            model.graph.initializer.append(onnx.numpy_helper.from_array(random.standard_normal(shape, np.float32), name))
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(random.standard_normal(shape, np.float32), name)
+            )
         self.path = Path(folder.name, "model.onnx")
         onnx.save(model, self.path)
         self.decoder = kernsmith.Decoder(self.path.parent, context=12, target="vulkan1.1")

@@ -41,7 +41,7 @@ def affine(version: int = 8) -> bytes:
     return contents
 
 
-FEED = {"x": X, "unread": np.float32([0])}
+FEED = {"x": X, "unread": np.array([0], np.float32)}
 
 
 def described(ports: list[Any]) -> list[tuple[str, str, list[Any]]]:

@@ -26,7 +26,7 @@ class Pickles(unittest.TestCase):
     def test_a_model_takes_its_weights_and_options_along(self) -> None:
         model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
             g (float[n,3] x) => (float[n,3] y) { t = Add(x, w)  y = Neg(t) }""")
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2, 3]), "w"))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1, 2, 3], np.float32), "w"))
         onnx.save(model, self.folder / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
         session = kernsmith.InferenceSession(self.folder / "m.onnx", outputs=["t"], device=0)
         for file in self.folder.iterdir():
