@@ -7,7 +7,7 @@ use std::{
 
 use super::{Builder, rules};
 use crate::{
-    Error, Tensor,
+    DType, Error, Tensor,
     ir::{Attr, Unknown, ValueId},
     model::{Callee, Declared, ModelNode, Subgraph},
     ops::{Body, Op, OpGraph},
@@ -23,6 +23,8 @@ pub(crate) struct Blocked {
     pub nodes: HashMap<String, Wait>,
     /// The results that the host worked out, from constants and shapes.
     pub known: HashSet<String>,
+    /// The length of each tensor that holds a few integers.
+    pub short_integers: HashMap<String, usize>,
 }
 
 #[derive(Debug)]
@@ -118,6 +120,20 @@ impl Builder<'_> {
 
     fn known_at_generation(&self, id: ValueId) -> bool {
         self.is_constant(id) || self.listed_sizes(id).is_some()
+    }
+
+    pub(super) fn blocked(&self, nodes: HashMap<String, Wait>, calls: &[&ModelNode]) -> Blocked {
+        let mut short_integers = HashMap::new();
+        for name in calls.iter().flat_map(|call| call.reads()) {
+            if let Ok(Some(id)) = self.lookup(name)
+                && matches!(self.dtype(id), DType::I32 | DType::I64)
+                && !self.containers.contains_key(&id)
+                && let Some(len) = self.numel(id).constant().filter(|&len| len <= MAX_SHAPE_LEN as i64)
+            {
+                short_integers.insert(name.to_owned(), len as usize);
+            }
+        }
+        Blocked { nodes, known: self.known_results(calls), short_integers }
     }
 
     /// The results of those of `calls` that the host worked out.

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use super::{Args, Builder, blocked::Cause, rules};
 use crate::{
     DType, Result, Tensor, TensorType,
-    ir::{Def, ValueId},
+    ir::{Def, ValueId, attrs},
+    module::ValuePiece,
     ops::Body,
 };
 
@@ -25,34 +26,18 @@ pub(super) type Containers = HashMap<ValueId, Container>;
 pub(super) enum Container {
     /// Its handle has the element type of its tensors.
     Sequence(Arc<[ValueId]>),
-    /// A stage's input of this name, of which nothing is known, and the tensors that were appended to it since. So a
-    /// loop that only appends has one body for every length.
-    Extended {
-        input: Arc<str>,
-        appended: Arc<[ValueId]>,
-    },
+    Extended(Extension),
     EmptyOptional,
 }
 
-/// One of the tensors that stand for a container among a stage's inputs and outputs.
-pub(crate) enum ContainerPiece<'a> {
-    /// An empty tensor of a sequence's element type.
-    Sequence,
-    /// Says that a sequence starts with all of this input.
-    Extends(&'a str),
-    Item(usize),
-    EmptyOptional,
-}
-
-impl ContainerPiece<'_> {
-    pub fn name_in(&self, container: &str) -> String {
-        match self {
-            ContainerPiece::Sequence => format!("{container}#sequence"),
-            ContainerPiece::Extends(input) => format!("{container}#extends#{input}"),
-            ContainerPiece::Item(position) => format!("{container}#item{position}"),
-            ContainerPiece::EmptyOptional => format!("{container}#nothing"),
-        }
-    }
+/// A sequence that is a stage's input, and the tensors that were appended to it since. So a loop that appends has one body
+/// for every length.
+#[derive(Clone)]
+pub(crate) struct Extension {
+    pub input: Arc<str>,
+    /// The input's tensors along a first axis, if they have been asked for and are all of one type.
+    pub stack: Option<ValueId>,
+    pub appended: Vec<ValueId>,
 }
 
 impl Builder<'_> {
@@ -66,24 +51,52 @@ impl Builder<'_> {
         self.add_container(dtype, Container::Sequence(items.into()))
     }
 
-    /// The sequence that a stage's `input` holds, with `appended` after it.
-    pub fn extended(&mut self, dtype: DType, input: Arc<str>, appended: Vec<ValueId>) -> Result<ValueId> {
-        let checked = self.sequence(dtype, appended.clone())?;
-        self.containers.insert(checked, Container::Extended { input, appended: appended.into() });
+    pub fn extended(&mut self, dtype: DType, extension: Extension) -> Result<ValueId> {
+        let checked = self.sequence(dtype, extension.appended.clone())?;
+        self.containers.insert(checked, Container::Extended(extension));
         Ok(checked)
     }
 
-    /// The sequence `id` with `item` at its end, if it is [extended](Container::Extended).
+    /// The sequence `id` with `item` at its end, if it is [extended](Extension).
     pub fn extend_further(&mut self, id: ValueId, item: ValueId) -> Result<Option<ValueId>> {
-        let Some(Container::Extended { input, appended }) = self.containers.get(&id) else { return Ok(None) };
-        self.extended(self.dtype(id), input.clone(), [appended, &[item][..]].concat()).map(Some)
+        let Some(Container::Extended(extension)) = self.containers.get(&id) else { return Ok(None) };
+        let mut extension = extension.clone();
+        extension.appended.push(item);
+        self.extended(self.dtype(id), extension).map(Some)
     }
 
-    /// Fails if `id` is a sequence whose tensors are not all at hand. A session then spells them out.
-    pub fn check_spelt_out(&self, id: ValueId) -> Result<()> {
-        let Some(Container::Extended { input, .. }) = self.containers.get(&id) else { return Ok(()) };
-        let error = error!(Unsupported, "the tensors of {input:?} must be known at generation");
-        Err(error.with_source(Cause::Items(input.to_string())))
+    /// The tensors of the sequence `id` along a first axis, if they came so. Their number can then stay free.
+    pub fn stack_of(&mut self, id: ValueId) -> Result<Option<ValueId>> {
+        let Some(Container::Extended(Extension { stack: Some(stack), appended, .. })) = self.containers.get(&id) else {
+            return Ok(None);
+        };
+        let (mut parts, appended) = (vec![*stack], appended.clone());
+        let item = self.dims(parts[0])[1..].to_vec();
+        if appended.iter().any(|&other| self.dims(other) != item) {
+            return Ok(None);
+        }
+        for other in appended {
+            parts.push(self.reshape(other, &[&[1.into()], &item[..]].concat())?);
+        }
+        self.op("Concat", &parts, attrs! { axis: 0 }).map(Some)
+    }
+
+    /// Puts the tensors of an extended sequence at hand, one by one. Fails if the stage must first be given them.
+    pub fn spell_out(&mut self, id: ValueId) -> Result<()> {
+        let Some(Container::Extended(extension)) = self.containers.get(&id) else { return Ok(()) };
+        let Extension { input, stack, appended } = extension.clone();
+        let Some(stack) = stack else {
+            let error = error!(Unsupported, "the tensors of {input:?} must be known at generation");
+            return Err(error.with_source(Cause::Items(input.to_string())));
+        };
+        let (shape, mut items) = (self.dims(stack).to_vec(), Vec::new());
+        for position in 0..shape[0].fixed() {
+            let item = self.slice(stack, 0, position, 1, 1)?;
+            items.push(self.reshape(item, &shape[1..])?);
+        }
+        items.extend(appended);
+        self.containers.insert(id, Container::Sequence(items.into()));
+        Ok(())
     }
 
     /// The tensors that stand for a stage's output `name`, if it is a container.
@@ -91,13 +104,13 @@ impl Builder<'_> {
         let mark = self.filled(self.dtype(id), &[0], 0.0)?;
         let (mut pieces, items) = match self.containers.get(&id) {
             None => return Ok(None),
-            Some(Container::EmptyOptional) => (vec![(ContainerPiece::EmptyOptional, mark)], &[][..]),
-            Some(Container::Sequence(items)) => (vec![(ContainerPiece::Sequence, mark)], &items[..]),
-            Some(Container::Extended { input, appended }) => {
-                (vec![(ContainerPiece::Sequence, mark), (ContainerPiece::Extends(input), mark)], &appended[..])
+            Some(Container::EmptyOptional) => (vec![(ValuePiece::EmptyOptional, mark)], &[][..]),
+            Some(Container::Sequence(items)) => (vec![(ValuePiece::Sequence, mark)], &items[..]),
+            Some(Container::Extended(Extension { input, appended, .. })) => {
+                (vec![(ValuePiece::Sequence, mark), (ValuePiece::Extends(input), mark)], &appended[..])
             }
         };
-        pieces.extend(items.iter().enumerate().map(|(position, &item)| (ContainerPiece::Item(position), item)));
+        pieces.extend(items.iter().enumerate().map(|(position, &item)| (ValuePiece::Item(position), item)));
         Ok(Some(pieces.into_iter().map(|(piece, id)| (piece.name_in(name), id)).collect()))
     }
 
@@ -117,7 +130,7 @@ impl Builder<'_> {
     pub fn items(&self, id: ValueId) -> Option<Arc<[ValueId]>> {
         match self.containers.get(&id)? {
             Container::Sequence(items) => Some(items.clone()),
-            Container::Extended { .. } | Container::EmptyOptional => None,
+            Container::Extended(_) | Container::EmptyOptional => None,
         }
     }
 
@@ -127,7 +140,7 @@ impl Builder<'_> {
 
     pub fn check_tensor(&self, id: ValueId) -> Result<()> {
         let what = match self.containers.get(&id) {
-            Some(Container::Sequence(_) | Container::Extended { .. }) => "a sequence",
+            Some(Container::Sequence(_) | Container::Extended(_)) => "a sequence",
             Some(Container::EmptyOptional) => "an empty optional",
             None => return Ok(()),
         };

@@ -26,12 +26,23 @@ pub(crate) struct Bindings {
     pub inputs: Vec<(String, Option<TensorType>)>,
     /// Tensors to compute in place of the model's outputs.
     pub outputs: Vec<String>,
-    /// Whether an output may be a container, which becomes its [pieces](super::ContainerPiece).
+    /// Whether an output may be a container, which becomes its [pieces](crate::module::ValuePiece).
     pub is_stage: bool,
     pub memo: Memo,
 }
 
 pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Graph> {
+    let (builder, outputs) = walk(model, bindings, ops)?;
+    finish(builder, model, &outputs, bindings.is_stage)
+}
+
+/// The names of the results that the host works out, from constants and shapes.
+pub(crate) fn known_results(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<std::collections::HashSet<String>> {
+    Ok(walk(model, bindings, ops)?.0.known_results(&Vec::from_iter(&model.graph.nodes)))
+}
+
+/// Builds the nodes that the outputs need, and gives the outputs' names.
+fn walk<'a>(model: &'a Model, bindings: &Bindings, ops: &'a Ops) -> Result<(Builder<'a>, Vec<String>)> {
     let declared: Vec<String> = model.graph.outputs.iter().map(|output| output.name.clone()).collect();
     let outputs = if bindings.outputs.is_empty() { &declared } else { &bindings.outputs };
     ensure!(!outputs.is_empty(), Invalid, "the model has no outputs");
@@ -94,8 +105,8 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
             .filter_map(|name| given.get_key_value(name))
             .for_each(|(name, &id)| builder.define(name, id));
     }
-    refusals.into_result(|| builder.known_results(&calls))?;
-    finish(builder, model, outputs, bindings.is_stage)
+    refusals.into_result(|waits| builder.blocked(waits, &calls))?;
+    Ok((builder, outputs.clone()))
 }
 
 pub(super) fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {

@@ -142,15 +142,15 @@ impl<'a> Refusals<'a> {
         has_found
     }
 
-    /// `known` gives the results that the host worked out.
-    pub fn into_result(self, known: impl FnOnce() -> HashSet<String>) -> Result<()> {
+    /// `blocked` completes the account of what the nodes wait for.
+    pub fn into_result(self, blocked: impl FnOnce(HashMap<String, Wait>) -> Blocked) -> Result<()> {
         if self.obstacles.count() + self.waiting.count() == 0 {
             return Ok(());
         }
         let mut error =
             error!(Unsupported, "the model has nodes that cannot run:{}", describe([&self.obstacles, &self.waiting]));
         if self.obstacles.count() == 0 {
-            error = error.with_source(Blocked { nodes: self.waits, known: known() }).with_hint(Hint::RunInSession);
+            error = error.with_source(blocked(self.waits)).with_hint(Hint::RunInSession);
         }
         if !self.inputs_to_fix.is_empty() {
             error = error.with_hint(Hint::FixInputs(Vec::from_iter(self.inputs_to_fix)));

@@ -123,7 +123,8 @@ impl LoadArgs {
 
     fn load_model(&self, model: Model, outputs: &[&str], device: Device, inputs: Tensors) -> Result<Runnable> {
         let (compiler, options) = self.compiler_for(&model, outputs, &device, &inputs)?;
-        match super::compile::compile(std::slice::from_ref(&compiler), &model, &options) {
+        // A session compiles only the stages and the sizes that these inputs meet.
+        match super::compile::compile(std::slice::from_ref(&compiler), &model, &options.clone().unsplit()) {
             Err(error) if error.hints().contains(&Hint::RunInSession) && self.function.is_none() => {
                 let session = Session::options().compile(options).with_compiler(device, compiler, model)?;
                 Ok(Runnable::Session(session, inputs))
@@ -154,7 +155,7 @@ impl LoadArgs {
 
 pub(super) enum Runnable {
     Module(Box<Loaded>),
-    /// A model that no module can hold, and its inputs.
+    /// A model that runs in stages, and its inputs.
     #[cfg(feature = "compiler")]
     Session(Session, Tensors),
 }

@@ -8,6 +8,7 @@ mod needs;
 mod one_op;
 mod options;
 mod plan_file;
+mod stages;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,10 +26,12 @@ pub(crate) use ir_dump::IrDump;
 pub(crate) use needs::least_target;
 pub use options::{Options, Precision};
 pub(crate) use plan_file::{PLAN_FILE, fingerprint};
+#[cfg(feature = "runtime")]
+pub(crate) use stages::StageGraph;
 
 use crate::{
     Error, Model, Module, Node, Result, Shader, Target,
-    build::{Bindings, build, built_in_ops},
+    build::{Bindings, Blocked, build, built_in_ops},
     fuse::fuse,
     ir::{Graph, Memo, ValueId},
     launch::Launcher,
@@ -82,8 +85,12 @@ pub(crate) struct Sink<'a> {
     pub dump: &'a mut Dump,
 }
 
-/// A program's functions, with fixed sizes and with free ones.
-type Functions = (Vec<Function>, Vec<FreeFunction>);
+/// A program's functions.
+#[derive(Default)]
+pub(crate) struct Functions {
+    pub fixed: Vec<Function>,
+    pub free: Vec<FreeFunction>,
+}
 
 /// Renders `template`, a built-in template's name or a template's own text, for `node`, and compiles it for the least
 /// Vulkan 1.1 device. The keys of `ctx` join the generated context. [`Compiler::compile_shader`] does the same for any
@@ -201,7 +208,7 @@ impl Compiler {
         ensure!(count <= MAX_FUNCTIONS, Limit, "the dimensions make {count} functions; the limit is {MAX_FUNCTIONS}");
         let (memo, mut done) = (options.memo().or_new(), 0);
         Compiler::assemble(&compilers, &options, |compiler, sink| {
-            let (mut fixed, mut free) = Functions::default();
+            let mut functions = Functions::default();
             for (name, mut bindings) in options.functions() {
                 report(done, compilers.len() * count);
                 log::info!("compiling the function {name:?} for the target {:?}", compiler.target.name);
@@ -209,18 +216,17 @@ impl Compiler {
                 if count > 1 || !dims.dims.is_empty() {
                     bindings.memo = memo.clone();
                 }
-                if dims.dims.is_empty() {
-                    bindings.free_shapes = dims.shapes(&[])?;
-                    let graph = compiler.graph(model, &bindings, &options)?;
-                    fixed.push(compiler.function(graph, name, &options, sink.chooser, sink.store, sink.dump)?.function);
-                } else {
-                    let tracer =
-                        Tracer { compiler, model, options: &options, name: &name, bindings: &bindings, free: dims };
-                    free.push(tracer.function(sink)?);
+                let tracer = Tracer { compiler, model, options: &options, name: &name, bindings: &bindings, free: dims };
+                let may_split = !options.no_stages && !options.has_cuts();
+                match tracer.add_function(&mut functions, sink) {
+                    Err(error) if may_split && error.source_as::<Blocked>().is_some() => {
+                        functions.free.extend(stages::staged_functions(&tracer, &error, sink)?);
+                    }
+                    whole => whole?,
                 }
                 done += 1;
             }
-            Ok((fixed, free))
+            Ok(functions)
         })
     }
 
@@ -248,11 +254,12 @@ impl Compiler {
             };
         for compiler in compilers {
             let sink = &mut Sink { chooser: Some(&tuned), store: &mut store, dump: &mut dump };
-            let (fixed, free) = functions(compiler, sink)?;
+            let Functions { fixed, free } = functions(compiler, sink)?;
             compiler.add_program(&mut store, fixed, free)?;
         }
         ensure!(!store.module.programs.is_empty(), Invalid, "there is no target to compile for");
         store.module.programs.sort_by_key(|program| needs::rank(&program.needs));
+        store.module.drop_unused();
         verify(&store.module).map_err(|error| error.within("the generated module fails its check"))?;
         let warnings = stale.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
         Ok(Compiled { module: store.module, dump, warnings })

@@ -39,6 +39,8 @@ pub struct Options {
     pub(super) decoder: Option<Context>,
     pub(crate) push_sizes: bool,
     pub(crate) no_fusion: bool,
+    /// A model that needs stages is refused, with what its nodes wait for.
+    pub(super) no_stages: bool,
     pub(crate) layout: Layout,
     pub(crate) dump: bool,
     /// Where the graph goes after each pass.
@@ -166,10 +168,15 @@ impl Options {
     }
 
     /// These options for a stage of the model, without what they say of the model's own inputs and outputs.
-    #[cfg(feature = "runtime")]
     pub(crate) fn for_stage(&self) -> Options {
         let bindings = Bindings { memo: self.bindings.memo.shared(), is_stage: true, ..Bindings::default() };
         Options { dims: BTreeMap::new(), bindings, ..self.clone() }
+    }
+
+    /// For a caller that needs one list of commands, or that splits a model itself.
+    #[cfg(feature = "runtime")]
+    pub(crate) fn unsplit(self) -> Options {
+        Options { no_stages: true, ..self }
     }
 
     /// Keeps packed weights and their hashes from one lowering to the next, in every clone of the result.
@@ -179,7 +186,6 @@ impl Options {
     }
 
     /// The bindings of the first function, which in a session is the only one.
-    #[cfg(feature = "runtime")]
     pub(crate) fn only_function(&self) -> Bindings {
         self.functions().next().map(|(_, bindings)| bindings).unwrap_or_default()
     }

@@ -146,6 +146,13 @@ impl Error {
         self.0.hints.push(hint);
         self
     }
+
+    /// With these in place of its own.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn with_hints(mut self, hints: Vec<Hint>) -> Self {
+        self.0.hints = hints;
+        self
+    }
 }
 
 impl fmt::Display for Error {

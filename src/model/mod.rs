@@ -29,6 +29,13 @@ pub struct Model {
     pub(crate) origin: Arc<Origin>,
 }
 
+impl Model {
+    /// Its opsets and functions, around no nodes.
+    pub(crate) fn surroundings(&self) -> Model {
+        Model { graph: Subgraph::default(), opsets: self.opsets.clone(), functions: self.functions.clone() }
+    }
+}
+
 /// A list of nodes in an order that defines each name before its use.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subgraph {
@@ -114,7 +121,7 @@ impl Declared {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum DeclaredDim {
     Fixed(usize),
     Named(String),

@@ -25,7 +25,8 @@ impl FreeFunction {
         check_inputs(&self.describe(&self.inputs), inputs, Some(&Hint::CompileForShapes))
     }
 
-    pub fn fit(&self, inputs: &InputTypes) -> Result<Fit> {
+    /// Checks the ports and the dimensions' ranges, and gives the inputs' shapes in order.
+    pub fn check_shapes<'a>(&self, inputs: &InputTypes<'a>) -> Result<Vec<&'a [usize]>> {
         self.check_ports(inputs)?;
         let shapes = Vec::from_iter(self.inputs.iter().map(|port| inputs[port.name.as_str()].shape()));
         for (input, dim, size) in self.named_axes(&shapes) {
@@ -33,7 +34,11 @@ impl FreeFunction {
                 .check(size)
                 .map_err(|error| error.within(format_args!("input {:?}", self.inputs[input].name)))?;
         }
-        nearest_variant(&self.variants, &shapes)
+        Ok(shapes)
+    }
+
+    pub fn fit(&self, inputs: &InputTypes) -> Result<Fit> {
+        nearest_variant(&self.variants, &self.check_shapes(inputs)?)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Functions whose sizes are free until they are called.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dim, Guard, PortInfo, Schedule, SizeExpr, SizeId, SizeTable, SizeValues, SizedPort, Symbol};
+use super::{steps::Block, CompiledStage, Dim, Guard, PortInfo, Schedule, SizeExpr, SizeId, SizeTable, SizeValues, SizedPort, Symbol};
 use crate::{DType, Result};
 
 /// A function for many shapes. Its dimensions and ports only describe it: its variants decide what it takes.
@@ -17,6 +17,12 @@ pub(crate) struct FreeFunction {
     pub inputs: Vec<DeclaredPort>,
     pub outputs: Vec<DeclaredPort>,
     pub variants: Vec<Variant>,
+    /// What it does in place of any variant, if its shapes or its control flow depend on its data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Arc<Block<CompiledStage>>>,
+    /// Only the steps of another function call it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stage: bool,
 }
 
 /// A dimension that a name such as `seq=16` binds.

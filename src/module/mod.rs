@@ -3,7 +3,8 @@
 //! A [`Module`] holds one [`Program`] for each target, over shared kernels and weights. A program holds
 //! [`Function`]s, each a list of [`Command`]s on byte ranges of a few [`Space`]s. Commands are unordered
 //! except by [`Command::Barrier`]. It also holds [`FreeFunction`]s, whose [`Variant`]s the planner makes into such
-//! functions once their sizes are known.
+//! functions once their sizes are known. One that must read sizes or conditions midway has [`steps`] instead, which call
+//! others.
 
 mod carried;
 mod check;
@@ -20,6 +21,8 @@ mod renumber;
 mod schedule;
 mod signature;
 mod sizes;
+mod stage;
+pub(crate) mod steps;
 #[cfg(all(test, feature = "compiler"))]
 pub(crate) mod testing;
 
@@ -50,6 +53,7 @@ pub(crate) use schedule::{
 };
 pub use signature::{FreeSignature, Signature};
 pub(crate) use sizes::{Guard, SizeExpr, SizeId, SizeTable, SizeTest, SizeValues, Symbol};
+pub(crate) use stage::{Awaited, AwaitedInputs, CompiledStage, ElementForm, can_be_carried, StageFunction, ValueForm, ValuePiece};
 
 use crate::{
     Result, Target, TensorType,

@@ -1,11 +1,37 @@
 //! Moves a program's references from its module's kernels and weights to another list of them.
 
+#[cfg(feature = "compiler")]
+use std::collections::BTreeSet;
+
 use super::{Backing, Command, Function, Program, Region, Schedule, Space};
 
 /// Gives the new number of a kernel, and of a weight. Each is asked only about those that are used.
 pub(crate) struct Renumbering<'a> {
     pub kernel: &'a mut dyn FnMut(u32) -> u32,
     pub weight: &'a mut dyn FnMut(u32) -> u32,
+}
+
+#[cfg(feature = "compiler")]
+impl super::Module {
+    /// Drops the kernels and weights of traces that were given up.
+    pub(crate) fn drop_unused(&mut self) {
+        let (mut kernels, mut weights) = (BTreeSet::new(), BTreeSet::new());
+        let note = |used: &mut BTreeSet<u32>, index: u32| {
+            used.insert(index);
+            index
+        };
+        self.renumber(Renumbering { kernel: &mut |it| note(&mut kernels, it), weight: &mut |it| note(&mut weights, it) });
+
+        let (kernels, weights) = (Vec::from_iter(kernels), Vec::from_iter(weights));
+        let place = |used: &[u32], index: u32| used.partition_point(|&other| other < index) as u32;
+        self.renumber(Renumbering { kernel: &mut |it| place(&kernels, it), weight: &mut |it| place(&weights, it) });
+        self.kernels = kernels.iter().map(|&index| self.kernels[index as usize].clone()).collect();
+        self.weights = weights.iter().map(|&index| self.weights[index as usize].clone()).collect();
+    }
+
+    fn renumber(&mut self, mut renumbering: Renumbering) {
+        self.programs.iter_mut().for_each(|program| renumbering.apply(program));
+    }
 }
 
 impl Renumbering<'_> {

@@ -17,7 +17,7 @@ impl Module {
 
     /// The module's functions of free sizes.
     pub fn free_functions(&self) -> impl ExactSizeIterator<Item = FreeSignature<'_>> {
-        self.programs.first().map_or(&[][..], |program| &program.free_functions).iter().map(FreeSignature)
+        FreeSignature::of_each(self.programs.first().map_or(&[][..], |program| &program.free_functions))
     }
 }
 
@@ -67,6 +67,16 @@ impl fmt::Debug for Signature<'_> {
 pub struct FreeSignature<'a>(pub(crate) &'a FreeFunction);
 
 impl<'a> FreeSignature<'a> {
+    /// Leaves out the stages.
+    pub(crate) fn of_each(functions: &'a [FreeFunction]) -> impl ExactSizeIterator<Item = FreeSignature<'a>> {
+        Vec::from_iter(functions.iter().filter(|function| !function.is_stage).map(FreeSignature)).into_iter()
+    }
+
+    /// Whether it must read a size or a condition midway. It then takes several submits, and cannot be embedded.
+    pub fn runs_in_stages(self) -> bool {
+        self.0.steps.is_some()
+    }
+
     /// The function's name: `main`, or if it is one of several the sizes that it fixes, such as `batch=8`.
     pub fn name(self) -> &'a str {
         &self.0.name

@@ -230,7 +230,7 @@ impl SizePrinter<'_> {
                 // A sign before a quotient is that of the whole, which rounds the other way.
                 let dividend = self.print(a, Product);
                 let dividend = if dividend.starts_with('-') { format!("({dividend})") } else { dividend };
-                (format!("{dividend} / {}", self.print(b, Atom)), Product)
+                (format!("{dividend} // {}", self.print(b, Atom)), Product)
             }
         };
         if precedence < least { format!("({text})") } else { text }
@@ -257,9 +257,9 @@ mod tests {
             (Add(product, one), "batch * seq + 1"),
             (Mul(less, four), "4 * (seq - 1)"),
             (Add(negated, batch), "batch - seq"),
-            (Div(negated, four), "(-seq) / 4"),
-            (Mul(batch, quarter), "batch * (seq / 4)"),
-            (Div(less, product), "(seq - 1) / (batch * seq)"),
+            (Div(negated, four), "(-seq) // 4"),
+            (Mul(batch, quarter), "batch * (seq // 4)"),
+            (Div(less, product), "(seq - 1) // (batch * seq)"),
         ];
         for (expr, text) in cases {
             let size = table.intern(expr);

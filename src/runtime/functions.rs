@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, FreeSignature, Hint, Result, Signature,
-    module::{Command, Dispatch, Fit, FreeFunction, Function, InputTypes, NamedSizes, Program},
+    module::{steps::Block, CompiledStage, Command, Dispatch, Fit, FreeFunction, Function, InputTypes, NamedSizes, Program},
     plan::VariantPlanner,
     spelling::quoted,
 };
@@ -31,6 +31,27 @@ pub(super) struct Functions {
 pub(super) enum Chosen {
     Fixed(usize),
     Free(usize, Fit),
+}
+
+/// A function that takes some inputs.
+pub(super) enum Taker {
+    Whole(Chosen),
+    Staged(Arc<Block<CompiledStage>>),
+}
+
+impl Taker {
+    /// For the callers that need one list of commands.
+    pub fn whole(self) -> Result<Chosen> {
+        match self {
+            Taker::Whole(chosen) => Ok(chosen),
+            Taker::Staged(_) => Err(not_whole()),
+        }
+    }
+}
+
+fn not_whole() -> Error {
+    let why = "the function reads a size or a condition midway, and so is not one list of commands";
+    error!(Unsupported, "{why}; it can be run, but not recorded, prepared or profiled")
 }
 
 /// Equal for choices that have the same commands.
@@ -70,7 +91,6 @@ impl Functions {
         Ok(())
     }
 
-    #[cfg(feature = "compiler")]
     pub fn output_types(&self, chosen: &Chosen) -> Result<Vec<(String, crate::TensorType)>> {
         let ports = match *chosen {
             Chosen::Fixed(index) => self.fixed[index].outputs.clone(),
@@ -87,7 +107,7 @@ impl Functions {
     }
 
     pub fn free_signatures(&self) -> impl ExactSizeIterator<Item = FreeSignature<'_>> {
-        self.free.iter().map(FreeSignature)
+        FreeSignature::of_each(&self.free)
     }
 
     /// The scratch that holds any of the fixed functions.
@@ -104,44 +124,58 @@ impl Functions {
             Named::Free(index, sizes) => (index, sizes),
         };
         let function = &self.free[index];
+        if function.steps.is_some() {
+            return Err(not_whole());
+        }
         let types = function.input_types(&sizes)?;
         let inputs = function.inputs.iter().map(|port| port.name.as_str()).zip(&types).collect();
         Ok(Chosen::Free(index, function.fit(&inputs)?))
     }
 
     /// The function that takes `inputs`, and has this name if there is one.
-    pub fn by_inputs(&self, name: Option<&str>, inputs: &InputTypes) -> Result<Chosen> {
+    pub fn by_inputs(&self, name: Option<&str>, inputs: &InputTypes) -> Result<Taker> {
         match name.map(|name| self.find(name)).transpose()? {
-            Some(Named::Fixed(index)) => inputs::check(&self.fixed[index], inputs).map(|()| Chosen::Fixed(index)),
+            Some(Named::Fixed(index)) => {
+                inputs::check(&self.fixed[index], inputs)?;
+                Ok(Taker::Whole(Chosen::Fixed(index)))
+            }
             Some(Named::Free(index, sizes)) => {
                 self.free[index].check_named_sizes(&sizes, inputs)?;
-                Ok(Chosen::Free(index, self.free[index].fit(inputs)?))
+                self.free_taker(index, inputs)
             }
             None => self.only_taker(inputs),
         }
     }
 
-    fn only_taker(&self, inputs: &InputTypes) -> Result<Chosen> {
+    fn free_taker(&self, index: usize, inputs: &InputTypes) -> Result<Taker> {
+        let function = &self.free[index];
+        match &function.steps {
+            Some(steps) => function.check_shapes(inputs).map(|_| Taker::Staged(steps.clone())),
+            None => Ok(Taker::Whole(Chosen::Free(index, function.fit(inputs)?))),
+        }
+    }
+
+    fn only_taker(&self, inputs: &InputTypes) -> Result<Taker> {
         let fixed = (!self.fixed.is_empty() || self.free.is_empty()).then(|| inputs::choose(&self.fixed, inputs));
         let mut refusal: Option<Error> = match fixed {
-            Some(Ok(index)) => return Ok(Chosen::Fixed(index)),
+            Some(Ok(index)) => return Ok(Taker::Whole(Chosen::Fixed(index))),
             Some(Err(error)) => Some(error),
             None => None,
         };
         let mut takers = Vec::new();
-        for (index, function) in self.free.iter().enumerate() {
-            match function.fit(inputs) {
-                Ok(fit) => takers.push((index, fit)),
+        for (index, function) in self.free.iter().enumerate().filter(|(_, function)| !function.is_stage) {
+            match self.free_taker(index, inputs) {
+                Ok(taker) => takers.push((&function.name, taker)),
                 // The function that is declared to take them knows best what is wrong.
                 Err(error) if refusal.is_none() || function.check_ports(inputs).is_ok() => refusal = Some(error),
                 Err(_) => {}
             }
         }
         if takers.len() > 1 {
-            let names = takers.iter().map(|&(index, _)| self.free[index].name.clone()).collect();
+            let names = takers.into_iter().map(|(name, _)| name.clone()).collect();
             return Err(error!(Invalid, "several functions take these inputs").with_hint(Hint::NameFunction(names)));
         }
-        let taker = takers.pop().map(|(index, fit)| Chosen::Free(index, fit));
+        let taker = takers.pop().map(|(_, taker)| taker);
         taker.ok_or_else(|| refusal.unwrap_or_else(|| error!(Internal, "no function took or refused the inputs")))
     }
 
@@ -155,7 +189,7 @@ impl Functions {
             }
         }
         let fixed = self.fixed.iter().map(|function| function.name.clone());
-        let names = quoted(fixed.chain(self.free.iter().map(FreeFunction::name_pattern)));
+        let names = quoted(fixed.chain(self.free_signatures().map(|function| function.0.name_pattern())));
         bail!(Invalid, "there is no function {name:?}; the functions are {names}")
     }
 

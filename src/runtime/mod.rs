@@ -31,6 +31,7 @@ mod relay;
 mod resident;
 mod resources;
 mod runner;
+mod stages;
 mod status;
 mod submits;
 #[cfg(all(test, feature = "compiler"))]
@@ -52,6 +53,8 @@ pub(crate) use relay::Relay;
 pub use resident::{DeviceTensor, OnDevice};
 pub(crate) use runner::CacheLimits;
 pub use runner::{Outputs, Runner};
+#[cfg(feature = "compiler")]
+pub(crate) use stages::{Called, StageArguments, Stager};
 
 pub use crate::module::{Dim, PortInfo};
 #[cfg(feature = "compiler")]

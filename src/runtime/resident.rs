@@ -32,7 +32,11 @@ pub struct DeviceTensor {
 impl DeviceTensor {
     /// Copies `tensor` to the device.
     pub fn new(device: &Device, tensor: &Tensor) -> Result<Self> {
-        let this = Self::unwritten(device, tensor.ty().clone())?;
+        Self::upload(&device.full_context()?, tensor)
+    }
+
+    pub(super) fn upload(context: &Arc<DeviceContext>, tensor: &Tensor) -> Result<Self> {
+        let this = Self::allocate(context, tensor.ty().clone())?;
         let mut staging = HostBuffers::new(&this.context, [this.buffer.len])?;
         staging.bytes_mut(0).copy_from_slice(tensor.bytes());
         if tensor.dtype() == DType::Bool {
@@ -57,14 +61,16 @@ impl DeviceTensor {
     }
 
     pub(crate) fn unwritten(device: &Device, ty: TensorType) -> Result<Self> {
+        Self::allocate(&device.full_context()?, ty)
+    }
+
+    pub(super) fn allocate(context: &Arc<DeviceContext>, ty: TensorType) -> Result<Self> {
         static MADE: AtomicU64 = AtomicU64::new(0);
-        let context = device.full_context()?;
         let buffer = context.device_buffers([ty.byte_len() as u64])?.remove(0);
-        Ok(Self { ty, buffer, context, identity: MADE.fetch_add(1, Ordering::Relaxed) })
+        Ok(Self { ty, buffer, context: context.clone(), identity: MADE.fetch_add(1, Ordering::Relaxed) })
     }
 
     /// Fills this tensor with the bytes of `parts`, one after another. The caller has it to itself.
-    #[cfg(feature = "compiler")]
     pub(crate) fn copy_from(&self, parts: &[&DeviceTensor]) -> Result<()> {
         if parts.iter().any(|part| !Arc::ptr_eq(&part.context, &self.context)) {
             return Err(error!(Invalid, "a tensor is on another device").with_hint(Hint::UseSessionDevice));

@@ -8,7 +8,8 @@ use super::{
     Call, NamedTensor, OnDevice,
     device::first_that_fits,
     executable::Executable,
-    functions::{Chosen, Functions},
+    functions::{Chosen, Functions, Taker},
+    stages::run_steps,
     gpu::{DeviceContext, HostBuffers},
     loans::Loans,
     lru::Lru,
@@ -16,7 +17,7 @@ use super::{
     resources::{BufferGrowth, ProgramResources},
 };
 use crate::{
-    FreeSignature, Hint, Module, Result, Signature, Target, Tensor,
+    FreeSignature, Hint, Module, Result, Signature, Target, Tensor, TensorType,
     module::{Function, Generator, InputTypes},
 };
 
@@ -125,13 +126,18 @@ impl Runner {
 
     /// Runs the function that takes inputs of these names, types and shapes.
     pub fn run(&mut self, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Outputs> {
-        self.stage(inputs)?.finish()
+        self.run_in(None, inputs)
     }
 
     /// Runs the function of this name. For a free function, the name may bind sizes, as `seq=16` does, which the inputs
     /// must then have.
     pub fn call(&mut self, function: &str, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Outputs> {
-        self.stage_in(Some(function), inputs)?.finish()
+        self.run_in(Some(function), inputs)
+    }
+
+    fn run_in(&mut self, function: Option<&str>, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Outputs> {
+        let inputs = Vec::from_iter(inputs);
+        self.run_with(function, &Vec::from_iter(inputs.iter().map(NamedTensor::parts)), &OnDevice::new())
     }
 
     /// Chooses a function as [`run`](Self::run) does and copies the inputs in, but does not submit it.
@@ -147,7 +153,9 @@ impl Runner {
     ) -> Result<Call<'_>> {
         let inputs: Vec<_> = inputs.into_iter().collect();
         let inputs: Vec<_> = inputs.iter().map(NamedTensor::parts).collect();
-        self.stage_with(function, &inputs, &OnDevice::new())
+        let on_device = OnDevice::new();
+        let chosen = self.functions.by_inputs(function, &on_device.types_with(&inputs)?)?.whole()?;
+        self.stage_with(&chosen, &inputs, &on_device)
     }
 
     /// As [`stage_in`](Self::stage_in), with some inputs and outputs in device memory.
@@ -167,13 +175,19 @@ impl Runner {
         inputs: &[(&str, &Tensor)],
         on_device: &OnDevice,
     ) -> Result<Outputs> {
-        self.stage_with(function, inputs, on_device)?.finish()
+        match self.functions.by_inputs(function, &on_device.types_with(inputs)?)? {
+            Taker::Whole(chosen) => self.stage_with(&chosen, inputs, on_device)?.finish(),
+            Taker::Staged(steps) => run_steps(&self.context().clone(), self, &steps, inputs, on_device),
+        }
+    }
+
+    pub(super) fn context(&self) -> &Arc<DeviceContext> {
+        &self.shared.context
     }
 
     /// The name and type of each output, for inputs of these types.
-    #[cfg(feature = "compiler")]
-    pub(crate) fn output_types(&self, inputs: &super::InputTypes) -> Result<Vec<(String, crate::TensorType)>> {
-        self.functions.output_types(&self.functions.by_inputs(None, inputs)?)
+    pub(super) fn output_types(&self, function: Option<&str>, inputs: &InputTypes) -> Result<Vec<(String, TensorType)>> {
+        self.functions.output_types(&self.functions.by_inputs(function, inputs)?.whole()?)
     }
 
     /// Borrows the function of this name, building its pipelines and recording its commands if this is its first use.
@@ -185,7 +199,7 @@ impl Runner {
 
     /// If the named function takes these inputs: how far they are from its nearest variant's example, as a ratio.
     pub(crate) fn distance(&self, function: &str, inputs: &InputTypes) -> Option<f64> {
-        match self.functions.by_inputs(Some(function), inputs).ok()? {
+        match self.functions.by_inputs(Some(function), inputs).and_then(Taker::whole).ok()? {
             Chosen::Fixed(_) => Some(1.0),
             Chosen::Free(_, fit) => Some(fit.distance),
         }
@@ -197,9 +211,8 @@ impl Runner {
         self.shared.poison = Some(word);
     }
 
-    fn stage_with(&mut self, name: Option<&str>, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Call<'_>> {
-        let chosen = self.functions.by_inputs(name, &on_device.types_with(inputs)?)?;
-        let mut call = self.ready(&chosen, on_device, InputLife::OneCall)?;
+    fn stage_with(&mut self, chosen: &Chosen, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Result<Call<'_>> {
+        let mut call = self.ready(chosen, on_device, InputLife::OneCall)?;
         call.copy_in(inputs);
         Ok(call)
     }

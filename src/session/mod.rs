@@ -7,7 +7,9 @@ mod opening;
 mod options;
 mod ports;
 #[cfg(feature = "compiler")]
-mod stages;
+mod stage;
+#[cfg(feature = "compiler")]
+mod staged;
 #[cfg(feature = "compiler")]
 mod variants;
 
@@ -49,7 +51,7 @@ pub struct Session {
 enum SessionSource {
     Module(Box<Mutex<Runner>>),
     #[cfg(feature = "compiler")]
-    Model(Box<stages::StagedModel>),
+    Model(Box<staged::StagedModel>),
 }
 
 impl Session {

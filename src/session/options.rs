@@ -227,7 +227,7 @@ impl SessionOptions {
             opening::open(&compiler, whole.clone(), options, &self.overrides)?;
         let fixed: Option<Vec<_>> = inputs.iter().map(crate::PortInfo::fixed_type).collect();
         let options = if fixed.is_some() { options } else { options.pushed_sizes() };
-        let model = super::stages::StagedModel::new(device.clone(), compiler, model, options, self.limits);
+        let model = super::staged::StagedModel::new(device.clone(), compiler, model, options, self.limits);
         if let Some(types) = &fixed {
             model.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
         }

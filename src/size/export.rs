@@ -4,12 +4,15 @@ use super::{
     Size, Trace,
     polynomial::{Atom, Polynomial},
 };
-use crate::module::{Guard, SizeExpr, SizeId, SizeTable, Symbol};
+use crate::module::{Guard, SizeExpr, SizeId, SizeTable, SizeTest, Symbol};
 
 /// A size that changes by no more than this may be fixed: each of its values can have a trace.
 const FEW_VALUES: i64 = 16;
 /// How far a symbol is moved to see that. These keep its alignment.
 const STRIDES: [i64; 4] = [32, 128, 512, 2048];
+
+/// The largest value at which a symbol is searched for coincidences.
+const FARTHEST_ROOT: i64 = 1 << 20;
 
 /// The values of a trace's symbols for which its guards hold.
 pub(crate) struct Domain {
@@ -94,10 +97,38 @@ impl Domain {
         self.failed_guard(symbols).is_none()
     }
 
+    /// Points that differ from `symbols` in one place, and at which two sizes are equal that were not at `symbols`. Such
+    /// points are too rare to be met by chance.
+    pub fn coincidences(&self, symbols: &[i64]) -> Vec<Vec<i64>> {
+        let mut points = Vec::new();
+        for guard in self.guards.iter().filter(|guard| guard.test == SizeTest::NotZero) {
+            for place in 0..symbols.len() {
+                let moved = |value: i64| [&symbols[..place], &[value], &symbols[place + 1..]].concat();
+                let sign = |value: i64| self.sizes.evaluate(&moved(value)).get(guard.size).map(i64::signum);
+                let roots = [1, FARTHEST_ROOT].into_iter().filter_map(|end| root_between(symbols[place], end, sign));
+                points.extend(roots.map(moved));
+            }
+        }
+        points
+    }
+
     pub fn failed_guard(&self, symbols: &[i64]) -> Option<&Guard> {
         let values = self.sizes.evaluate(symbols);
         self.guards.iter().find(|guard| !guard.holds(&values))
     }
+}
+
+/// By bisection, which finds the root of a size that only grows or only shrinks.
+fn root_between(mut near: i64, mut far: i64, sign: impl Fn(i64) -> Option<i64>) -> Option<i64> {
+    let start = sign(near)?;
+    if sign(far)? == start {
+        return None;
+    }
+    while near.abs_diff(far) > 1 {
+        let middle = near.midpoint(far);
+        if sign(middle)? == start { near = middle } else { far = middle }
+    }
+    (sign(far)? == 0).then_some(far)
 }
 
 fn export(form: &Polynomial, table: &mut SizeTable) -> SizeId {

@@ -1,5 +1,7 @@
 //! Finds variants that between them serve every size, and serve each about as fast as its own would.
 
+use std::collections::VecDeque;
+
 use super::{
     FreeRegion, STEPS, Specialise, Tracer,
     samples::{Point, drawn_points, every_point, ladder, work},
@@ -28,6 +30,8 @@ struct Coverage<'a> {
     served: Vec<FreeRegion>,
     /// Where the sizes contradict the graph.
     refused: Vec<FreeRegion>,
+    /// Points that some trace has left out, and that no sample is likely to be.
+    coincidences: VecDeque<Point>,
     /// No more is traced from this much work on, as some tensor is then near the target's limits.
     too_much_work: f64,
     first_error: Option<Error>,
@@ -36,14 +40,12 @@ struct Coverage<'a> {
 impl Tracer<'_> {
     pub fn function(&self, sink: &mut Sink) -> Result<FreeFunction> {
         let listed = every_point(&self.free.dims);
-        let (variants, served, refused, first_error) = Default::default();
+        let (variants, served, refused, coincidences, first_error) = Default::default();
         let (is_listed, too_much_work) = (listed.is_some(), f64::INFINITY);
-        let mut coverage = Coverage { tracer: self, is_listed, too_much_work, variants, served, refused, first_error };
+        let mut coverage = Coverage { tracer: self, is_listed, too_much_work, variants, served, refused, coincidences, first_error };
         coverage.climb(sink)?;
         for point in listed.unwrap_or_else(|| drawn_points(&self.free.dims)) {
-            if !coverage.is_settled(&point) {
-                coverage.add(&point, sink)?;
-            }
+            coverage.settle(point, sink)?;
         }
         // A model that takes only empty inputs is one that fails.
         let takes_data = coverage.variants.iter().any(|(point, _)| !point.contains(&0));
@@ -66,9 +68,10 @@ impl Coverage<'_> {
                 self.keep(&point, variant, region)?;
             }
             self.add(&point, sink)?;
+            self.settle(point.clone(), sink)?;
             // More work then changes no kernel either.
             let is_served = self.served.iter().any(|region| region.contains(&point));
-            if self.variants.len() == count && is_served && point[0] > 1 && work(&point) > AMPLE_WORK {
+            if self.variants.len() == count && is_served && point.first() > Some(&1) && work(&point) > AMPLE_WORK {
                 break;
             }
         }
@@ -90,6 +93,18 @@ impl Coverage<'_> {
         Ok(())
     }
 
+    /// Traces `point` and the coincidences so far, but for those that need no trace.
+    fn settle(&mut self, point: Point, sink: &mut Sink) -> Result<()> {
+        self.coincidences.push_front(point);
+        while let Some(point) = self.coincidences.pop_front() {
+            let is_in_range = self.tracer.free.dims.iter().zip(&point).all(|(dim, value)| dim.range.contains(value));
+            if is_in_range && !self.is_settled(&point) {
+                self.add(&point, sink)?;
+            }
+        }
+        Ok(())
+    }
+
     fn is_settled(&self, point: &[usize]) -> bool {
         work(point) >= self.too_much_work
             || self.served.iter().chain(&self.refused).any(|region| region.contains(point))
@@ -102,9 +117,12 @@ impl Coverage<'_> {
         if variant.is_err() && self.is_listed {
             (variant, region) = tracer.variant(point, Specialise::Wholly, sink);
         }
+        if !self.is_listed {
+            self.coincidences.extend(region.coincidences(point));
+        }
         match variant {
             Ok(variant) => self.keep(point, variant, region)?,
-            Err(error) if self.is_listed => return Err(error),
+            Err(error) if self.is_listed && !(tracer.bindings.is_stage && is_contradiction(&error)) => return Err(error),
             Err(error) if error.kind() == ErrorKind::Limit && !point.contains(&0) => {
                 self.too_much_work = self.too_much_work.min(work(point) / 2.0);
                 self.first_error.get_or_insert(error);
@@ -126,7 +144,7 @@ impl Coverage<'_> {
         let tracer = self.tracer;
         let bindings = tracer.bindings_at(&Vec::from_iter(point.iter().map(|&value| Size::from(value))));
         match bindings.and_then(|bindings| build(tracer.model, &bindings, &tracer.compiler.ops)) {
-            Err(fixed) if fixed.kind() == ErrorKind::Invalid || point.contains(&0) => Ok(()),
+            Err(fixed) if is_contradiction(&fixed) || point.contains(&0) => Ok(()),
             Err(fixed) => Err(fixed),
             Ok(_) if error.kind() == ErrorKind::Limit => Ok(()),
             Ok(_) if error.kind() == ErrorKind::Template || !error.hints().is_empty() => Err(error.clone()),
@@ -140,4 +158,10 @@ impl Coverage<'_> {
         let error = error!(Limit, "{node} and others need over {MAX_VARIANTS} variants to serve all sizes");
         error.with_hint(self.tracer.free.hint(None))
     }
+}
+
+/// Whether the sizes contradict the graph. A stage has dimensions that no run combines, and so meets that even in a range
+/// that the caller has asked for.
+pub(in crate::compiler) fn is_contradiction(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Data)
 }

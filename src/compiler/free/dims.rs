@@ -14,7 +14,7 @@ use crate::{
 
 /// What exporters write for an axis that they have no name for.
 const PLACEHOLDERS: [&str; 5] = ["", "?", "-1", "None", "unk"];
-pub(super) const ANY_SIZE: RangeInclusive<usize> = 0..=MAX_ELEMENTS - 1;
+pub(crate) const ANY_SIZE: RangeInclusive<usize> = 0..=MAX_ELEMENTS - 1;
 
 pub(crate) type Shapes<T> = BTreeMap<String, Vec<T>>;
 

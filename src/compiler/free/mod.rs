@@ -6,8 +6,10 @@ mod ports;
 mod samples;
 
 pub(crate) use dims::{FreeDim, FreeDims};
+pub(super) use dims::ANY_SIZE;
+pub(super) use coverage::is_contradiction;
 
-use super::{Compiler, Options, Sink};
+use super::{Compiler, Functions, Options, Sink};
 use crate::{
     Hint, Model, Result,
     build::Bindings,
@@ -54,6 +56,15 @@ impl FreeRegion {
         self.symbols_at(point).is_some_and(|symbols| self.domain.contains(&symbols))
     }
 
+    /// The points near `point`, its example, that it leaves out because two sizes are equal there.
+    fn coincidences(&self, point: &[usize]) -> Vec<Vec<usize>> {
+        let whole = |symbols: Vec<i64>| {
+            let mut symbols = symbols.into_iter().map(|value| value as usize);
+            self.constants.iter().filter_map(|constant| constant.or_else(|| symbols.next())).collect()
+        };
+        self.domain.coincidences(&self.symbols_at(point).unwrap_or_default()).into_iter().map(whole).collect()
+    }
+
     /// The node of a guard that fails at `point`.
     fn obstacle(&self, point: &[usize]) -> Option<&str> {
         self.domain.failed_guard(&self.symbols_at(point)?).map(|guard| guard.node.as_str())
@@ -74,6 +85,19 @@ impl FreeRegion {
 }
 
 impl Tracer<'_> {
+    /// Adds the whole model as one function, whose sizes are fixed if no dimension is free.
+    pub fn add_function(&self, functions: &mut Functions, sink: &mut Sink) -> Result<()> {
+        let Tracer { compiler, model, options, name, .. } = *self;
+        if self.free.dims.is_empty() {
+            let graph = compiler.graph(model, &self.bindings_at(&[])?, options)?;
+            let fixed = compiler.function(graph, name.to_owned(), options, sink.chooser, sink.store, sink.dump)?;
+            functions.fixed.push(fixed.function);
+        } else {
+            functions.free.push(self.function(sink)?);
+        }
+        Ok(())
+    }
+
     /// The variant whose example is `point`. The region is where it is valid, or else where others would fail alike.
     pub fn variant(&self, point: &[usize], specialise: Specialise, sink: &mut Sink) -> (Result<Variant>, FreeRegion) {
         let trace = Trace::begin();
@@ -127,7 +151,7 @@ impl Tracer<'_> {
         })
     }
 
-    fn bindings_at(&self, sizes: &[Size]) -> Result<Bindings> {
+    pub fn bindings_at(&self, sizes: &[Size]) -> Result<Bindings> {
         Ok(Bindings { free_shapes: self.free.shapes(sizes)?, ..self.bindings.clone() })
     }
 }
@@ -147,7 +171,7 @@ impl Compiler {
             let tracer = Tracer { compiler, model, options, name: "main", bindings, free };
             let (variant, region) = tracer.variant(point, Specialise::ToSteps, sink);
             found = Some(region);
-            Ok((Vec::new(), vec![tracer.declare(vec![(point.to_vec(), variant?)])?]))
+            Ok(Functions { fixed: Vec::new(), free: vec![tracer.declare(vec![(point.to_vec(), variant?)])?] })
         });
         (compiled.map(super::Compiled::into_module), found)
     }

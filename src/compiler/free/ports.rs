@@ -1,31 +1,25 @@
 //! Describes a free function's ports in terms of its named dimensions.
 
-use super::{Tracer, samples::Point};
+use super::{FreeDim, dims::Shapes, Tracer, samples::Point};
 use crate::{
     Result,
     module::{DeclaredPort, FreeFunction, NamedDim, SizeExpr, SizeId, SizeTable, SizedPort, Symbol, Variant},
-    size::Trace,
+    size::{Size, Trace},
 };
 
 impl Tracer<'_> {
     /// The function of these variants, each beside its example.
     pub(super) fn declare(&self, variants: Vec<(Point, Variant)>) -> Result<FreeFunction> {
-        let (trace, mut sizes) = (Trace::begin(), SizeTable::default());
         let Some((point, general)) = variants.iter().rev().max_by_key(|(_, variant)| variant.symbols.len()) else {
             bail!(Invalid, "the free dimensions have no values")
         };
-        let (mut dims, mut symbols) = (Vec::new(), Vec::new());
-        for (dim, &example) in self.free.dims.iter().zip(point) {
-            let (min, max) = (*dim.range.start() as i64, *dim.range.end() as i64);
-            symbols.push(trace.symbol(Symbol { name: dim.name.clone(), min, max, example: example as i64 }, 1));
-            dims.push(NamedDim { name: dim.name.clone(), range: min..=max });
-        }
-        let shapes = self.free.shapes(&symbols)?;
+        let mut sizes = SizeTable::default();
+        let (dims, shapes) = (self.named_dims(), self.open_shapes(point, &mut sizes)?);
 
         let mut inputs = Vec::new();
         for SizedPort { name, dtype, shape } in general.schedule.inputs.iter().map(|input| &input.port) {
             let shape = match shapes.get(name) {
-                Some(shape) => shape.iter().map(|size| Some(size.export(&mut sizes))).collect(),
+                Some(shape) => shape.iter().copied().map(Some).collect(),
                 None => shape.iter().map(|&size| import(size, general, &dims, &mut sizes)).collect(),
             };
             inputs.push(DeclaredPort { name: name.clone(), dtype: *dtype, shape: Some(shape) });
@@ -39,7 +33,26 @@ impl Tracer<'_> {
             keep_agreeing(&mut outputs, &sizes, point, variant);
         }
         let variants = variants.into_iter().map(|(_, variant)| variant).collect();
-        Ok(FreeFunction { name: self.name.to_owned(), dims, sizes, inputs, outputs, variants })
+        Ok(FreeFunction { name: self.name.to_owned(), dims, sizes, inputs, outputs, variants, ..FreeFunction::default() })
+    }
+
+    pub fn named_dims(&self) -> Vec<NamedDim> {
+        let named = |FreeDim { name, range, .. }: &FreeDim| NamedDim {
+            name: name.clone(),
+            range: *range.start() as i64..=*range.end() as i64,
+        };
+        self.free.dims.iter().map(named).collect()
+    }
+
+    /// The shapes that the dimensions decide, as sizes in `table`. They are valid at `point`.
+    pub fn open_shapes(&self, point: &[usize], table: &mut SizeTable) -> Result<Shapes<SizeId>> {
+        let (trace, mut symbols) = (Trace::begin(), Vec::new());
+        for (NamedDim { name, range }, &example) in self.named_dims().into_iter().zip(point) {
+            let (min, max) = range.into_inner();
+            symbols.push(trace.symbol(Symbol { name, min, max, example: example as i64 }, 1));
+        }
+        let mut export = |shape: Vec<Size>| shape.into_iter().map(|size| size.export(table)).collect();
+        Ok(self.free.shapes(&symbols)?.into_iter().map(|(name, shape)| (name, export(shape))).collect())
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) fn check_free_function(module: &Module, function: &FreeFunction) -> R
         let mut axes = port.shape.iter().flatten().flatten();
         ensure!(axes.all(|&axis| function.sizes.get(axis).is_some()), Invalid, "an axis of {:?} is no size", port.name);
     }
-    ensure!(!function.variants.is_empty(), Invalid, "it has no variant");
+    ensure!(function.variants.is_empty() == function.steps.is_some(), Invalid, "it must have either variants or steps");
     for (index, variant) in function.variants.iter().enumerate() {
         check_variant(module, function, variant).map_err(|error| error.within(format_args!("variant {index}")))?;
     }

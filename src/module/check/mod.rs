@@ -5,6 +5,7 @@ mod free;
 mod hazards;
 mod ranges;
 mod replay;
+mod steps;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
 
@@ -12,7 +13,7 @@ use std::collections::HashSet;
 
 use self::hazards::{AccessStage, MemoryAccess};
 use super::{
-    ALIGNMENT, Descriptor, Dispatch, FreeFunction, Function, Module, ModuleKernel, PoolTotals, Program, Region,
+    ALIGNMENT, Descriptor, Dispatch, FreeSignature, Function, Module, ModuleKernel, PoolTotals, Program, Region,
     Signature, Space,
 };
 use crate::{
@@ -41,7 +42,7 @@ impl Module {
     fn check_program(&self, program: &Program, reflections: &[&Reflection]) -> Result<()> {
         let agrees = program.functions.iter().map(Signature).eq(self.functions());
         ensure!(agrees, Invalid, "its functions differ from the first program's in name, inputs or outputs");
-        let agrees = program.free_functions.iter().map(outline).eq(self.free_functions().map(|each| outline(each.0)));
+        let agrees = FreeSignature::of_each(&program.free_functions).map(outline).eq(self.free_functions().map(outline));
         ensure!(agrees, Invalid, "its free functions differ from the first program's in name, inputs or outputs");
         let free_names = program.free_functions.iter().map(|function| &function.name);
         check_distinct("functions", program.functions.iter().map(|function| &function.name).chain(free_names))?;
@@ -52,7 +53,7 @@ impl Module {
             checker.check(function).map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
         }
         for function in &program.free_functions {
-            let checked = free::check_free_function(self, function);
+            let checked = free::check_free_function(self, function).and_then(|()| steps::check_steps(program, function));
             checked.map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
         }
         program.kernels().into_iter().try_for_each(|index| {
@@ -64,7 +65,7 @@ impl Module {
 }
 
 /// The names of a function, of its inputs and of its outputs.
-fn outline(function: &FreeFunction) -> (&str, [Vec<&str>; 2]) {
+fn outline(FreeSignature(function): FreeSignature<'_>) -> (&str, [Vec<&str>; 2]) {
     let ports = [&function.inputs, &function.outputs];
     (&function.name, ports.map(|ports| ports.iter().map(|port| port.name.as_str()).collect()))
 }

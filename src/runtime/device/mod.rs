@@ -109,12 +109,6 @@ impl Device {
         Ok(context)
     }
 
-    /// Fails if the caller wants the work to stop.
-    #[cfg(feature = "compiler")]
-    pub(crate) fn check_interrupt(&self) -> Result<()> {
-        self.0.interrupt.check()
-    }
-
     /// Whether its work runs on the host's own cores.
     pub fn is_software(&self) -> bool {
         self.0.physical.is_software()

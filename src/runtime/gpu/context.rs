@@ -25,7 +25,7 @@ pub(in crate::runtime) struct DeviceContext {
     pub(super) allocation_bytes: u64,
     /// The most [work](submits) in one submit.
     pub submit_budget: u64,
-    pub(super) interrupt: Interrupt,
+    pub(in crate::runtime) interrupt: Interrupt,
     /// The weights and pipelines that some runner still holds, by hash.
     pub(super) weights: Mutex<HashMap<[u8; 32], Weak<Buffer>>>,
     pub(super) pipelines: Mutex<HashMap<blake3::Hash, Weak<Pipeline>>>,

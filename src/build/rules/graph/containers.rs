@@ -38,9 +38,9 @@ fn get_element(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 /// The tensors of the node's first input.
-fn given_items(b: &Builder, args: &Args) -> Result<Arc<[ValueId]>> {
+fn given_items(b: &mut Builder, args: &Args) -> Result<Arc<[ValueId]>> {
     let sequence = args.input(0)?;
-    b.check_spelt_out(sequence)?;
+    b.spell_out(sequence)?;
     b.items(sequence).ok_or_else(|| error!(Invalid, "{:?} is not a sequence", b[sequence].name))
 }
 
@@ -53,16 +53,27 @@ fn place(b: &Builder, position: ValueId, length: usize, places: usize) -> Result
 }
 
 fn sequence_length(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let length = given_items(b, args)?.len();
-    Ok(vec![b.add_constant(Tensor::new([], &[length as i64])?)])
+    let length = match b.stack_of(args.input(0)?)? {
+        Some(stack) => b.dims(stack)[0],
+        None => given_items(b, args)?.len().into(),
+    };
+    Ok(vec![b.size_scalar(length)?])
 }
 
 fn sequence_at(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (items, position) = (given_items(b, args)?, args.input(1)?);
+    let position = args.input(1)?;
+    let pick = |b: &mut Builder, stack: ValueId| {
+        let operands = [stack, b.without_axes(position)?];
+        Ok(vec![b.op("Gather", &operands, attrs! {})?])
+    };
+    if let Some(stack) = b.stack_of(args.input(0)?)? {
+        return pick(b, stack);
+    }
+    let items = given_items(b, args)?;
     let are_alike = !items.is_empty() && items.iter().all(|&item| b[item].ty == b[items[0]].ty);
     if are_alike && !b.is_constant(position) {
-        let operands = [stack(b, &items, 0)?, b.without_axes(position)?];
-        return Ok(vec![b.op("Gather", &operands, attrs! {})?]);
+        let stack = stack(b, &items, 0)?;
+        return pick(b, stack);
     }
     Ok(vec![items[place(b, position, items.len(), items.len())?]])
 }
@@ -101,11 +112,26 @@ fn stack(b: &mut Builder, items: &[ValueId], new_axis: i64) -> Result<ValueId> {
 }
 
 fn concat_from_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (items, along) = (given_items(b, args)?, args.int("axis")?);
+    let along = args.int("axis")?;
+    if let Some(stack) = b.stack_of(args.input(0)?)? {
+        return Ok(vec![concat_from_stack(b, stack, along, args.flag("new_axis")?)?]);
+    }
+    let items = given_items(b, args)?;
     ensure!(!items.is_empty(), Invalid, "its sequence is empty");
     let y =
         if args.flag("new_axis")? { stack(b, &items, along) } else { b.op("Concat", &items, attrs! { axis: along }) };
     Ok(vec![y?])
+}
+
+fn concat_from_stack(b: &mut Builder, stack: ValueId, along: i64, is_new_axis: bool) -> Result<ValueId> {
+    let along = axis(along, b.rank(stack) - usize::from(!is_new_axis))?;
+    let stacked = b.move_axis(stack, 0, along)?;
+    let mut shape = b.dims(stacked).to_vec();
+    if !is_new_axis {
+        let count = shape.remove(along);
+        shape[along] *= count;
+    }
+    b.reshape(stacked, &shape)
 }
 
 fn split_to_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -144,7 +170,7 @@ fn part_lengths(b: &Builder, split: Option<ValueId>, total: usize) -> Result<Vec
 /// The body gets an item of each sequence, and the whole of each tensor.
 fn sequence_map(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (body, length, inputs) = (args.graph("body")?, given_items(b, args)?.len(), args.given());
-    inputs.iter().try_for_each(|&input| b.check_spelt_out(input))?;
+    inputs.iter().try_for_each(|&input| b.spell_out(input))?;
     let fits = body.inputs.len() == inputs.len();
     ensure!(fits, Invalid, "its body has {} inputs, not {}", body.inputs.len(), inputs.len());
     let agree = inputs.iter().filter_map(|&input| b.items(input)).all(|items| items.len() == length);

@@ -1,14 +1,13 @@
-//! The ops that join a model's stages: those that a session puts at either side of a split.
+//! The ops that join a model's stages: those that stand at either side of a split.
 
 use super::control::directed;
 use crate::{
-    DType, Result, Tensor,
+    DType, Result,
     build::{
-        Count,
+        Count, Extension,
         rules::{Args, Builder, Rules, axis},
     },
     ir::{Size, ValueId},
-    tensor::Scalar,
 };
 
 pub(super) const RULES: Rules =
@@ -24,18 +23,12 @@ fn cut(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 fn from_sizes(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let others = b.known(args.input(0)?)?;
-    let mut elements = Vec::from_iter(others.scalars());
-    let carried = Vec::from_iter(args.inputs[1..].iter().map(|&carrier| b.dims(carrier?).first().copied()));
-    if matches!(others.dtype(), DType::I32 | DType::I64) {
-        let mut sizes = Vec::from_iter(elements.iter().map(|element| Size::from(element.int() as i64)));
-        sizes.iter_mut().zip(carried).for_each(|(size, carried)| *size = carried.unwrap_or(*size));
-        return Ok(vec![b.size_tensor(others.ty(), sizes)?]);
+    let factors = b.known(args.input(0)?)?;
+    let mut sizes = Vec::from_iter(factors.scalars().map(|factor| Size::from(factor.int() as i64)));
+    for (size, carrier) in sizes.iter_mut().zip(&args.inputs[1..]) {
+        *size *= carrier.and_then(|carrier| b.dims(carrier).first().copied()).unwrap_or(Size::ONE);
     }
-    for (element, carried) in elements.iter_mut().zip(carried) {
-        *element = carried.map_or(*element, |size| Scalar::Int(size.fixed().into()));
-    }
-    Ok(vec![b.add_constant(Tensor::from_scalars(others.ty().clone(), elements)?)])
+    Ok(vec![b.size_tensor(factors.ty(), sizes)?])
 }
 
 fn move_axis(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -48,5 +41,8 @@ fn move_axis(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 fn sequence_input(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    Ok(vec![b.extended(DType::from_onnx(args.int("dtype")?)?, args.text("name")?.into(), Vec::new())?])
+    let stack = args.optional(0);
+    ensure!(stack.is_none_or(|stack| b.rank(stack) > 0), Invalid, "its stack has no axes");
+    let extension = Extension { input: args.text("name")?.into(), stack, appended: Vec::new() };
+    Ok(vec![b.extended(DType::from_onnx(args.int("dtype")?)?, extension)?])
 }

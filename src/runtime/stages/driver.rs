@@ -1,12 +1,16 @@
 //! Runs a program's steps. It knows nothing of models, or of how a stage comes to be compiled.
 
-use std::collections::{HashMap, HashSet};
-
-use super::{
-    program::{Block, If, Loop, StageCall, Step, Trips},
-    value::{Stack, StageValue},
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
 };
-use crate::{Device, Result, Tensor, TensorType};
+
+use super::{ports::{StageArguments, StageResults}, value::{Stack, StageValue}};
+use crate::{
+    Error, ErrorKind, Result, Tensor, TensorType, spelling::list,
+    module::{AwaitedInputs, steps::{Block, If, Loop, StageCall, Step, Trips}},
+    runtime::gpu::DeviceContext,
+};
 
 /// The most iterations of one loop in one run.
 const MAX_ITERATIONS: usize = 1 << 17;
@@ -14,33 +18,44 @@ const MAX_ITERATIONS: usize = 1 << 17;
 /// The tensors in reach, by name.
 pub(super) type Frame<'a> = HashMap<&'a str, StageValue<'a>>;
 
-pub(super) trait Stager {
+pub(crate) trait Stager {
     type Stage;
 
-    /// Runs a call on its inputs, which are all that `frame` holds.
-    fn call<'a>(&self, call: &'a StageCall<Self::Stage>, frame: &Frame<'a>) -> Result<Called<'a, Self::Stage>>;
+    fn awaited(stage: &Self::Stage) -> &AwaitedInputs;
+
+    /// The steps that are known to take the stage's place.
+    fn replacement(_: &Self::Stage) -> Option<&Block<Self::Stage>> {
+        None
+    }
+
+    fn call<'a>(
+        &mut self,
+        call: &'a StageCall<Self::Stage>,
+        arguments: StageArguments<'a>,
+    ) -> Result<Called<'a, Self::Stage>>;
 }
 
-pub(super) enum Called<'a, S> {
-    Outputs(Vec<StageValue<'a>>),
+pub(crate) enum Called<'a, S> {
+    Results(StageResults<'a>),
     /// Nothing ran, and these steps give the outputs.
+    #[cfg_attr(not(feature = "compiler"), allow(dead_code, reason = "only a session splits stages as they run"))]
     Instead(&'a Block<S>),
 }
 
 pub(super) struct Driver<'d, T> {
-    pub device: &'d Device,
-    pub stages: &'d T,
+    pub context: &'d Arc<DeviceContext>,
+    pub stages: T,
 }
 
 impl<T: Stager> Driver<'_, T> {
-    pub fn block<'a>(&self, mut block: &'a Block<T::Stage>, mut frame: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
+    pub fn block<'a>(&mut self, mut block: &'a Block<T::Stage>, mut frame: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
         // A call's replacement ends in a call that may be replaced in turn, as often as the model has splits. So the
         // blocks that wait for one are kept here, and not on the thread's stack.
         let (mut waiting, mut next) = (Vec::new(), 0);
         loop {
             let results = match block.steps.get(next) {
                 Some(step) => {
-                    self.device.check_interrupt()?;
+                    self.context.interrupt.check()?;
                     let operands = take_operands(block, next, &mut frame)?;
                     match step {
                         Step::If(branch) => {
@@ -49,8 +64,10 @@ impl<T: Stager> Driver<'_, T> {
                         Step::Loop(repeat) => {
                             self.repeat(repeat, operands).map_err(|error| error.within(&repeat.node))?
                         }
-                        Step::StageCall(call) => match self.stages.call(call, &operands)? {
-                            Called::Outputs(outputs) => outputs,
+                        Step::StageCall(call) => match self.call(call, &operands)? {
+                            Called::Results(mut results) => {
+                                call.outputs.iter().map(|name| results.take(name, &operands)).collect::<Result<_>>()?
+                            }
                             Called::Instead(inner) => {
                                 waiting.push((block, next, frame));
                                 (block, next, frame) = (inner, 0, operands);
@@ -72,13 +89,22 @@ impl<T: Stager> Driver<'_, T> {
         }
     }
 
-    fn branch<'a>(&self, branch: &'a If<T::Stage>, frame: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
+    fn call<'a>(&mut self, call: &'a StageCall<T::Stage>, frame: &Frame<'a>) -> Result<Called<'a, T::Stage>> {
+        if let Some(steps) = T::replacement(&call.stage) {
+            return Ok(Called::Instead(steps));
+        }
+        let awaited = T::awaited(&call.stage);
+        let arguments = StageArguments::new(&call.inputs, awaited, frame, self.context)?;
+        self.stages.call(call, arguments).map_err(|error| blame(awaited, error))
+    }
+
+    fn branch<'a>(&mut self, branch: &'a If<T::Stage>, frame: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
         let holds = find(&frame, &branch.condition)?.single("the condition")?.is_true();
         self.block(if holds { &branch.then } else { &branch.otherwise }, frame)
     }
 
-    fn repeat<'a>(&self, repeat: &'a Loop<T::Stage>, operands: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
-        let trips = trips(&repeat.trips, &operands)?;
+    fn repeat<'a>(&mut self, repeat: &'a Loop<T::Stage>, operands: Frame<'a>) -> Result<Vec<StageValue<'a>>> {
+        let (context, trips) = (self.context, trips(&repeat.trips, &operands)?);
         let mut condition = match repeat.condition.as_ref().and_then(|condition| condition.initial.as_ref()) {
             Some(name) => find(&operands, name)?.clone(),
             None => StageValue::Host(Tensor::new([], &[true])?),
@@ -87,12 +113,12 @@ impl<T: Stager> Driver<'_, T> {
         let mut carried = carried.collect::<Result<Vec<_>>>()?;
         let mut captured = Frame::new();
         for name in &repeat.captured {
-            captured.insert(name, find(&operands, name)?.clone().settled_on(self.device)?);
+            captured.insert(name, find(&operands, name)?.clone().settled_on(context)?);
         }
         drop(operands);
 
         // Gives the next condition, if there is one, the next carried values, and the items.
-        let iterate = |number: usize, condition: &StageValue<'a>, carried: Vec<StageValue<'a>>| {
+        let mut iterate = |number: usize, condition: &StageValue<'a>, carried: Vec<StageValue<'a>>| {
             let mut frame = captured.clone();
             frame.insert(&repeat.counter, StageValue::Host(Tensor::new([], &[number as i64])?));
             frame.extend(repeat.condition.iter().map(|own| (own.name.as_str(), condition.clone())));
@@ -105,13 +131,13 @@ impl<T: Stager> Driver<'_, T> {
         let (mut stacks, mut done) = (Vec::new(), 0);
         while done < trips && condition.single("the condition")?.is_true() {
             ensure!(done < MAX_ITERATIONS, Limit, "it goes past the limit of {MAX_ITERATIONS} iterations");
-            self.device.check_interrupt()?;
+            context.interrupt.check()?;
             let (next_condition, next_carried, items) = iterate(done, &condition, carried)?;
             (condition, carried) = (next_condition.unwrap_or(condition), next_carried);
             if done == 0 {
                 stacks.extend(types_of(&items)?.into_iter().map(Stack::new));
             }
-            stacks.iter_mut().zip(items).try_for_each(|(stack, item)| stack.push(item, self.device))?;
+            stacks.iter_mut().zip(items).try_for_each(|(stack, item)| stack.push(item, context))?;
             done += 1;
         }
         if done == 0 && !repeat.stacked.is_empty() {
@@ -121,22 +147,29 @@ impl<T: Stager> Driver<'_, T> {
                 Some(stated) if !stated.iter().any(|ty| ty.is_empty()) => stated,
                 _ => match iterate(0, &condition, carried.clone()) {
                     Ok((.., items)) => types_of(&items)?,
-                    Err(error) => stated.filter(|_| !is_interruption(&error)).ok_or(error)?,
+                    Err(error) => stated.filter(|_| error.kind() != ErrorKind::Interrupted).ok_or(error)?,
                 },
             };
             stacks.extend(types.into_iter().map(Stack::new));
         }
-        let stacks = stacks.into_iter().map(|stack| stack.finish(self.device));
+        let stacks = stacks.into_iter().map(|stack| stack.finish(context));
         carried.into_iter().map(Ok).chain(stacks).collect()
     }
 }
 
-fn types_of(tensors: &[StageValue]) -> Result<Vec<TensorType>> {
-    tensors.iter().map(|tensor| tensor.ty().cloned()).collect()
+/// Names the nodes whose sizes came from data, in an error that a size too large would give.
+fn blame(awaited: &AwaitedInputs, error: Error) -> Error {
+    let nodes = BTreeSet::from_iter(awaited.values().map(|input| input.node.clone()));
+    let is_of_size = matches!(error.kind(), ErrorKind::Limit | ErrorKind::OutOfMemory | ErrorKind::Device);
+    let is_named = nodes.iter().any(|node| error.without_hints().contains(node));
+    if !is_of_size || nodes.is_empty() || is_named {
+        return error;
+    }
+    error.within(format!("with the sizes that the data gives to {}", list(nodes.into_iter())))
 }
 
-fn is_interruption(error: &crate::Error) -> bool {
-    error.kind() == crate::ErrorKind::Interrupted
+fn types_of(tensors: &[StageValue]) -> Result<Vec<TensorType>> {
+    tensors.iter().map(|tensor| tensor.ty().cloned()).collect()
 }
 
 pub(super) fn find<'f, 'a>(frame: &'f Frame<'a>, name: &str) -> Result<&'f StageValue<'a>> {

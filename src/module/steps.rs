@@ -2,32 +2,35 @@
 //!
 //! Tensors go by the model's names. A block sees the names of the block around it, as a subgraph does.
 
-use std::collections::BTreeMap;
+use serde::{Deserialize, Serialize};
 
-use crate::{TensorType, model::Label};
+use crate::TensorType;
 
-/// The inputs whose values decide sizes, each with a node that they do so for.
-pub(super) type Sizes = BTreeMap<String, Label>;
-
-pub(super) struct Block<S> {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Block<S> {
     pub steps: Vec<Step<S>>,
     pub outputs: Vec<String>,
 }
 
-pub(super) enum Step<S> {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Step<S> {
     StageCall(StageCall<S>),
     If(If<S>),
     Loop(Loop<S>),
 }
 
-pub(super) struct StageCall<S> {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StageCall<S> {
     pub stage: S,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
 }
 
-pub(super) struct If<S> {
-    pub node: Label,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct If<S> {
+    /// As errors name it.
+    pub node: String,
     pub condition: String,
     pub then: Block<S>,
     pub otherwise: Block<S>,
@@ -37,8 +40,10 @@ pub(super) struct If<S> {
 }
 
 /// A Loop, or a Scan, whose body picks its own items by the counter.
-pub(super) struct Loop<S> {
-    pub node: Label,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Loop<S> {
+    /// As errors name it.
+    pub node: String,
     pub trips: Trips,
     /// The body's name for the number of the iteration.
     pub counter: String,
@@ -56,7 +61,9 @@ pub(super) struct Loop<S> {
 }
 
 /// The most iterations that a loop asks for.
-pub(super) enum Trips {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Trips {
     Unlimited,
     /// The value of this tensor.
     Count(String),
@@ -64,14 +71,16 @@ pub(super) enum Trips {
     Length(Vec<String>),
 }
 
-pub(super) struct Condition {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Condition {
     /// The body's name for it.
     pub name: String,
     /// Without one, it is true.
     pub initial: Option<String>,
 }
 
-pub(super) struct Carried {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Carried {
     /// The body's name for it.
     pub name: String,
     pub initial: String,
@@ -114,5 +123,54 @@ impl<S> Block<S> {
             names.extend(step.reads());
         }
         names
+    }
+
+    /// The same steps, with something else for each stage.
+    #[cfg(all(feature = "compiler", feature = "runtime"))]
+    pub fn map<T>(&self, convert: &impl Fn(&S) -> T) -> Block<T> {
+        let step = |step: &Step<S>| match step {
+            Step::StageCall(call) => Step::StageCall(call.of(convert(&call.stage))),
+            Step::If(branch) => Step::If(branch.between(branch.then.map(convert), branch.otherwise.map(convert))),
+            Step::Loop(repeat) => Step::Loop(repeat.over(repeat.body.map(convert))),
+        };
+        Block { steps: self.steps.iter().map(step).collect(), outputs: self.outputs.clone() }
+    }
+}
+
+#[cfg(feature = "compiler")]
+impl<S> StageCall<S> {
+    pub fn of<T>(&self, stage: T) -> StageCall<T> {
+        StageCall { stage, inputs: self.inputs.clone(), outputs: self.outputs.clone() }
+    }
+}
+
+#[cfg(feature = "compiler")]
+impl<S> If<S> {
+    pub fn between<T>(&self, then: Block<T>, otherwise: Block<T>) -> If<T> {
+        If {
+            node: self.node.clone(),
+            condition: self.condition.clone(),
+            then,
+            otherwise,
+            captured: self.captured.clone(),
+            outputs: self.outputs.clone(),
+        }
+    }
+}
+
+#[cfg(feature = "compiler")]
+impl<S> Loop<S> {
+    pub fn over<T>(&self, body: Block<T>) -> Loop<T> {
+        Loop {
+            node: self.node.clone(),
+            trips: self.trips.clone(),
+            counter: self.counter.clone(),
+            condition: self.condition.clone(),
+            carried: self.carried.clone(),
+            stacked: self.stacked.clone(),
+            body,
+            captured: self.captured.clone(),
+            outputs: self.outputs.clone(),
+        }
     }
 }

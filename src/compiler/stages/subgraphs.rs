@@ -3,16 +3,16 @@
 use indexmap::IndexSet;
 
 use super::{
-    program::{Block, Carried, Condition, If, Loop, Step, Trips},
     split::{Splitter, block_of},
-    stage::Stage,
+    StageGraph,
 };
 use crate::{
+    module::steps::{Block, Carried, Condition, If, Loop, Step, Trips},
     Result, TensorType,
     model::{Attr, Declared, DeclaredDim, ModelNode, Subgraph},
 };
 
-pub(super) fn branch(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>> {
+pub(super) fn branch(around: &Splitter, node: &ModelNode) -> Result<Step<StageGraph>> {
     let mut captured = IndexSet::new();
     let mut block = |name: &str| {
         let graph = subgraph(around, node, name)?;
@@ -25,10 +25,10 @@ pub(super) fn branch(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>>
     let (then, otherwise) = (block("then_branch")?, block("else_branch")?);
     let condition = operand(node, 0).ok_or_else(|| error!(Invalid, "it has no condition"))?;
     let (captured, outputs) = (Vec::from_iter(captured), node.outputs.clone());
-    Ok(Step::If(If { node: node.label(), condition, then, otherwise, captured, outputs }))
+    Ok(Step::If(If { node: node.label().to_string(), condition, then, otherwise, captured, outputs }))
 }
 
-pub(super) fn repeat(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>> {
+pub(super) fn repeat(around: &Splitter, node: &ModelNode) -> Result<Step<StageGraph>> {
     let (body, initial) = (subgraph(around, node, "body")?, node.inputs.get(2..).unwrap_or_default());
     let ([counter, condition, carried @ ..], Some(stacked)) = (&body.inputs[..], body.outputs.get(1 + initial.len()..))
     else {
@@ -44,7 +44,7 @@ pub(super) fn repeat(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>>
     check_outputs(node, body.outputs.len() - 1)?;
     let (block, captured) = closed(around, &body);
     Ok(Step::Loop(Loop {
-        node: node.label(),
+        node: node.label().to_string(),
         trips: operand(node, 0).map_or(Trips::Unlimited, Trips::Count),
         counter: counter.name.clone(),
         condition: Some(Condition { name: condition.name.clone(), initial: operand(node, 1) }),
@@ -58,16 +58,16 @@ pub(super) fn repeat(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>>
 
 /// A subgraph as a block, and the names that this reads from around it. The constants that it reads from there, and
 /// what the host works out from them, are taken into it.
-pub(super) fn closed(around: &Splitter, graph: &Subgraph) -> (Block<Stage>, Vec<String>) {
+pub(super) fn closed(around: &Splitter, graph: &Subgraph) -> (Block<StageGraph>, Vec<String>) {
     let mut whole = around.part(&graph.captured());
     let captured = Vec::from_iter(whole.inputs.iter().map(|input| input.name.clone()));
-    let mut sizes = around.sizes.clone();
-    sizes.retain(|name, _| captured.contains(name));
+    let mut awaited = around.awaited.clone();
+    awaited.retain(|name, _| captured.contains(name));
     whole.inputs.extend(graph.inputs.iter().cloned());
     whole.constants.extend(graph.constants.iter().cloned());
     whole.nodes.extend(graph.nodes.iter().cloned());
     whole.outputs = graph.outputs.iter().map(|output| Declared::named(&output.name)).collect();
-    (block_of(&whole, &sizes), captured)
+    (block_of(&whole, &awaited), captured)
 }
 
 /// With no name of its own that would hide one from around it.

@@ -1,12 +1,12 @@
 //! Makes a loop of a Scan.
 
 use super::{
-    program::{Loop, Step, Trips},
     split::Splitter,
-    stage::Stage,
+    StageGraph,
     subgraphs::{carried_values, check_outputs, closed, stated_type, subgraph},
 };
 use crate::{
+    module::steps::{Loop, Step, Trips},
     Result,
     model::{Attr, Declared, ModelNode, attrs},
 };
@@ -57,7 +57,7 @@ pub(super) fn along_first_axes(node: &mut ModelNode, before: &mut Vec<ModelNode>
 }
 
 /// A Scan that goes [`along_first_axes`], as a loop whose body starts by picking its items.
-pub(super) fn step(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>> {
+pub(super) fn step(around: &Splitter, node: &ModelNode) -> Result<Step<StageGraph>> {
     let ((carried, scanned), mut body) = (counts(node)?, subgraph(around, node, "body")?);
     let fits = body.inputs.len() == carried + scanned && body.outputs.len() >= carried;
     ensure!(fits, Invalid, "its body's inputs and outputs do not fit its own");
@@ -72,7 +72,7 @@ pub(super) fn step(around: &Splitter, node: &ModelNode) -> Result<Step<Stage>> {
     body.inputs.push(Declared::named(&counter));
     let (block, captured) = closed(around, &body);
     Ok(Step::Loop(Loop {
-        node: node.label(),
+        node: node.label().to_string(),
         trips: Trips::Length(sequences.to_vec()),
         counter,
         condition: None,

@@ -1,8 +1,8 @@
 //! A tensor, or a container of them, on its way between stages.
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
-use crate::{DType, Device, DeviceTensor, Error, Result, Tensor, TensorType, memory, tensor::Scalar};
+use crate::{runtime::gpu::DeviceContext, DType, DeviceTensor, Error, Result, Tensor, TensorType, memory, tensor::Scalar};
 
 /// A tensor up to this size passes through the host. Counts and conditions thus arrive with the stage that makes them.
 pub(super) const MAX_HOST_BYTES: usize = 512;
@@ -10,7 +10,7 @@ pub(super) const MAX_HOST_BYTES: usize = 512;
 const MAX_LOOSE_ITEMS: usize = 64;
 
 #[derive(Clone)]
-pub(super) enum StageValue<'a> {
+pub(crate) enum StageValue<'a> {
     Host(Tensor),
     Device(Rc<DeviceTensor>),
     /// One of the caller's.
@@ -49,21 +49,21 @@ impl StageValue<'_> {
     }
 
     /// On the device if it is large, for a value that will be read many times.
-    pub fn settled_on(self, device: &Device) -> Result<Self> {
+    pub(super) fn settled_on(self, context: &Arc<DeviceContext>) -> Result<Self> {
         match &self {
             StageValue::Host(tensor) if tensor.bytes().len() > MAX_HOST_BYTES => {
-                self.into_owned_on(device).map(StageValue::Device)
+                self.into_owned_on(context).map(StageValue::Device)
             }
             _ => Ok(self),
         }
     }
 
     /// On the device, in memory that the caller cannot change.
-    pub fn into_owned_on(self, device: &Device) -> Result<Rc<DeviceTensor>> {
+    pub(super) fn into_owned_on(self, context: &Arc<DeviceContext>) -> Result<Rc<DeviceTensor>> {
         match self {
-            StageValue::Host(tensor) => DeviceTensor::new(device, &tensor).map(Rc::new),
+            StageValue::Host(tensor) => DeviceTensor::upload(context, &tensor).map(Rc::new),
             StageValue::Device(tensor) => Ok(tensor),
-            StageValue::Lent(tensor) => joined(device, tensor.ty().clone(), &[tensor]),
+            StageValue::Lent(tensor) => joined(context, tensor.ty().clone(), &[tensor]),
             StageValue::Sequence { .. } | StageValue::EmptyOptional => Err(not_a_tensor()),
         }
     }
@@ -73,8 +73,8 @@ fn not_a_tensor() -> Error {
     error!(Invalid, "there is a sequence or an empty optional where a tensor is needed")
 }
 
-fn joined(device: &Device, ty: TensorType, parts: &[&DeviceTensor]) -> Result<Rc<DeviceTensor>> {
-    let whole = DeviceTensor::unwritten(device, ty)?;
+fn joined(context: &Arc<DeviceContext>, ty: TensorType, parts: &[&DeviceTensor]) -> Result<Rc<DeviceTensor>> {
+    let whole = DeviceTensor::allocate(context, ty)?;
     whole.copy_from(parts)?;
     Ok(Rc::new(whole))
 }
@@ -94,7 +94,7 @@ impl Stack {
         Stack { item, len: 0, on_host: Vec::new(), runs: Vec::new() }
     }
 
-    pub fn push(&mut self, item: StageValue, device: &Device) -> Result<()> {
+    pub fn push(&mut self, item: StageValue, context: &Arc<DeviceContext>) -> Result<()> {
         ensure!(
             *item.ty()? == self.item,
             Invalid,
@@ -107,19 +107,19 @@ impl Stack {
             self.on_host.push(item.to_host()?);
             return Ok(());
         }
-        self.runs.push((1, item.into_owned_on(device)?));
+        self.runs.push((1, item.into_owned_on(context)?));
         while let Some(first) = self.runs.len().checked_sub(MAX_LOOSE_ITEMS)
             && self.runs[first].0 == self.runs[self.runs.len() - 1].0
         {
-            let run = self.join_from(first, device)?;
+            let run = self.join_from(first, context)?;
             self.runs.push(run);
         }
         Ok(())
     }
 
-    pub fn finish<'a>(mut self, device: &Device) -> Result<StageValue<'a>> {
+    pub fn finish<'a>(mut self, context: &Arc<DeviceContext>) -> Result<StageValue<'a>> {
         if !self.runs.is_empty() {
-            return Ok(StageValue::Device(self.join_from(0, device)?.1));
+            return Ok(StageValue::Device(self.join_from(0, context)?.1));
         }
         let ty = self.type_of(self.len)?;
         let mut bytes = memory::with_capacity(ty.byte_len())?;
@@ -128,11 +128,11 @@ impl Stack {
     }
 
     /// Takes the runs from `first` on, as one.
-    fn join_from(&mut self, first: usize, device: &Device) -> Result<(usize, Rc<DeviceTensor>)> {
+    fn join_from(&mut self, first: usize, context: &Arc<DeviceContext>) -> Result<(usize, Rc<DeviceTensor>)> {
         let runs = self.runs.split_off(first);
         let len = runs.iter().map(|(len, _)| len).sum();
         let parts = Vec::from_iter(runs.iter().map(|(_, run)| &**run));
-        Ok((len, joined(device, self.type_of(len)?, &parts)?))
+        Ok((len, joined(context, self.type_of(len)?, &parts)?))
     }
 
     fn type_of(&self, len: usize) -> Result<TensorType> {
