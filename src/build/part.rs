@@ -37,7 +37,11 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
 }
 
 /// The names of the results that the host works out, from constants and shapes.
-pub(crate) fn known_results(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<std::collections::HashSet<String>> {
+pub(crate) fn known_results(
+    model: &Model,
+    bindings: &Bindings,
+    ops: &Ops,
+) -> Result<std::collections::HashSet<String>> {
     Ok(walk(model, bindings, ops)?.0.known_results(&Vec::from_iter(&model.graph.nodes)))
 }
 

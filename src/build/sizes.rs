@@ -36,6 +36,14 @@ impl Builder<'_> {
         self.size_tensor(&TensorType::new(DType::I64, [])?, vec![size])
     }
 
+    /// The one size that the float `id` was cast from, or else `id`. Exporters count floats so.
+    pub fn before_cast(&self, id: ValueId) -> ValueId {
+        let is_wide_float = matches!(self.dtype(id), DType::F32 | DType::F64);
+        let cast = self.producer(id).filter(|it| is_wide_float && it.op.properties.fold == Some(Fold::Cast));
+        let size = cast.and_then(|cast| cast.given_inputs().next());
+        size.filter(|&size| self.listed_sizes(size).is_some() && self.numel(size).is(1)).unwrap_or(id)
+    }
+
     /// The elements of an integer tensor that decides a shape.
     pub fn sizes(&self, id: ValueId) -> Result<Vec<Size>> {
         match listed(self, id) {

@@ -216,7 +216,8 @@ impl Compiler {
                 if count > 1 || !dims.dims.is_empty() {
                     bindings.memo = memo.clone();
                 }
-                let tracer = Tracer { compiler, model, options: &options, name: &name, bindings: &bindings, free: dims };
+                let tracer =
+                    Tracer { compiler, model, options: &options, name: &name, bindings: &bindings, free: dims };
                 let may_split = !options.no_stages && !options.has_cuts();
                 match tracer.add_function(&mut functions, sink) {
                     Err(error) if may_split && error.source_as::<Blocked>().is_some() => {

@@ -7,13 +7,11 @@ use crate::{
     Result, Target,
     expr::{Scope, Value},
     ir::{Graph, Operation, Selection, Size, ValueId},
+    module::MAX_REPEAT,
     ops::{Choice, Definition, KernelPass, Ops, TensorDecl, describe_target},
     shader::{BodyUsage, Formula, NamedSize, Passing, STEP, Shaders, Storage, TermKind},
     size::blame,
 };
-
-/// The most times that one pass may repeat.
-const MAX_REPEAT: usize = 1 << 16;
 
 pub(crate) struct Launcher<'a> {
     graph: &'a Graph,
@@ -85,9 +83,12 @@ impl<'a> Launcher<'a> {
 
     /// An iteration joins the launch before it unless it needs other sizes or another shader.
     fn iterations(&self, call: &KernelCall, pass: &KernelPass) -> Result<Vec<Launch>> {
-        let count = pass.repeat.as_ref().map_or(Ok(1), |repeat| repeat.integer(&call.scope))?;
+        let count = pass.repeat.as_ref().map_or(Ok(Size::ONE), |repeat| repeat.size(&call.scope))?;
         ensure!(count <= MAX_REPEAT, Limit, "a pass repeats {count} times; the limit is {MAX_REPEAT}");
-        let renders_step = count > 1 && self.ops.templates.outline(&pass.template)?.reads.includes(STEP);
+        let renders_step = !count.is(1) && self.ops.templates.outline(&pass.template)?.reads.includes(STEP);
+        // Iterations that differ only in the `STEP` that is pushed are one launch, whose count can stay free.
+        let repeat = (count.is_symbolic() && !renders_step && !pass.mentions(STEP)).then_some(count);
+        let count = if repeat.is_some() { 1 } else { count.fixed() as usize };
         let elements = call.written_by(pass).next().map_or(Size::ZERO, |(_, id)| self.graph.numel(id));
         let is_wrapped = |grid: Grid| grid.is_wrapped(self.target.limits.workgroup_count);
 
@@ -105,7 +106,7 @@ impl<'a> Launcher<'a> {
                 {
                     last.grids.push(grid);
                 }
-                _ => launches.push(self.launch(call, pass, scope.clone(), step, grid)?),
+                _ => launches.push(Launch { repeat, ..self.launch(call, pass, scope.clone(), step, grid)? }),
             }
         }
         Ok(launches)
@@ -127,6 +128,7 @@ impl<'a> Launcher<'a> {
             pushes_sizes: self.pushes_sizes,
             first_step: step,
             grids: vec![grid],
+            repeat: None,
             wraps_grid: false,
             flops: Size::ZERO,
             is_alone: is_one_dispatch && !writes_part,

@@ -35,6 +35,8 @@ pub(crate) struct Launch {
     /// The `STEP` of its first iteration, and the grid of each.
     pub first_step: usize,
     pub grids: Vec<Grid>,
+    /// How many times its one grid is dispatched, if that depends on a symbol.
+    pub repeat: Option<Size>,
     /// Whether its shader expects a line of workgroups that is wrapped, with some to spare.
     pub wraps_grid: bool,
     /// Those of the whole operation, which the first launch that writes a result accounts for.

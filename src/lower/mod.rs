@@ -40,6 +40,8 @@ pub(crate) struct CompiledLaunch {
     /// Which iteration of its pass the first grid is.
     pub first_step: usize,
     pub grids: Vec<Grid>,
+    /// How many times its one grid is dispatched, if that depends on a symbol.
+    pub repeat: Option<Size>,
     pub wraps_grid: bool,
     /// Those of the whole operation, which count for the first iteration.
     pub flops: Size,
@@ -102,6 +104,7 @@ impl LaunchCompiler<'_> {
             subgroup_size: launch.subgroup_size,
             first_step: launch.first_step,
             grids: launch.grids.clone(),
+            repeat: launch.repeat,
             wraps_grid: launch.wraps_grid,
             flops: launch.flops,
             zeroed: zeroed.map(|write| write.value).collect(),

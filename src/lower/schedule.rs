@@ -187,6 +187,7 @@ impl<'a> Scheduler<'a, '_> {
             spilled: (!words.is_empty()).then_some(Spilled { slot: interface.slots.len() as u32, words }),
             first_step: launch.first_step as u32,
             grids: launch.grids.iter().map(|&grid| self.workgroups(launch, grid)).collect(),
+            repeat: launch.repeat.map(|count| self.size(count)),
             flops: self.size(launch.flops),
         })
     }

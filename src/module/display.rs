@@ -54,6 +54,7 @@ impl Variant {
         if counts.iter().any(is_free) {
             lines.push(format!("groups = {}", Vec::from_iter(counts.iter().map(|&count| self.text(count))).join(", ")));
         }
+        lines.extend(launch.repeat.map(|count| format!("repeat = {}", self.text(count))));
         for constant in &kernel.push_constants {
             if let Some(Word::Size(size)) = launch.push.get(constant.offset as usize / 4)
                 && is_free(size)

@@ -4,7 +4,10 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{steps::Block, CompiledStage, Dim, Guard, PortInfo, Schedule, SizeExpr, SizeId, SizeTable, SizeValues, SizedPort, Symbol};
+use super::{
+    CompiledStage, Dim, Guard, PortInfo, Schedule, SizeExpr, SizeId, SizeTable, SizeValues, SizedPort, Symbol,
+    steps::Block,
+};
 use crate::{DType, Result};
 
 /// A function for many shapes. Its dimensions and ports only describe it: its variants decide what it takes.

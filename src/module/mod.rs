@@ -48,12 +48,14 @@ pub use ports::{Dim, PortInfo};
 pub(crate) use ports::{InputTypes, check_inputs};
 pub(crate) use renumber::Renumbering;
 pub(crate) use schedule::{
-    Backing, Phase, Schedule, ScheduledBinding, ScheduledInput, ScheduledLaunch, ScheduledOutput, ScheduledTensor,
-    ScheduledWindow, SizedPort, Spilled, TensorId, Word, Workgroups,
+    Backing, MAX_REPEAT, Phase, Schedule, ScheduledBinding, ScheduledInput, ScheduledLaunch, ScheduledOutput,
+    ScheduledTensor, ScheduledWindow, SizedPort, Spilled, TensorId, Word, Workgroups,
 };
 pub use signature::{FreeSignature, Signature};
 pub(crate) use sizes::{Guard, SizeExpr, SizeId, SizeTable, SizeTest, SizeValues, Symbol};
-pub(crate) use stage::{Awaited, AwaitedInputs, CompiledStage, ElementForm, can_be_carried, StageFunction, ValueForm, ValuePiece};
+pub(crate) use stage::{
+    Awaited, AwaitedInputs, CompiledStage, ElementForm, StageFunction, ValueForm, ValuePiece, can_be_carried,
+};
 
 use crate::{
     Result, Target, TensorType,

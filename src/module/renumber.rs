@@ -20,7 +20,10 @@ impl super::Module {
             used.insert(index);
             index
         };
-        self.renumber(Renumbering { kernel: &mut |it| note(&mut kernels, it), weight: &mut |it| note(&mut weights, it) });
+        self.renumber(Renumbering {
+            kernel: &mut |it| note(&mut kernels, it),
+            weight: &mut |it| note(&mut weights, it),
+        });
 
         let (kernels, weights) = (Vec::from_iter(kernels), Vec::from_iter(weights));
         let place = |used: &[u32], index: u32| used.partition_point(|&other| other < index) as u32;

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{Fault, Port, SizeId, SizeValues};
 use crate::{DType, Result, TensorType};
 
+/// The most times that one pass may repeat.
+pub(crate) const MAX_REPEAT: usize = 1 << 16;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Schedule {
     pub inputs: Vec<ScheduledInput>,
@@ -91,6 +94,9 @@ pub(crate) struct ScheduledLaunch {
     /// Which iteration of its pass the first grid is.
     pub first_step: u32,
     pub grids: Vec<Workgroups>,
+    /// How many times its one grid is dispatched, if that depends on a symbol.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<SizeId>,
     /// They count for the first grid.
     pub flops: SizeId,
 }
@@ -169,6 +175,13 @@ impl Schedule {
 }
 
 impl ScheduledLaunch {
+    /// How many times each of its grids is dispatched.
+    pub fn repeats(&self, values: &SizeValues) -> Result<usize> {
+        let count = self.repeat.map_or(Ok(1), |count| values.count(count))?;
+        ensure!(count <= MAX_REPEAT, Limit, "a pass repeats {count} times; the limit is {MAX_REPEAT}");
+        Ok(count)
+    }
+
     /// The tensors that it binds, and whether it writes each.
     pub fn tensors(&self) -> impl Iterator<Item = (TensorId, bool)> + '_ {
         let windows = self.bindings.iter().flat_map(|binding| &binding.windows);

@@ -126,3 +126,14 @@ impl fmt::Display for Choice {
         self.tuning().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
+
+impl KernelPass {
+    /// Whether its sizes or its extent read `name`.
+    pub fn mentions(&self, name: &str) -> bool {
+        let extent = match &self.extent {
+            Extent::Elements => None,
+            Extent::Threads(count) | Extent::Groups(count) => Some(count),
+        };
+        self.sizes.iter().map(|size| &size.value).chain(extent).any(|expression| expression.mentions(name))
+    }
+}

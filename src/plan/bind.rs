@@ -66,6 +66,7 @@ impl<'a> Planner<'a, '_> {
         &mut self,
         launch: &ScheduledLaunch,
         grid: usize,
+        iteration: usize,
         memory: &mut PhaseMemory,
     ) -> Result<Option<Bound<'a>>> {
         let fitted = grid::fit(launch.grids[grid], self.values, self.limits.workgroup_count)?;
@@ -83,7 +84,7 @@ impl<'a> Planner<'a, '_> {
         }
         let bytes = touches.iter().map(|touch| touch.region.len).sum();
 
-        let (values, step) = (self.values, launch.first_step.saturating_add(grid as u32));
+        let (values, step) = (self.values, launch.first_step.saturating_add((grid + iteration) as u32));
         let evaluate = |word: &Word| match *word {
             Word::Size(size) => values.word(size),
             Word::Bits(bits) => Ok(bits),

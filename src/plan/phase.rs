@@ -46,10 +46,12 @@ impl<'a> Planner<'a, '_> {
         let mut dispatches = Vec::with_capacity(order.tasks.len());
         for &task in &order.tasks {
             let launch = &phase.launches[task.launch];
-            let bound = self.bind(launch, task.grid, &mut memory).map_err(|error| error.within(&launch.label))?;
-            if let Some(bound) = bound {
-                dispatches.push(bound);
-                self.plan.tasks.push(task);
+            for iteration in 0..launch.repeats(self.values).map_err(|error| error.within(&launch.label))? {
+                let bound = self.bind(launch, task.grid, iteration, &mut memory);
+                if let Some(bound) = bound.map_err(|error| error.within(&launch.label))? {
+                    dispatches.push(bound);
+                    self.plan.tasks.push(task);
+                }
             }
         }
 
@@ -107,7 +109,7 @@ impl<'a> Planner<'a, '_> {
             })
         };
         let status = reserve(phase.faults.len() as u64 * ALIGNMENT);
-        let spill_room = reserve(self.spilled_bytes(phase));
+        let spill_room = reserve(self.spilled_bytes(phase)?);
         let (places, mut buffer_sizes) = memory::place(&requests, self.limits.allocation_bytes)?;
         self.plan.most_live = memory::most_live(&requests, order.end);
 
@@ -130,15 +132,15 @@ impl<'a> Planner<'a, '_> {
         Ok(PhaseMemory { space, first_spare: buffer_sizes.len(), buffer_sizes, status, spill_room })
     }
 
-    fn spilled_bytes(&self, phase: &Phase) -> u64 {
+    fn spilled_bytes(&self, phase: &Phase) -> Result<u64> {
         let mut bytes = 0;
         for launch in &phase.launches {
             if let (Some(spilled), Spill::ByCommands) = (&launch.spilled, &self.spill) {
                 let block = (spilled.words.len() as u64 * 4).next_multiple_of(ALIGNMENT);
-                bytes += block * launch.grids.len() as u64;
+                bytes += block * (launch.grids.len() * launch.repeats(self.values)?) as u64;
             }
         }
-        bytes
+        Ok(bytes)
     }
 
     fn copy_inputs(&mut self, recorder: &mut Recorder<'a>) -> Result<()> {

@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     Error, FreeSignature, Hint, Result, Signature,
-    module::{steps::Block, CompiledStage, Command, Dispatch, Fit, FreeFunction, Function, InputTypes, NamedSizes, Program},
+    module::{
+        Command, CompiledStage, Dispatch, Fit, FreeFunction, Function, InputTypes, NamedSizes, Program, steps::Block,
+    },
     plan::VariantPlanner,
     spelling::quoted,
 };

@@ -9,12 +9,12 @@ use super::{
     device::first_that_fits,
     executable::Executable,
     functions::{Chosen, Functions, Taker},
-    stages::run_steps,
     gpu::{DeviceContext, HostBuffers},
     loans::Loans,
     lru::Lru,
     prepared::{HostPorts, Prepared, Recording, Residents, host_sizes},
     resources::{BufferGrowth, ProgramResources},
+    stages::run_steps,
 };
 use crate::{
     FreeSignature, Hint, Module, Result, Signature, Target, Tensor, TensorType,
@@ -135,7 +135,11 @@ impl Runner {
         self.run_in(Some(function), inputs)
     }
 
-    fn run_in(&mut self, function: Option<&str>, inputs: impl IntoIterator<Item = impl NamedTensor>) -> Result<Outputs> {
+    fn run_in(
+        &mut self,
+        function: Option<&str>,
+        inputs: impl IntoIterator<Item = impl NamedTensor>,
+    ) -> Result<Outputs> {
         let inputs = Vec::from_iter(inputs);
         self.run_with(function, &Vec::from_iter(inputs.iter().map(NamedTensor::parts)), &OnDevice::new())
     }
@@ -186,7 +190,11 @@ impl Runner {
     }
 
     /// The name and type of each output, for inputs of these types.
-    pub(super) fn output_types(&self, function: Option<&str>, inputs: &InputTypes) -> Result<Vec<(String, TensorType)>> {
+    pub(super) fn output_types(
+        &self,
+        function: Option<&str>,
+        inputs: &InputTypes,
+    ) -> Result<Vec<(String, TensorType)>> {
         self.functions.output_types(&self.functions.by_inputs(function, inputs)?.whole()?)
     }
 

@@ -57,7 +57,11 @@ impl Stager for &LiveStages {
         stage.parts.get()
     }
 
-    fn call<'a>(&mut self, call: &'a StageCall<LiveStage>, arguments: StageArguments<'a>) -> Result<Called<'a, LiveStage>> {
+    fn call<'a>(
+        &mut self,
+        call: &'a StageCall<LiveStage>,
+        arguments: StageArguments<'a>,
+    ) -> Result<Called<'a, LiveStage>> {
         let (stage, model) = (&call.stage, self.model(&call.stage, &arguments.forms)?);
         let error = match model.lowering.with_runner(&arguments.types()?, |runner| arguments.run(runner, None)) {
             Ok(results) => return Ok(Called::Results(results)),

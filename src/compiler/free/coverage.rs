@@ -42,7 +42,8 @@ impl Tracer<'_> {
         let listed = every_point(&self.free.dims);
         let (variants, served, refused, coincidences, first_error) = Default::default();
         let (is_listed, too_much_work) = (listed.is_some(), f64::INFINITY);
-        let mut coverage = Coverage { tracer: self, is_listed, too_much_work, variants, served, refused, coincidences, first_error };
+        let mut coverage =
+            Coverage { tracer: self, is_listed, too_much_work, variants, served, refused, coincidences, first_error };
         coverage.climb(sink)?;
         for point in listed.unwrap_or_else(|| drawn_points(&self.free.dims)) {
             coverage.settle(point, sink)?;
@@ -122,7 +123,9 @@ impl Coverage<'_> {
         }
         match variant {
             Ok(variant) => self.keep(point, variant, region)?,
-            Err(error) if self.is_listed && !(tracer.bindings.is_stage && is_contradiction(&error)) => return Err(error),
+            Err(error) if self.is_listed && !(tracer.bindings.is_stage && is_contradiction(&error)) => {
+                return Err(error);
+            }
             Err(error) if error.kind() == ErrorKind::Limit && !point.contains(&0) => {
                 self.too_much_work = self.too_much_work.min(work(point) / 2.0);
                 self.first_error.get_or_insert(error);

@@ -5,9 +5,9 @@ mod dims;
 mod ports;
 mod samples;
 
-pub(crate) use dims::{FreeDim, FreeDims};
-pub(super) use dims::ANY_SIZE;
 pub(super) use coverage::is_contradiction;
+pub(super) use dims::ANY_SIZE;
+pub(crate) use dims::{FreeDim, FreeDims};
 
 use super::{Compiler, Functions, Options, Sink};
 use crate::{

@@ -1,6 +1,6 @@
 //! Describes a free function's ports in terms of its named dimensions.
 
-use super::{FreeDim, dims::Shapes, Tracer, samples::Point};
+use super::{FreeDim, Tracer, dims::Shapes, samples::Point};
 use crate::{
     Result,
     module::{DeclaredPort, FreeFunction, NamedDim, SizeExpr, SizeId, SizeTable, SizedPort, Symbol, Variant},
@@ -33,7 +33,15 @@ impl Tracer<'_> {
             keep_agreeing(&mut outputs, &sizes, point, variant);
         }
         let variants = variants.into_iter().map(|(_, variant)| variant).collect();
-        Ok(FreeFunction { name: self.name.to_owned(), dims, sizes, inputs, outputs, variants, ..FreeFunction::default() })
+        Ok(FreeFunction {
+            name: self.name.to_owned(),
+            dims,
+            sizes,
+            inputs,
+            outputs,
+            variants,
+            ..FreeFunction::default()
+        })
     }
 
     pub fn named_dims(&self) -> Vec<NamedDim> {

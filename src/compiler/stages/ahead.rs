@@ -48,7 +48,11 @@ pub(super) struct AheadCompiler<'a, 's> {
 }
 
 /// The function of a model that could not be built whole, as `error` says, followed by its stages.
-pub(in crate::compiler) fn staged_functions(tracer: &Tracer, error: &Error, sink: &mut Sink) -> Result<Vec<FreeFunction>> {
+pub(in crate::compiler) fn staged_functions(
+    tracer: &Tracer,
+    error: &Error,
+    sink: &mut Sink,
+) -> Result<Vec<FreeFunction>> {
     let Some(blocked) = error.source_as::<Blocked>() else { return Err(error.clone()) };
     let (whole, mut function) = (StageGraph::whole(tracer.model, tracer.bindings), declare_inputs(tracer)?);
     let names = Vec::from_iter(tracer.free.dims.iter().map(|dim| dim.name.as_str()));
@@ -82,7 +86,8 @@ pub(in crate::compiler) fn staged_functions(tracer: &Tracer, error: &Error, sink
 
 /// A stage's hints speak of its own inputs, and the caller knows only the model's.
 fn with_ways_out(refusal: Error, unsplit: &Error) -> Error {
-    let is_general = |hint: &&Hint| !matches!(hint, Hint::FixInputs(_) | Hint::CutAtOutputs(_) | Hint::GiveSizes { .. });
+    let is_general =
+        |hint: &&Hint| !matches!(hint, Hint::FixInputs(_) | Hint::CutAtOutputs(_) | Hint::GiveSizes { .. });
     let mut hints = Vec::from_iter(refusal.hints().iter().filter(is_general).cloned());
     hints.extend(unsplit.hints().iter().filter(|hint| !is_general(hint)).cloned());
     refusal.with_hints(hints)
@@ -106,7 +111,13 @@ fn declare_inputs(tracer: &Tracer) -> Result<FreeFunction> {
         let dtype = input.dtype.ok_or_else(|| error!(Invalid, "the input {name:?} has no element type"))?;
         inputs.push(DeclaredPort { name: name.clone(), dtype, shape: Some(shape) });
     }
-    Ok(FreeFunction { name: tracer.name.to_owned(), dims: tracer.named_dims(), sizes, inputs, ..FreeFunction::default() })
+    Ok(FreeFunction {
+        name: tracer.name.to_owned(),
+        dims: tracer.named_dims(),
+        sizes,
+        inputs,
+        ..FreeFunction::default()
+    })
 }
 
 fn declare_output(name: &str, outlines: &Outlines, dims: &[&str], sizes: &mut SizeTable) -> Result<DeclaredPort> {
@@ -167,7 +178,8 @@ impl AheadCompiler<'_, '_> {
             }
             steps.push(compiled);
         }
-        let results = block.outputs.iter().map(|name| Ok(find(&frame, name)?.outlines.clone())).collect::<Result<_>>()?;
+        let results =
+            block.outputs.iter().map(|name| Ok(find(&frame, name)?.outlines.clone())).collect::<Result<_>>()?;
         Ok((Block { steps, outputs: block.outputs.clone() }, results))
     }
 
@@ -225,7 +237,13 @@ impl AheadCompiler<'_, '_> {
         }
     }
 
-    fn stacks(&mut self, items: &[Outlines], trips: &Trips, frame: &Frame, sizes_before: usize) -> Result<Vec<Outlines>> {
+    fn stacks(
+        &mut self,
+        items: &[Outlines],
+        trips: &Trips,
+        frame: &Frame,
+        sizes_before: usize,
+    ) -> Result<Vec<Outlines>> {
         let scanned = match trips {
             Trips::Length(sequences) => sequences.first().map(|name| find(frame, name)).transpose()?,
             Trips::Unlimited | Trips::Count(_) => None,
@@ -238,7 +256,8 @@ impl AheadCompiler<'_, '_> {
             let Outline::Tensor(item) = outline else { bail!(Invalid, "it stacks what is no tensor") };
             for axis in &mut item.axes {
                 if self.sizes.is_after(sizes_before, axis) {
-                    *axis = renamed.entry(axis.clone()).or_insert_with(|| DeclaredDim::Named(self.sizes.fresh())).clone();
+                    *axis =
+                        renamed.entry(axis.clone()).or_insert_with(|| DeclaredDim::Named(self.sizes.fresh())).clone();
                 }
             }
             item.axes.insert(0, length.clone());

@@ -11,7 +11,10 @@ use super::{
 use crate::{
     DType, Error, Hint, Model, Result,
     build::Blocked,
-    compiler::{FreeDims, Tracer, free::{ANY_SIZE, is_contradiction}},
+    compiler::{
+        FreeDims, Tracer,
+        free::{ANY_SIZE, is_contradiction},
+    },
     model::DeclaredDim,
     module::{
         Awaited, CompiledStage, ElementForm, FreeFunction, StageFunction, ValueForm, ValuePiece, can_be_carried,
@@ -77,7 +80,10 @@ impl AheadCompiler<'_, '_> {
             functions.push(StageFunction { forms: arrival.forms, name });
         }
         let no_function = || first_error.unwrap_or_else(|| error!(Internal, "a stage's inputs have no form"));
-        Ok(Compiled::Stage(CompiledStage { awaited: stage.awaited.clone(), functions }, results.ok_or_else(no_function)?))
+        Ok(Compiled::Stage(
+            CompiledStage { awaited: stage.awaited.clone(), functions },
+            results.ok_or_else(no_function)?,
+        ))
     }
 
     fn function(&mut self, stage: &StageGraph, arrival: &Arrival, name: &str) -> Result<FreeFunction> {
@@ -122,13 +128,17 @@ impl AheadCompiler<'_, '_> {
                     arrivals.push(Arrival::of(ValueForm::OpaqueSequence { dtype }, []));
                 }
                 (Outline::Sequence { items: Items::Mixed, .. }, Some(awaited)) => {
-                    return Err(only_in_session(awaited, format!("it reads {name:?}, whose tensors may differ in shape")));
+                    return Err(only_in_session(
+                        awaited,
+                        format!("it reads {name:?}, whose tensors may differ in shape"),
+                    ));
                 }
                 (&Outline::Sequence { dtype, ref items }, Some(_)) => {
                     if let Items::Alike(axes) = items {
                         let length = self.element(value.number, 0, false, 1..=*ANY_SIZE.end());
                         let stack = (ValuePiece::Stack.name_in(name), [&[length], &axes[..]].concat());
-                        arrivals.push(Arrival::of(ValueForm::StackedSequence { dtype, item_rank: axes.len() }, [stack]));
+                        arrivals
+                            .push(Arrival::of(ValueForm::StackedSequence { dtype, item_rank: axes.len() }, [stack]));
                     }
                     arrivals.push(Arrival::of(ValueForm::ListedSequence { dtype, ranks: Vec::new() }, []));
                 }
@@ -138,9 +148,18 @@ impl AheadCompiler<'_, '_> {
     }
 
     /// An arrival for each choice of signs of an awaited tensor's elements. The first has none negative.
-    fn signed_arrivals(&mut self, name: &str, tensor: &TensorOutline, number: usize, awaited: &Awaited) -> Result<Vec<Arrival>> {
+    fn signed_arrivals(
+        &mut self,
+        name: &str,
+        tensor: &TensorOutline,
+        number: usize,
+        awaited: &Awaited,
+    ) -> Result<Vec<Arrival>> {
         let Some(ty) = tensor.fixed_type().filter(can_be_carried) else {
-            return Err(only_in_session(awaited, format!("its shape depends on {name:?}, which is not a few integers")));
+            return Err(only_in_session(
+                awaited,
+                format!("its shape depends on {name:?}, which is not a few integers"),
+            ));
         };
         let is_bool = ty.dtype() == DType::Bool;
         let signed = if awaited.is_count || is_bool { 0 } else { ty.len() };
@@ -162,7 +181,13 @@ impl AheadCompiler<'_, '_> {
         Ok(arrivals)
     }
 
-    fn element(&mut self, number: usize, position: usize, is_negated: bool, range: std::ops::RangeInclusive<usize>) -> DeclaredDim {
+    fn element(
+        &mut self,
+        number: usize,
+        position: usize,
+        is_negated: bool,
+        range: std::ops::RangeInclusive<usize>,
+    ) -> DeclaredDim {
         let name = self.elements.entry((number, position, is_negated)).or_insert_with(|| self.sizes.fresh());
         self.ranges.insert(name.clone(), range);
         DeclaredDim::Named(name.clone())
@@ -179,7 +204,8 @@ fn combinations(stage: &StageGraph, choices: &[Vec<Arrival>]) -> Result<Vec<Arri
     for own in choices {
         all = all.iter().flat_map(|before| own.iter().map(|arrival| before.and(arrival))).collect();
         if all.len() > MAX_FUNCTIONS {
-            let error = error!(Limit, "a stage needs over {MAX_FUNCTIONS} functions, for the signs and ranks of its inputs");
+            let error =
+                error!(Limit, "a stage needs over {MAX_FUNCTIONS} functions, for the signs and ranks of its inputs");
             let node = stage.graph.nodes.first().map(|node| node.label()).unwrap_or_default();
             return Err(error.within(node).with_hint(Hint::RunInSession));
         }

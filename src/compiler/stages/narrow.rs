@@ -29,7 +29,11 @@ type Dependence<'a> = HashMap<String, BTreeSet<&'a str>>;
 impl AheadCompiler<'_, '_> {
     /// A call of the nodes that depend on no more sizes than the first does, and a call of the rest. `choices` has the
     /// arrivals of each input.
-    pub fn narrowed(&self, call: &StageCall<StageGraph>, choices: &[Vec<Arrival>]) -> Result<Option<Vec<Step<StageGraph>>>> {
+    pub fn narrowed(
+        &self,
+        call: &StageCall<StageGraph>,
+        choices: &[Vec<Arrival>],
+    ) -> Result<Option<Vec<Step<StageGraph>>>> {
         let (model, free) = self.model(&call.stage, &usual_arrival(choices))?;
         let names = free.dims.iter().map(|dim| dim.name.as_str());
         let from_data = Vec::from_iter(names.filter(|&name| self.sizes.is_after(0, &DeclaredDim::Named(name.into()))));
@@ -62,7 +66,8 @@ fn cut(
     known: &HashSet<String>,
     dependence: &Dependence,
 ) -> Option<Vec<Step<StageGraph>>> {
-    let computed = Vec::from_iter(graph.nodes.iter().flat_map(ModelNode::results).filter(|&name| !known.contains(name)));
+    let computed =
+        Vec::from_iter(graph.nodes.iter().flat_map(ModelNode::results).filter(|&name| !known.contains(name)));
     let fewest = &dependence[*computed.first()?];
     let (at_start, mut later) = (Splitter::new(graph, &call.stage.awaited), Splitter::new(graph, &call.stage.awaited));
     let (first, rest): (Vec<&str>, Vec<&str>) = computed.iter().partition(|&&name| dependence[name].is_subset(fewest));

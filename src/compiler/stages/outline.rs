@@ -134,9 +134,12 @@ impl Outlines {
                 (Outline::Tensor(known), Outline::Tensor(new))
                     if (known.dtype, known.axes.len()) == (new.dtype, new.axes.len()) =>
                 {
-                    known.axes = known.axes.iter().zip(&new.axes).map(|(ours, theirs)| merge_axes(ours, theirs)).collect();
+                    known.axes =
+                        known.axes.iter().zip(&new.axes).map(|(ours, theirs)| merge_axes(ours, theirs)).collect();
                 }
-                (Outline::Sequence { dtype, items }, Outline::Sequence { dtype: other, items: more }) if dtype == other => {
+                (Outline::Sequence { dtype, items }, Outline::Sequence { dtype: other, items: more })
+                    if dtype == other =>
+                {
                     *items = items.clone().and(more.clone());
                 }
                 (Outline::EmptyOptional, Outline::EmptyOptional) => {}

@@ -1,14 +1,14 @@
 //! Makes a loop of a Scan.
 
 use super::{
-    split::Splitter,
     StageGraph,
+    split::Splitter,
     subgraphs::{carried_values, check_outputs, closed, stated_type, subgraph},
 };
 use crate::{
-    module::steps::{Loop, Step, Trips},
     Result,
     model::{Attr, Declared, ModelNode, attrs},
+    module::steps::{Loop, Step, Trips},
 };
 
 /// The numbers of values that it carries, and of those that it scans.

@@ -9,15 +9,17 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::{
-    scan,
-    StageGraph,
+    StageGraph, scan,
     subgraphs::{branch, repeat},
 };
 use crate::{
-    module::{Awaited, AwaitedInputs, steps::{Block, Step}},
     Result,
     build::{Blocked, Wait},
     model::{Declared, ModelNode, Subgraph},
+    module::{
+        Awaited, AwaitedInputs,
+        steps::{Block, Step},
+    },
 };
 
 /// A graph, and the names in it that steps before the present one provide.
@@ -99,7 +101,8 @@ impl StageGraph {
             let unknown = IndexSet::<&str>::from_iter(reads.into_iter().filter(|name| !is_known(name)));
             let total: Option<usize> = unknown.iter().map(|name| length(name)).sum();
             let is_new = |name: &&str| !self.awaited.contains_key(*name);
-            if !total.is_some_and(|total| total > 0 && Some(total) <= length(name)) || !unknown.iter().all(is_new) {
+            let is_simpler = total.is_some_and(|total| total > 0 && length(name).is_none_or(|own| total <= own));
+            if !is_simpler || !unknown.iter().all(is_new) {
                 roots.push(name.to_owned());
             } else if derived.insert(name.to_owned()) {
                 pending.extend(unknown);

@@ -3,13 +3,13 @@
 use indexmap::IndexSet;
 
 use super::{
-    split::{Splitter, block_of},
     StageGraph,
+    split::{Splitter, block_of},
 };
 use crate::{
-    module::steps::{Block, Carried, Condition, If, Loop, Step, Trips},
     Result, TensorType,
     model::{Attr, Declared, DeclaredDim, ModelNode, Subgraph},
+    module::steps::{Block, Carried, Condition, If, Loop, Step, Trips},
 };
 
 pub(super) fn branch(around: &Splitter, node: &ModelNode) -> Result<Step<StageGraph>> {

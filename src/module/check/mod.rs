@@ -42,7 +42,8 @@ impl Module {
     fn check_program(&self, program: &Program, reflections: &[&Reflection]) -> Result<()> {
         let agrees = program.functions.iter().map(Signature).eq(self.functions());
         ensure!(agrees, Invalid, "its functions differ from the first program's in name, inputs or outputs");
-        let agrees = FreeSignature::of_each(&program.free_functions).map(outline).eq(self.free_functions().map(outline));
+        let agrees =
+            FreeSignature::of_each(&program.free_functions).map(outline).eq(self.free_functions().map(outline));
         ensure!(agrees, Invalid, "its free functions differ from the first program's in name, inputs or outputs");
         let free_names = program.free_functions.iter().map(|function| &function.name);
         check_distinct("functions", program.functions.iter().map(|function| &function.name).chain(free_names))?;
@@ -53,7 +54,8 @@ impl Module {
             checker.check(function).map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
         }
         for function in &program.free_functions {
-            let checked = free::check_free_function(self, function).and_then(|()| steps::check_steps(program, function));
+            let checked =
+                free::check_free_function(self, function).and_then(|()| steps::check_steps(program, function));
             checked.map_err(|error| error.within(format_args!("function {:?}", function.name)))?;
         }
         program.kernels().into_iter().try_for_each(|index| {

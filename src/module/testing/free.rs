@@ -65,6 +65,7 @@ pub fn blend(example: i64, gain: u32) -> Variant {
         push,
         spilled: None,
         first_step: 0,
+        repeat: None,
         grids: vec![Workgroups::Line { count, indices_each: 64, may_wrap: true }],
         flops: zero,
     };

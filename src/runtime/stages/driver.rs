@@ -5,11 +5,18 @@ use std::{
     sync::Arc,
 };
 
-use super::{ports::{StageArguments, StageResults}, value::{Stack, StageValue}};
+use super::{
+    ports::{StageArguments, StageResults},
+    value::{Stack, StageValue},
+};
 use crate::{
-    Error, ErrorKind, Result, Tensor, TensorType, spelling::list,
-    module::{AwaitedInputs, steps::{Block, If, Loop, StageCall, Step, Trips}},
+    Error, ErrorKind, Result, Tensor, TensorType,
+    module::{
+        AwaitedInputs,
+        steps::{Block, If, Loop, StageCall, Step, Trips},
+    },
     runtime::gpu::DeviceContext,
+    spelling::list,
 };
 
 /// The most iterations of one loop in one run.

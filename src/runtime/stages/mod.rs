@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use self::{driver::Driver, value::StageValue};
 pub(crate) use self::{
     driver::{Called, Stager},
     ports::StageArguments,
 };
-use self::{driver::Driver, value::StageValue};
 use super::{OnDevice, Outputs, Runner, gpu::DeviceContext};
 use crate::{
     Error, Result, Tensor,
@@ -53,7 +53,11 @@ pub(super) fn run_steps<T: Stager>(
 }
 
 /// Writes the results that the caller has tensors for, and returns the others.
-fn deliver(context: &Arc<DeviceContext>, mut results: IndexMap<&str, StageValue>, on_device: &OnDevice) -> Result<Outputs> {
+fn deliver(
+    context: &Arc<DeviceContext>,
+    mut results: IndexMap<&str, StageValue>,
+    on_device: &OnDevice,
+) -> Result<Outputs> {
     let mut writes = Vec::new();
     for &(name, tensor) in &on_device.outputs {
         let Some(result) = results.shift_remove(name) else {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     DType, DeviceTensor, OnDevice, Result, Runner, Tensor, TensorType,
-    module::{AwaitedInputs, ElementForm, InputTypes, can_be_carried, ValueForm, ValuePiece},
+    module::{AwaitedInputs, ElementForm, InputTypes, ValueForm, ValuePiece, can_be_carried},
     runtime::gpu::DeviceContext,
 };
 

@@ -2,7 +2,9 @@
 
 use std::{rc::Rc, sync::Arc};
 
-use crate::{runtime::gpu::DeviceContext, DType, DeviceTensor, Error, Result, Tensor, TensorType, memory, tensor::Scalar};
+use crate::{
+    DType, DeviceTensor, Error, Result, Tensor, TensorType, memory, runtime::gpu::DeviceContext, tensor::Scalar,
+};
 
 /// A tensor up to this size passes through the host. Counts and conditions thus arrive with the stage that makes them.
 pub(super) const MAX_HOST_BYTES: usize = 512;

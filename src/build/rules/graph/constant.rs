@@ -46,12 +46,23 @@ fn shape(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     Ok(vec![b.size_list(shape[start..end.max(start)].to_vec())?])
 }
 
+/// The one element of `id`, unless that is a float that need not be whole.
+fn whole(b: &Builder, id: ValueId) -> Result<Option<Size>> {
+    ensure!(b.numel(id) == 1, Invalid, "{:?} is {}, not one element", b[id].name, b[id].ty);
+    let id = b.before_cast(id);
+    if !b.dtype(id).is_float() {
+        return Ok(Some(b.sizes(id)?[0]));
+    }
+    let value = b.single(id)?.float();
+    Ok((value.fract() == 0.0 && value.abs() <= f64::from(i32::MAX)).then(|| Size::from(value as i64)))
+}
+
 fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let [start, limit, delta] = [args.input(0)?, args.input(1)?, args.input(2)?];
-    if [start, limit].iter().any(|&end| b.listed_sizes(end).is_some()) {
-        let (&[first], &[last], &[step]) = (&b.sizes(start)?[..], &b.sizes(limit)?[..], &b.ints(delta)?[..]) else {
-            bail!(Invalid, "`start`, `limit` and `delta` are not one element each");
-        };
+    if [start, limit].iter().any(|&end| b.listed_sizes(b.before_cast(end)).is_some())
+        && let (Some(first), Some(last), Some(step)) = (whole(b, start)?, whole(b, limit)?, whole(b, delta)?)
+    {
+        let step = step.fixed();
         ensure!(step != 0, Invalid, "`delta` is 0");
         let count = ((last - first) * step.signum()).max(0).div_ceil(step.saturating_abs());
         return computed_range(b, args, count);

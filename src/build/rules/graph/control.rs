@@ -16,7 +16,7 @@ pub(super) const RULES: Rules = &[("if", branch), ("loop", repeat), ("scan", sca
 /// The most iterations of one Loop or Scan. Each is a copy of its body.
 const MAX_UNROLLED: usize = 4096;
 
-/// What a session makes of a node with this rule that cannot be unrolled. It has no step for a batch of scans.
+/// The step for a node with this rule that cannot be unrolled. There is none for a batch of scans.
 pub(in crate::build::rules) fn control(rule: &str, opset: i64) -> Option<Wait> {
     match rule {
         "if" => Some(Wait::If),
@@ -43,6 +43,9 @@ fn branch(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn repeat(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let body = args.graph("body")?;
+    if let Some(trips) = args.optional(0).filter(|&trips| b.listed_sizes(trips).is_some()) {
+        b.sizes(trips)?.into_iter().try_for_each(check_fixed)?;
+    }
     let trips = args.optional(0).map_or(Ok(i128::MAX), |trips| b.single(trips).map(|count| count.int()))?;
     let mut condition = args.optional(1).map_or_else(|| b.scalar(DType::Bool, 1.0), Ok)?;
     let mut carried = (2..args.inputs.len()).map(|position| args.input(position)).collect::<Result<Vec<_>>>()?;
@@ -104,8 +107,9 @@ fn scan_one(b: &mut Builder, args: &Args, state: &[ValueId], sequences: &[ValueI
         let sequence = b.move_axis(sequence, axis(along, b.rank(sequence))?, 0)?;
         ordered.push(directed(b, sequence, backward)?);
     }
-    let length = b.fixed_shape(ordered[0])[0];
-    ensure!(ordered.iter().all(|&other| b.fixed_shape(other)[0] == length), Invalid, "its sequences differ in length");
+    check_fixed(b.dims(ordered[0])[0])?;
+    let length = b.dims(ordered[0])[0].fixed() as usize;
+    ensure!(ordered.iter().all(|&other| b.dims(other)[0] == length), Invalid, "its sequences differ in length");
     check_unrollable(length)?;
 
     let iteration = |b: &mut Builder, state: &[ValueId], items: Vec<ValueId>| -> Result<_> {
@@ -165,6 +169,14 @@ fn with_more_to_come<T>(b: &mut Builder, left: usize, iteration: impl FnOnce(&mu
     let foreseen = b.budget.foresee_nodes((b.budget.nodes() - before).saturating_mul(left));
     foreseen.map_err(|error| error.with_source(Cause::TooLongToUnroll))?;
     Ok(results)
+}
+
+fn check_fixed(iterations: Size) -> Result<()> {
+    if !iterations.is_symbolic() {
+        return Ok(());
+    }
+    Err(error!(Unsupported, "it has {iterations} iterations, and so cannot be unrolled")
+        .with_source(Cause::TooLongToUnroll))
 }
 
 fn check_unrollable(iterations: usize) -> Result<()> {

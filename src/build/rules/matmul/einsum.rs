@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Result,
-    build::rules::{Args, Builder, Rules, product},
+    build::rules::{Args, Builder, Rules, numel},
     ir::{Size, ValueId, attrs, row_major},
 };
 
@@ -34,10 +34,14 @@ fn einsum(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         let letters = term.chars().filter(char::is_ascii_alphabetic).count();
         let indices = parse(term, b.rank(x).saturating_sub(letters))?;
         ensure!(indices.len() == b.rank(x), Invalid, "the term {term:?} does not fit {}", b[x].ty);
-        for (&index, &size) in indices.iter().zip(b.fixed_shape(x)) {
+        for (&index, &size) in indices.iter().zip(b.dims(x)) {
             let known = sizes.entry(index).or_insert(size);
-            ensure!(size == 1 || *known == 1 || *known == size, Invalid, "an axis is both {known} and {size} long");
-            *known = if size == 1 { *known } else { size };
+            ensure!(
+                known.is(size) || size == 1 || *known == 1 || *known == size,
+                Invalid,
+                "an axis is both {known} and {size} long"
+            );
+            *known = if known.is(size) || size == 1 { *known } else { size };
             *uses.entry(index).or_default() += 1;
         }
         factors.push(diagonal(b, x, &indices)?);
@@ -76,7 +80,7 @@ fn parse(term: &str, elided: usize) -> Result<Vec<Index>> {
 /// Axes that share an index become one, which steps along them all.
 fn diagonal(b: &mut Builder, x: ValueId, indices: &[Index]) -> Result<Factor> {
     let (mut distinct, mut shape, mut strides) = (Vec::new(), Vec::new(), Vec::<Size>::new());
-    for ((&index, &size), stride) in indices.iter().zip(b.fixed_shape(x)).zip(row_major(b.fixed_shape(x))) {
+    for ((&index, &size), stride) in indices.iter().zip(b.dims(x)).zip(row_major(b.dims(x))) {
         match distinct.iter().position(|&known| known == index) {
             _ if size == 1 => {}
             Some(axis) => strides[axis] += stride,
@@ -96,7 +100,7 @@ fn contract(
     left: Factor,
     right: Factor,
     needed: &[Index],
-    sizes: &BTreeMap<Index, usize>,
+    sizes: &BTreeMap<Index, Size>,
 ) -> Result<Factor> {
     let left = left.summed(b, &[needed, &right.indices].concat())?;
     let right = right.summed(b, &[needed, &left.indices].concat())?;
@@ -106,7 +110,7 @@ fn contract(
 
     let shape = |indices: &[Index]| indices.iter().map(|index| sizes[index]).collect::<Vec<_>>();
     let mut matrices = |factor: &Factor, rows: &[Index], columns: &[Index]| {
-        let stacked = [shape(&batch), vec![product(&shape(rows)), product(&shape(columns))]].concat();
+        let stacked = [shape(&batch), vec![numel(&shape(rows)), numel(&shape(columns))]].concat();
         factor.arranged(b, &[&batch, rows, columns].concat(), &stacked)
     };
     let operands = [matrices(&left, &rows, &depth)?, matrices(&right, &depth, &columns)?];
@@ -123,7 +127,7 @@ impl Factor {
     }
 
     /// Its axes in the given order, and then in the given shape.
-    fn arranged(&self, b: &mut Builder, order: &[Index], shape: &[usize]) -> Result<ValueId> {
+    fn arranged(&self, b: &mut Builder, order: &[Index], shape: &[Size]) -> Result<ValueId> {
         let axes = order.iter().filter_map(|index| self.indices.iter().position(|own| own == index));
         let ordered = b.transpose(self.value, &axes.collect::<Vec<_>>())?;
         b.reshape(ordered, shape)

@@ -6,7 +6,6 @@ use crate::{
     build::rules::{Args, Builder, Cached, Rules, around, axis, numel, sizes},
     build::views::undo,
     ir::{Size, ValueId, attrs},
-    size::sizes_of,
 };
 
 pub(super) const RULES: Rules = &[
@@ -100,17 +99,17 @@ fn gather_nd(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn reverse_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, time) = (args.input(0)?, args.int("time_axis")? as usize);
-    let shape = b.fixed_shape(x).to_vec();
+    let shape = b.dims(x).to_vec();
     ensure!(shape.len() >= 2, Invalid, "{} lacks a batch or a time axis", b[x].ty);
     ensure!(args.int("batch_axis")? != time as i64, Invalid, "the batch axis is the time axis");
-    let lengths = b.reshape(args.input(1)?, &[shape[1 - time], 1])?;
+    let lengths = b.reshape(args.input(1)?, &[shape[1 - time], Size::ONE])?;
     let (places, next) = (b.counting(0, shape[time])?, b.counting(1, shape[time])?);
-    let (zero, outside) = (b.list([0])?, b.list([shape[time] as i64])?);
+    let (zero, outside) = (b.list([0])?, b.size_list(vec![shape[time]])?);
     let operands = [b.op("Less", &[places, lengths], attrs! {})?, b.op("Sub", &[lengths, next], attrs! {})?, places];
     let sources = b.op("Where", &operands, attrs! {})?;
     // A length that is too great gives an index out of range by itself.
     let is_negative = b.op("Less", &[lengths, zero], attrs! {})?;
     let sources = b.op("Where", &[is_negative, outside, sources], attrs! {})?;
     let sources = b.move_axis(sources, 1, time)?;
-    Ok(vec![Places::along(b, &sizes_of(&shape), sources, time)?.gather(b, x)?])
+    Ok(vec![Places::along(b, &shape, sources, time)?.gather(b, x)?])
 }

@@ -105,25 +105,25 @@ fn last_updates(b: &mut Builder, places: ValueId, rows: Size) -> Result<ValueId>
 }
 
 /// How many updates each row has, where they start in a list of all updates grouped by row, and that list.
-fn group(b: &mut Builder, places: ValueId, rows: usize) -> Result<Vec<ValueId>> {
+fn group(b: &mut Builder, places: ValueId, rows: Size) -> Result<Vec<ValueId>> {
     b.apply("ks.GroupUpdates", vec![Some(places)], attrs! { rows: rows }, 3)
 }
 
 fn combine(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId, combine: &str) -> Result<ValueId> {
-    let groups = group(b, places, b.fixed_shape(data)[0])?;
+    let groups = group(b, places, b.dims(data)[0])?;
     b.op("ks.CombineUpdates", &[&[data, updates], &groups[..]].concat(), attrs! { combine: combine })
 }
 
 /// Terms are divided before they are added, so that no sum overflows. Integers then add their remainders too.
 fn mean(b: &mut Builder, data: ValueId, places: ValueId, updates: ValueId) -> Result<ValueId> {
-    let (dtype, rows) = (b.dtype(data), b.fixed_shape(data)[0]);
+    let (dtype, rows) = (b.dtype(data), b.dims(data)[0]);
     let wide = match dtype {
         DType::F64 | DType::U64 => dtype,
         _ if dtype.is_float() => DType::F32,
         _ => DType::I64,
     };
     let counts = group(b, places, rows)?[0];
-    let counts = b.reshape(counts, &[rows, 1])?;
+    let counts = b.reshape(counts, &[rows, Size::ONE])?;
     let operands = [b.cast(counts, wide)?, b.scalar(wide, 1.0)?];
     let counts = b.op("Add", &operands, attrs! {})?;
     let update_counts = b.op("Gather", &[counts, places], attrs! {})?;

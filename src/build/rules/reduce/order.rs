@@ -3,7 +3,7 @@
 use super::lines::{Lines, parts};
 use crate::{
     DType, Result,
-    build::rules::{Args, Builder, Rules, axis, product},
+    build::rules::{Args, Builder, Rules, axis, numel},
     ir::{Attrs, Size, ValueId, attrs},
 };
 
@@ -30,6 +30,32 @@ fn first_entries(b: &mut Builder, lines: ValueId, order: &Attrs) -> Result<Entri
         found = entries(b, "ks.ArgReduce", &found, order, attrs! { parts: parts(b.dims(found[0])[1]) })?;
     }
     Ok(found)
+}
+
+/// The first `k` entries of each row of a matrix, in order.
+fn first_sorted(b: &mut Builder, rows: ValueId, k: Size, order: &Attrs) -> Result<Entries> {
+    let keep = attrs! { keep: bound(k) };
+    let mut runs = entries(b, "ks.SortBlocks", &[rows], order, keep.clone())?;
+    let count = bound(b.dims(runs[0])[1]);
+    for _ in 0..count.next_power_of_two().ilog2() {
+        runs = entries(b, "ks.MergeRuns", &runs, order, keep.clone())?;
+    }
+    for run in &mut runs {
+        *run = b.slice(*run, 1, 0, count.min(1), 1)?;
+        *run = b.slice(*run, 2, 0, k, 1)?;
+    }
+    Ok(runs)
+}
+
+/// A number that `size` does not exceed. For a free size it is one of few, since each makes other dispatches.
+fn bound(size: Size) -> usize {
+    let example = size.example() as usize;
+    if !size.is_symbolic() {
+        return example;
+    }
+    let bound = 1usize << example.next_power_of_two().ilog2().next_multiple_of(3);
+    size.assume_at_most(bound);
+    bound
 }
 
 fn arg_reduction(b: &mut Builder, args: &Args, largest: bool) -> Result<Vec<ValueId>> {
@@ -66,30 +92,25 @@ fn top_k(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let axis = axis(args.int("axis")?, rank)?;
     let k = match args.optional(1) {
         Some(_) if args.has("k") => bail!(Invalid, "`k` is both an attribute and an input"),
-        Some(k) => b.single(k)?.int(),
+        Some(k) if b.numel(k) != 1 => bail!(Invalid, "{:?} is {}, not one element", b[k].name, b[k].ty),
+        Some(k) => b.sizes(k)?[0],
         None => args.int("k")?.into(),
     };
-    let length = b.fixed_shape(x)[axis];
-    ensure!((0..=length as i128).contains(&k), Invalid, "axis {axis} of {} has no {k} elements", b[x].ty);
-    let (keep, largest) = (k as usize, args.flag("largest")?);
+    let (length, largest) = (b.dims(x)[axis], args.flag("largest")?);
+    ensure!(k.is_within(0, length), Invalid, "axis {axis} of {} has no {k} elements", b[x].ty);
     // A NaN is larger than any number.
     let order = attrs! { largest: largest, nan_first: largest };
 
     let x = b.move_axis(x, axis, rank - 1)?;
-    let outer = b.fixed_shape(x)[..rank - 1].to_vec();
-    let [values, places] = if keep == 1 {
-        let lines = b.reshape(x, &[product(&outer), length, 1])?;
+    let outer = b.dims(x)[..rank - 1].to_vec();
+    let [values, places] = if k.is(1) {
+        let lines = b.reshape(x, &[numel(&outer), length, Size::ONE])?;
         first_entries(b, lines, &order)?
     } else {
-        let rows = b.reshape(x, &[product(&outer), length])?;
-        let mut runs = entries(b, "ks.SortBlocks", &[rows], &order, attrs! { keep: keep })?;
-        while b.fixed_shape(runs[0])[1] > 1 {
-            runs = entries(b, "ks.MergeRuns", &runs, &order, attrs! { keep: keep })?;
-        }
-        runs
+        let rows = b.reshape(x, &[numel(&outer), length])?;
+        first_sorted(b, rows, k, &order)?
     };
     let results = [values, b.cast(places, DType::I64)?];
-    let restore =
-        |y: ValueId| b.reshape(y, &[&outer[..], &[keep]].concat()).and_then(|y| b.move_axis(y, rank - 1, axis));
+    let restore = |y: ValueId| b.reshape(y, &[&outer[..], &[k]].concat()).and_then(|y| b.move_axis(y, rank - 1, axis));
     results.into_iter().map(restore).collect()
 }

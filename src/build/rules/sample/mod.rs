@@ -3,6 +3,7 @@
 mod positions;
 mod resize;
 mod resize_axis;
+mod resize_free;
 
 use super::Rules;
 

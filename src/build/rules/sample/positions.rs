@@ -3,11 +3,11 @@
 use crate::{
     Result, Tensor, TensorType,
     build::rules::{
-        Args, Builder, Rules, product, sizes,
+        Args, Builder, Rules, numel, product, sizes,
         window::geometry::{Window, list},
     },
-    ir::{ValueId, attrs},
-    size::fix_all,
+    ir::{Size, ValueId, attrs},
+    size::{IntoSize, fix_all, sizes_of},
     tensor::Scalar,
 };
 
@@ -24,13 +24,13 @@ pub(super) const RULES: Rules = &[
 fn in_own_layout(
     b: &mut Builder,
     x: ValueId,
-    output: &[usize],
+    output: &[impl IntoSize],
     sample: impl FnOnce(&mut Builder, ValueId) -> Result<ValueId>,
 ) -> Result<Vec<ValueId>> {
-    let (channels, last) = (b.fixed_shape(x)[1], b.rank(x));
-    ensure!(!b.fixed_shape(x)[2..].contains(&0), Invalid, "the images {} have no pixels", b[x].ty);
-    let is_channels_last = b.memory_order(x).into_iter().rfind(|&axis| b.fixed_shape(x)[axis] > 1) == Some(1);
-    let mut images = b.reshape(x, &[b.fixed_shape(x), &[1]].concat())?;
+    let (channels, last) = (b.dims(x)[1], b.rank(x));
+    ensure!(b.dims(x)[2..].iter().all(|&size| size > 0), Invalid, "the images {} have no pixels", b[x].ty);
+    let is_channels_last = b.memory_order(x).into_iter().rfind(|&axis| b.dims(x)[axis].example() > 1) == Some(1);
+    let mut images = b.reshape(x, &[b.dims(x), &[Size::ONE]].concat())?;
     if is_channels_last {
         let order: Vec<usize> = [0, last].into_iter().chain(2..last).chain([1]).collect();
         images = b.transpose(images, &order)?;
@@ -39,21 +39,21 @@ fn in_own_layout(
     if is_channels_last {
         y = b.move_axis(y, b.rank(y) - 1, 1)?;
     }
-    Ok(vec![b.reshape(y, &[&[b.fixed_shape(y)[0], channels], output].concat())?])
+    Ok(vec![b.reshape(y, &[&[b.dims(y)[0], channels], &sizes_of(output)[..]].concat())?])
 }
 
 fn grid_sample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, grid) = (args.input(0)?, args.input(1)?);
-    let (batch, output, rank) = match (b.fixed_shape(x), b.fixed_shape(grid)) {
+    let (batch, output, rank) = match (b.dims(x), b.dims(grid)) {
         ([own, _, image @ ..], &[batch, ref output @ .., rank])
-            if *own == batch && rank > 0 && [image.len(), output.len()] == [rank; 2] =>
+            if *own == batch && rank > 0 && rank == image.len() && rank == output.len() =>
         {
             (batch, output.to_vec(), rank)
         }
         _ => bail!(Invalid, "the grid {} does not fit {}", b[grid].ty, b[x].ty),
     };
     let mode = args.text("mode")?.trim_start_matches("bi");
-    let (dtype, grid) = (b.dtype(x), b.reshape(grid, &[batch, product(&output), rank])?);
+    let (dtype, grid) = (b.dtype(x), b.reshape(grid, &[batch, numel(&output), rank])?);
     let attrs = attrs! { mode: mode, padding: args.text("padding_mode")?, align_corners: args.flag("align_corners")? };
     in_own_layout(b, x, &output, |b, images| {
         if mode == "nearest" {
@@ -89,8 +89,8 @@ fn affine_grid(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 /// The number of regions, each of `numbers` numbers, in the images `x`.
-fn count_regions(b: &Builder, x: ValueId, regions: ValueId, numbers: usize) -> Result<usize> {
-    match (b.fixed_shape(x), b.fixed_shape(regions)) {
+fn count_regions(b: &Builder, x: ValueId, regions: ValueId, numbers: usize) -> Result<Size> {
+    match (b.dims(x), b.dims(regions)) {
         ([_, _, _, _], &[count, own]) if own == numbers => Ok(count),
         _ => bail!(Invalid, "{} and {} are not images and regions of {numbers} numbers", b[x].ty, b[regions].ty),
     }

@@ -1,6 +1,10 @@
 //! Resizing. The host works out, in doubles, what each place along each axis reads; the kernel only weighs and adds.
+//! Along a free axis, [the device does](super::resize_free).
 
-use super::resize_axis::{Filter, ResizedAxis, Taps};
+use super::{
+    resize_axis::{Filter, ResizedAxis, Taps},
+    resize_free::{FreeAxis, TapTable},
+};
 use crate::{
     DType, Result, Tensor, TensorType,
     build::rules::{Args, Builder, Rules, axes, dims, product},
@@ -41,15 +45,20 @@ fn upsample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     if let Some(y) = repeated(b, x, mode == "nearest", scales.iter().copied().map(whole_factor).collect())? {
         return Ok(vec![y]);
     }
-    let taps = |(&size, scale): (&Size, f64)| {
+    let mut tables = Vec::new();
+    for (size, scale) in b.dims(x).to_vec().into_iter().zip(scales) {
         let filter = match mode {
             "nearest" => Filter::Nearest(if scale < 1.0 { "ceil" } else { "floor" }),
             _ => Filter::Linear,
         };
-        ResizedAxis::scaled(length(size, scale == 1.0), scale)?.taps("asymmetric", filter, false, false)
-    };
-    let taps = b.dims(x).iter().zip(scales).map(taps).collect::<Result<Vec<_>>>()?;
-    Ok(vec![resample(b, x, &taps)?])
+        if let Some(axis) = FreeAxis::scaled(size, scale).filter(FreeAxis::changes_freely) {
+            tables.push(axis.table(b, "asymmetric", filter, weight_type(b, x))?);
+            continue;
+        }
+        let taps = ResizedAxis::scaled(length(size, scale == 1.0), scale)?.taps("asymmetric", filter, false, false)?;
+        tables.push(taps.map(|taps| constant_table(b, x, &taps)).transpose()?);
+    }
+    Ok(vec![resample(b, x, &tables)?])
 }
 
 /// The length of an axis, for the host's tables. One that `stays` as it is has none, and so may remain free.
@@ -125,9 +134,17 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     if let Some(y) = repeated(b, x, repeats && !antialias, whole_factors(b, args)?)? {
         return Ok(vec![y]);
     }
+    let is_plain = FreeAxis::MAPPINGS.contains(&mapping) && !antialias && !exclude_outside;
+    if is_plain && let Some(axes) = free_axes(b, args)? {
+        let tables = axes.iter().map(|axis| axis.table(b, mapping, filter, weight_type(b, x)));
+        let tables = tables.collect::<Result<Vec<_>>>()?;
+        return Ok(vec![resample(b, x, &tables)?]);
+    }
     let taps = read_axes(b, args)?.into_iter().map(|axis| axis.taps(mapping, filter, antialias, exclude_outside));
     let taps = taps.collect::<Result<Vec<_>>>()?;
-    let mut y = resample(b, x, &taps)?;
+    let tables = taps.iter().map(|taps| taps.as_ref().map(|taps| constant_table(b, x, taps)).transpose());
+    let tables = tables.collect::<Result<Vec<_>>>()?;
+    let mut y = resample(b, x, &tables)?;
     for (axis, taps) in taps.iter().enumerate() {
         let Some(Taps { is_inside, .. }) = taps.as_ref().filter(|taps| taps.is_inside.contains(&false)) else {
             continue;
@@ -139,6 +156,27 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         y = b.op("Where", &[is_inside, y, outside], attrs! {})?;
     }
     Ok(vec![y])
+}
+
+/// Each axis, if some that is resized is free and every scale is a plain fraction.
+fn free_axes(b: &Builder, args: &Args) -> Result<Option<Vec<FreeAxis>>> {
+    let (shape, resized) = (b.dims(args.input(0)?), resized_axes(b, args)?);
+    let own = resized.iter().map(|&axis| shape[axis]);
+    let changed: Option<Vec<FreeAxis>> = match (floats(b, args.optional(2))?, wanted_sizes(b, args)?) {
+        (Some(scales), None) if scales.len() == resized.len() => {
+            own.zip(scales).map(|(size, scale)| FreeAxis::scaled(size, scale)).collect()
+        }
+        (None, Some(wanted))
+            if wanted.len() == resized.len() && args.text("keep_aspect_ratio_policy")? == "stretch" =>
+        {
+            Some(own.zip(wanted).map(|(size, wanted)| FreeAxis::stretched(size, wanted)).collect())
+        }
+        _ => None,
+    };
+    let Some(changed) = changed.filter(|axes| axes.iter().any(FreeAxis::changes_freely)) else { return Ok(None) };
+    let mut all = Vec::from_iter(shape.iter().map(|&size| FreeAxis::stretched(size, size)));
+    resized.iter().zip(changed).for_each(|(&place, axis)| all[place] = axis);
+    Ok(Some(all))
 }
 
 fn read_axes(b: &Builder, args: &Args) -> Result<Vec<ResizedAxis>> {
@@ -180,14 +218,28 @@ fn read_axes(b: &Builder, args: &Args) -> Result<Vec<ResizedAxis>> {
     Ok(all)
 }
 
-/// `x` with each axis that has taps resized, in the layout that it has.
-fn resample(b: &mut Builder, x: ValueId, taps: &[Option<Taps>]) -> Result<ValueId> {
+/// The type in which `x` is interpolated.
+fn weight_type(b: &Builder, x: ValueId) -> DType {
+    let dtype = b.dtype(x);
+    if dtype == DType::F64 || !dtype.is_float() && dtype.size() >= 4 { DType::F64 } else { DType::F32 }
+}
+
+fn constant_table(b: &mut Builder, x: ValueId, taps: &Taps) -> Result<TapTable> {
+    let sources = b.add_constant(Tensor::new([taps.sources.len()], &taps.sources)?);
+    let ty = TensorType::new(weight_type(b, x), [taps.weights.len()])?;
+    let weights = Tensor::from_scalars(ty, taps.weights.iter().copied().map(Scalar::Float))?;
+    let weights = (taps.count > 1).then(|| b.add_constant(weights));
+    Ok(TapTable { count: taps.count, output: taps.is_inside.len().into(), sources, weights })
+}
+
+/// `x` with each axis that has a table resized, in the layout that it has.
+fn resample(b: &mut Builder, x: ValueId, tables: &[Option<TapTable>]) -> Result<ValueId> {
     let (dtype, order) = (b.dtype(x), b.memory_order(x));
     let mut y = b.transpose(x, &order)?;
-    let mut pending: Vec<(usize, &Taps)> =
-        order.iter().enumerate().filter_map(|(place, &axis)| Some((place, taps[axis].as_ref()?))).collect();
+    let mut pending: Vec<(usize, &TapTable)> =
+        order.iter().enumerate().filter_map(|(place, &axis)| Some((place, tables[axis].as_ref()?))).collect();
     // Shrinking first leaves less to do.
-    pending.sort_by_key(|&(place, taps)| b.dims(y)[place] < taps.is_inside.len());
+    pending.sort_by_key(|&(place, taps)| b.dims(y)[place].example() < taps.output.example());
     let blends = pending.iter().any(|(_, taps)| taps.count > 1);
     if blends {
         y = b.blendable(y)?;
@@ -201,16 +253,15 @@ fn resample(b: &mut Builder, x: ValueId, taps: &[Option<Taps>]) -> Result<ValueI
     b.transpose(y, &undo(&order))
 }
 
-fn resample_at_once(b: &mut Builder, x: ValueId, mut resized: Vec<(usize, &Taps)>) -> Result<ValueId> {
+fn resample_at_once(b: &mut Builder, x: ValueId, mut resized: Vec<(usize, &TapTable)>) -> Result<ValueId> {
     resized.sort_by_key(|&(axis, _)| axis);
     let (mut counts, mut shape) = (vec![0; b.rank(x)], b.dims(x).to_vec());
-    resized.iter().for_each(|&(axis, taps)| (counts[axis], shape[axis]) = (taps.count, taps.is_inside.len().into()));
-    let sources: Vec<u32> = resized.iter().flat_map(|(_, taps)| taps.sources.iter().copied()).collect();
-    let mut operands = vec![x, b.add_constant(Tensor::new([sources.len()], &sources)?)];
-    if counts.iter().any(|&count| count > 1) {
-        let ty = TensorType::new(if b.dtype(x) == DType::F64 { DType::F64 } else { DType::F32 }, [sources.len()])?;
-        let weights = resized.iter().flat_map(|(_, taps)| taps.weights.iter().copied().map(Scalar::Float));
-        operands.push(b.add_constant(Tensor::from_scalars(ty, weights)?));
+    resized.iter().for_each(|&(axis, taps)| (counts[axis], shape[axis]) = (taps.count, taps.output));
+    let sources = Vec::from_iter(resized.iter().map(|(_, taps)| taps.sources));
+    let weights = Vec::from_iter(resized.iter().filter_map(|(_, taps)| taps.weights));
+    let mut operands = vec![x];
+    for parts in [sources, weights].iter().filter(|parts| !parts.is_empty()) {
+        operands.push(b.op("Concat", parts, attrs! { axis: 0 })?);
     }
     b.op("ks.Resample", &operands, attrs! { taps: counts, shape: shape })
 }

@@ -5,6 +5,7 @@ use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules},
     ir::{ValueId, attrs},
+    size::{IntoSize, sizes_of},
 };
 
 pub(super) const RULES: Rules = &[("causal_conv", causal_conv), ("linear_attention", linear_attention)];
@@ -92,19 +93,19 @@ fn linear_attention(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 impl Builder<'_> {
-    pub(crate) fn expect_shape(&self, x: ValueId, shape: &[usize]) -> Result<ValueId> {
-        ensure!(
-            self.fixed_shape(x) == shape,
-            Invalid,
-            "{:?} is {}, where {shape:?} is needed",
-            self[x].name,
-            self[x].ty
-        );
+    pub(crate) fn expect_shape(&self, x: ValueId, shape: &[impl IntoSize]) -> Result<ValueId> {
+        let shape = sizes_of(shape);
+        ensure!(self.dims(x) == shape, Invalid, "{:?} is {}, where {shape:?} is needed", self[x].name, self[x].ty);
         Ok(x)
     }
 
     /// A state that starts at zero unless it is given.
-    pub(crate) fn given_or_zeros(&mut self, x: Option<ValueId>, dtype: DType, shape: &[usize]) -> Result<ValueId> {
+    pub(crate) fn given_or_zeros(
+        &mut self,
+        x: Option<ValueId>,
+        dtype: DType,
+        shape: &[impl IntoSize],
+    ) -> Result<ValueId> {
         match x {
             Some(x) => self.expect_shape(x, shape),
             None => self.filled(dtype, shape, 0.0),

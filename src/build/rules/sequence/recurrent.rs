@@ -3,7 +3,7 @@
 use crate::{
     Result,
     build::rules::{Args, Builder, Rules},
-    ir::{Attr, Attrs, ValueId, attrs},
+    ir::{Attr, Attrs, Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
@@ -43,18 +43,20 @@ const ACTIVATIONS: [(&str, Option<f64>, Option<f64>); 11] = [
 fn layer(b: &mut Builder, args: &Args, cell: Cell) -> Result<Vec<ValueId>> {
     let (x, w, r, batch_first) = (args.input(0)?, args.input(1)?, args.input(2)?, args.flag("layout")?);
     let x = b.transpose(x, if batch_first { &[1, 0, 2] } else { &[0, 1, 2] })?;
-    let (&[times, batch, features], &[_, _, units]) = (b.fixed_shape(x), b.fixed_shape(r)) else {
+    let (&[times, batch, features], &[_, _, units]) = (b.dims(x), b.fixed_shape(r)) else {
         bail!(Invalid, "the recurrent weights {} need three axes", b[r].ty);
     };
+    let features = features.fixed() as usize;
     let stated = args.int("hidden_size").unwrap_or(units as i64);
     ensure!(stated == units as i64, Invalid, "`hidden_size` is {stated}, and the weights have {units} units");
     let (dtype, direction, gates) = (b.dtype(x), args.text("direction")?, cell.gates);
     let directions = if direction == "bidirectional" { 2 } else { 1 };
     b.expect_shape(w, &[directions, gates * units, features])?;
     b.expect_shape(r, &[directions, gates * units, units])?;
+    let [directions, gates, units] = [directions, gates, units].map(Size::from);
     let lengths = args.optional(4).map(|lengths| b.expect_shape(lengths, &[batch])).transpose()?;
     let mut extra =
-        args.optional(7).map(|peepholes| b.expect_shape(peepholes, &[directions, 3 * units])).transpose()?;
+        args.optional(7).map(|peepholes| b.expect_shape(peepholes, &[directions, units * 3])).transpose()?;
 
     // States are [batch, direction, unit] here, as in the layout that has the batch first.
     let (state_shape, state_order) = match batch_first {
@@ -67,25 +69,25 @@ fn layer(b: &mut Builder, args: &Args, cell: Cell) -> Result<Vec<ValueId>> {
     };
     let (h, c) = (initial(5)?, initial(6)?);
 
-    let w = b.reshape(w, &[directions * gates * units, features])?;
+    let w = b.reshape(w, &[directions * gates * units, features.into()])?;
     let w = b.transpose(w, &[1, 0])?;
     let fed = b.op("MatMul", &[x, w], attrs! {})?;
     let mut fed = b.reshape(fed, &[times, batch, directions, gates, units])?;
     if let Some(bias) = args.optional(3) {
-        b.expect_shape(bias, &[directions, 2 * gates * units])?;
-        let bias = b.reshape(bias, &[directions, 2 * gates, units])?;
+        b.expect_shape(bias, &[directions, gates * 2 * units])?;
+        let bias = b.reshape(bias, &[directions, gates * 2, units])?;
         let (own, mut recurrent) = (b.slice(bias, 1, 0, gates, 1)?, b.slice(bias, 1, gates, gates, 1)?);
         if cell.name == "gru" {
             // The reset gate scales the last recurrent bias, so that one stays apart.
             extra = Some(b.slice(recurrent, 1, 2, 1, 1)?);
-            let parts = [b.slice(recurrent, 1, 0, 2, 1)?, b.filled(dtype, &[directions, 1, units], 0.0)?];
+            let parts = [b.slice(recurrent, 1, 0, 2, 1)?, b.filled(dtype, &[directions, Size::ONE, units], 0.0)?];
             recurrent = b.op("Concat", &parts, attrs! { axis: 1 })?;
         }
         let bias = b.op("Add", &[own, recurrent], attrs! {})?;
         fed = b.op("Add", &[fed, bias], attrs! {})?;
     }
 
-    let mut attrs = activations(args, &cell, directions)?;
+    let mut attrs = activations(args, &cell, directions.fixed() as usize)?;
     attrs.extend(attrs! { cell: cell.name, reverse: direction == "reverse" });
     if let Ok(clip) = args.float("clip") {
         ensure!(clip >= 0.0, Invalid, "`clip` is {clip}");
@@ -93,7 +95,10 @@ fn layer(b: &mut Builder, args: &Args, cell: Cell) -> Result<Vec<ValueId>> {
     }
     let r = b.reshape(r, &[directions, gates, units, units])?;
     let (y, states) = if times == 0 {
-        (b.filled(dtype, &[0, batch, directions, units], 0.0)?, [b.filled(dtype, &[batch, directions, units], 0.0)?; 2])
+        (
+            b.filled(dtype, &[times, batch, directions, units], 0.0)?,
+            [b.filled(dtype, &[batch, directions, units], 0.0)?; 2],
+        )
     } else {
         let results = b.apply("ks.Recur", vec![Some(fed), Some(r), Some(h), Some(c), lengths, extra], attrs, 3)?;
         (results[0], [b.slice(results[1], 0, (times - 1) % 2, 1, 1)?, results[2]])

@@ -6,8 +6,7 @@ use std::f64::consts::{PI, TAU};
 use crate::{
     DType, Result, Tensor, TensorType,
     build::rules::{Args, Builder, Rules, around, axis, product},
-    ir::{ValueId, attrs},
-    size::sizes_of,
+    ir::{Size, ValueId, attrs},
     tensor::Scalar,
 };
 
@@ -27,7 +26,7 @@ fn length(b: &Builder, given: ValueId) -> Result<usize> {
 
 fn dft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, inverse, onesided) = (args.input(0)?, args.flag("inverse")?, args.flag("onesided")?);
-    let Some((&parts @ (1 | 2), shape)) = b.fixed_shape(x).split_last() else {
+    let Some((&parts, shape)) = b.dims(x).split_last().filter(|(parts, _)| parts.is_within(1, 2)) else {
         bail!(Invalid, "the last axis of {} holds neither real nor complex numbers", b[x].ty);
     };
     let mut shape = shape.to_vec();
@@ -38,37 +37,41 @@ fn dft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     };
     let axis = axis(given, shape.len() + 1)?;
     ensure!(axis < shape.len(), Invalid, "the axis {given} holds the parts of numbers");
-    let own = if inverse && onesided { 2 * shape[axis].saturating_sub(1) } else { shape[axis] };
+    let stored = shape[axis].fixed() as usize;
+    let own = if inverse && onesided { 2 * stored.saturating_sub(1) } else { stored };
     let n = args.optional(1).map_or(Ok(own), |given| length(b, given))?;
-    let signal = b.reshape(x, &[&around(&sizes_of(&shape), axis..axis + 1)[..], &[parts.into()]].concat())?;
+    let signal = b.reshape(x, &[&around(&shape, axis..axis + 1)[..], &[parts]].concat())?;
     let y = transform(b, signal, n, inverse, onesided)?;
-    shape[axis] = b.fixed_shape(y)[1];
-    Ok(vec![b.reshape(y, &[&shape[..], &b.fixed_shape(y)[3..]].concat())?])
+    shape[axis] = b.dims(y)[1];
+    Ok(vec![b.reshape(y, &[&shape[..], &b.dims(y)[3..]].concat())?])
 }
 
 fn stft(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, step, window) = (args.input(0)?, length(b, args.input(1)?)?, args.optional(2));
-    let (batch, size, parts) = match *b.fixed_shape(x) {
-        [batch, size, parts @ (1 | 2)] => (batch, size, parts),
+    let (batch, size, parts) = match *b.dims(x) {
+        [batch, size, parts] if parts.is_within(1, 2) => (batch, size, parts),
         // PyTorch exports real signals so.
-        [batch, size] => (batch, size, 1),
+        [batch, size] => (batch, size, Size::ONE),
         _ => bail!(Invalid, "{} is not [batch, length, 1 or 2]", b[x].ty),
     };
-    let n = args.optional(3).map_or(Ok(window.map_or(size, |window| b.fixed_len(window))), |given| length(b, given))?;
-    ensure!(n <= size, Invalid, "a frame of {n} is longer than the signal's {size}");
+    let n = match args.optional(3) {
+        Some(given) => length(b, given)?,
+        None => window.map_or(size, |window| b.numel(window)).fixed() as usize,
+    };
+    ensure!(size >= n, Invalid, "a frame of {n} is longer than the signal's {size}");
     let count = (size - n) / step + 1;
-    let strides = [size * parts, step * parts, parts, 1].map(|stride| stride as i64);
-    let mut frames = b.strided(x, &[batch, count, n, parts], &strides, 0)?;
+    let strides = [size * parts, parts * step, parts, Size::ONE];
+    let mut frames = b.strided(x, &[batch, count, n.into(), parts], &strides, 0)?;
     if let Some(window) = window {
         ensure!(b.fixed_shape(window) == [n], Invalid, "the window {} does not fit frames of {n}", b[window].ty);
         let window = b.reshape(window, &[n, 1])?;
         let operands = [b.widen(frames)?, b.widen(window)?];
         frames = b.op("Mul", &operands, attrs! {})?;
     }
-    let frames = b.reshape(frames, &[batch * count, n, 1, parts])?;
+    let frames = b.reshape(frames, &[batch * count, n.into(), Size::ONE, parts])?;
     let y = transform(b, frames, n, false, args.flag("onesided")?)?;
     let y = b.store_as(y, b.dtype(x))?;
-    Ok(vec![b.reshape(y, &[batch, count, b.fixed_shape(y)[1], 2])?])
+    Ok(vec![b.reshape(y, &[batch, count, b.dims(y)[1], 2.into()])?])
 }
 
 /// The transform of length `n` of `signal`, cut or padded to that. A one-sided inverse is real.
@@ -77,7 +80,7 @@ fn transform(b: &mut Builder, signal: ValueId, n: usize, inverse: bool, onesided
     ensure!(n <= MAX_LENGTH, Limit, "a transform of length {n} is past the limit of {MAX_LENGTH}");
     let side = if onesided { n / 2 + 1 } else { n };
     let (read, kept, sign) = if inverse { (side, n, 1.0) } else { (n, side, -1.0) };
-    let read = read.min(b.fixed_shape(signal)[1]);
+    let read = read.min(b.dims(signal)[1].fixed() as usize);
     let x = b.slice(signal, 1, 0, read, 1)?;
     let mut x = b.widen(x)?;
     if inverse && onesided {
@@ -139,7 +142,7 @@ fn bluestein(b: &mut Builder, x: ValueId, n: usize, sign: f64, kept: usize) -> R
         let (sine, cosine) = (sign * PI * ((k as u64).pow(2) % (2 * n as u64)) as f64 / n as f64).sin_cos();
         [cosine, sine]
     };
-    let before = table(b, dtype, (0..b.fixed_shape(x)[1]).map(|k| chirp(k, sign)))?;
+    let before = table(b, dtype, (0..b.dims(x)[1].fixed() as usize).map(|k| chirp(k, sign)))?;
     let after = table(b, dtype, (0..kept).map(|k| chirp(k, sign)))?;
     let filter = table(b, dtype, (0..size).map(|k| chirp(k.min(size - k), -sign)))?;
     let filter = b.reshape(filter, &[1, size, 1, 2])?;
@@ -157,7 +160,7 @@ fn bluestein(b: &mut Builder, x: ValueId, n: usize, sign: f64, kept: usize) -> R
 fn multiply(b: &mut Builder, x: ValueId, by: ValueId) -> Result<ValueId> {
     let real = b.slice(x, 3, 0, 1, 1)?;
     let product = b.op("Mul", &[real, by], attrs! {})?;
-    if b.fixed_shape(x)[3] == 1 {
+    if b.dims(x)[3] == 1 {
         return Ok(product);
     }
     let operands = [b.slice(by, b.rank(by) - 1, 1, 2, -1)?, table(b, b.dtype(x), [[-1.0, 1.0]].into_iter())?];

@@ -13,8 +13,9 @@ pub(super) const FAMILY: &[Rules] = &[suppress::RULES, unique::RULES];
 
 /// The values along the last axis in order, and the place that each came from. Equal ones keep their order.
 fn sorted(b: &mut Builder, x: ValueId, largest_first: bool) -> Result<(ValueId, ValueId)> {
-    let length = b.fixed_shape(x)[b.rank(x) - 1];
-    let outputs = b.apply("TopK", vec![Some(x)], attrs! { k: length, largest: largest_first }, 2)?;
+    let length = b.dims(x)[b.rank(x) - 1];
+    let operands = vec![Some(x), Some(b.size_list(vec![length])?)];
+    let outputs = b.apply("TopK", operands, attrs! { largest: largest_first }, 2)?;
     Ok((outputs[0], b.cast(outputs[1], DType::I32)?))
 }
 

@@ -3,8 +3,8 @@
 use super::{sorted, where_set};
 use crate::{
     DType, Result,
-    build::rules::{Args, Builder, Rules, axis},
-    ir::{ValueId, attrs},
+    build::rules::{Args, Builder, Rules, axis, numel},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[("unique", unique)];
@@ -13,9 +13,9 @@ fn unique(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
     let (x, along) = match args.has("axis") {
         true => (x, axis(args.int("axis")?, b.rank(x))?),
-        false => (b.reshape(x, &[b.fixed_len(x)])?, 0),
+        false => (b.reshape(x, &[b.numel(x)])?, 0),
     };
-    let length = b.fixed_shape(x)[along];
+    let length = b.dims(x)[along];
     if length == 0 {
         let none = b.filled(DType::I64, &[0], 0.0)?;
         return Ok(vec![x, none, none, none]);
@@ -54,15 +54,16 @@ fn unique(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 ///
 /// A slice starts as a column of its elements. Each round ranks the numbers within each row, and makes one row of two.
 fn keys(b: &mut Builder, x: ValueId, along: usize) -> Result<ValueId> {
-    let length = b.fixed_shape(x)[along];
-    if b.fixed_len(x) == 0 {
-        return b.filled(DType::I32, &[1, length], 0.0);
+    let length = b.dims(x)[along];
+    if b.numel(x) == 0 {
+        return b.filled(DType::I32, &[Size::ONE, length], 0.0);
     }
     let x = if b.dtype(x) == DType::Bool { b.cast(x, DType::I32)? } else { x };
     let x = b.move_axis(x, along, b.rank(x) - 1)?;
-    let mut keys = b.reshape(x, &[b.fixed_len(x) / length, length])?;
-    while b.fixed_shape(keys)[0] > 1 {
-        let rows = b.fixed_shape(keys)[0];
+    let rows = numel(&b.dims(x)[..b.rank(x) - 1]);
+    let mut keys = b.reshape(x, &[rows, length])?;
+    while b.dims(keys)[0] > 1 {
+        let rows = b.dims(keys)[0].fixed() as usize;
         let groups = Groups::of(b, keys)?;
         let ranks = unsorted(b, groups.numbers, groups.places)?;
         let ranks = b.pad_with_zeros(ranks, &[0, 0], &[rows % 2, 0])?;
@@ -85,11 +86,11 @@ struct Groups {
 
 impl Groups {
     fn of(b: &mut Builder, keys: ValueId) -> Result<Groups> {
-        let (rows, length) = (b.fixed_shape(keys)[0], b.fixed_shape(keys)[1]);
+        let (rows, length) = (b.dims(keys)[0], b.dims(keys)[1]);
         let (values, places) = sorted(b, keys, false)?;
         let neighbours = [b.slice(values, 1, 0, length - 1, 1)?, b.slice(values, 1, 1, length - 1, 1)?];
         let repeats = b.op("Equal", &neighbours, attrs! {})?;
-        let parts = [b.filled(DType::Bool, &[rows, 1], 1.0)?, b.op("Not", &[repeats], attrs! {})?];
+        let parts = [b.filled(DType::Bool, &[rows, Size::ONE], 1.0)?, b.op("Not", &[repeats], attrs! {})?];
         let is_first = b.op("Concat", &parts, attrs! { axis: 1 })?;
         Ok(Groups { places, is_first, numbers: running_count(b, is_first)? })
     }
@@ -108,6 +109,6 @@ fn unsorted(b: &mut Builder, values: ValueId, places: ValueId) -> Result<ValueId
 }
 
 fn sums_by_group(b: &mut Builder, values: ValueId, groups: ValueId) -> Result<ValueId> {
-    let zeros = b.filled(DType::I32, &[b.fixed_len(values)], 0.0)?;
+    let zeros = b.filled(DType::I32, &[b.numel(values)], 0.0)?;
     b.op("ScatterElements", &[zeros, groups, values], attrs! { reduction: "add" })
 }
