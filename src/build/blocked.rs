@@ -31,8 +31,8 @@ pub(crate) struct Blocked {
 pub(crate) enum Wait {
     /// The values of these tensors, which it reads, or the tensors of these sequences.
     Operands(Vec<String>),
-    /// Its own counts: whether each output has one.
-    Counts(Vec<bool>),
+    /// Its own counts: the axis of each output that has one.
+    Counts(Vec<Option<usize>>),
     /// It is a call, and one of these nodes, which do the same, waits.
     Callee(Subgraph),
     If,
@@ -44,7 +44,7 @@ pub(crate) enum Wait {
 #[derive(Debug)]
 pub(super) enum Cause {
     Counts {
-        are_counted: Vec<bool>,
+        axes: Vec<Option<usize>>,
         depth: usize,
     },
     /// Those of the sequence that is a stage's input of this name.
@@ -93,7 +93,7 @@ impl Builder<'_> {
         };
         whole.or_else(|| match (unknown, cause) {
             (Some(&Unknown(id)), _) => self.operands_behind(call, id).map(Wait::Operands),
-            (_, Some(Cause::Counts { are_counted, depth: 0 })) => Some(Wait::Counts(are_counted.clone())),
+            (_, Some(Cause::Counts { axes, depth: 0 })) => Some(Wait::Counts(axes.clone())),
             _ => None,
         })
     }

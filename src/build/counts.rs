@@ -4,7 +4,7 @@
 
 use super::{Args, Builder, blocked::Cause};
 use crate::{
-    DType, Result,
+    DType, Result, TensorType,
     ir::{ValueId, ValueType},
     model::ModelNode,
 };
@@ -51,8 +51,7 @@ impl Builder<'_> {
         Ok(outputs)
     }
 
-    /// Cuts each of a node's outputs that is counted, but for those whose counts it names. Such a count is as `ks.Cut`
-    /// takes it.
+    /// Cuts each of a node's outputs that is counted, but for those whose counts it names.
     pub(super) fn settle_counts(&mut self, call: &ModelNode, outputs: &mut [ValueId]) -> Result<()> {
         let named = outputs.iter().zip(&call.outputs);
         let counts = Vec::from_iter(named.map(|(&id, name)| self.count_of(id).filter(|_| !name.is_empty())));
@@ -60,20 +59,24 @@ impl Builder<'_> {
         for (position, (output, counted)) in outputs.iter_mut().zip(&counts).enumerate() {
             match (call.counts.get(position).and_then(Option::as_ref), counted) {
                 (None, None) => {}
-                (Some(name), Some(counted)) => {
-                    let count = self.reshape(counted.count, &vec![1; counted.axis + 1])?;
-                    self.define(name, count);
+                (Some(named), Some(counted)) => {
+                    let is_along = named.axis.is_none_or(|axis| axis == counted.axis);
+                    ensure!(is_along, Unsupported, "the axis that it counts along changes from run to run");
+                    let count = self.without_axes(counted.count)?;
+                    let count = self.cast(count, DType::I32)?;
+                    self.define(&named.name, count);
                 }
-                // On these shapes the host has found the length, so nothing is to be cut.
-                (Some(name), None) => {
-                    let whole = self.filled(DType::I64, &[0], 0.0)?;
-                    self.define(name, whole);
+                // On these shapes the host has found the length.
+                (Some(named), None) => {
+                    let length = named.axis.and_then(|axis| self.dims(*output).get(axis).copied()).unwrap_or_default();
+                    let count = self.size_tensor(&TensorType::new(DType::I32, [])?, vec![length])?;
+                    self.define(&named.name, count);
                 }
                 (None, Some(counted)) if self.is_constant(counted.count) => *output = self.cut(*counted)?,
                 (None, Some(_)) => {
-                    let are_counted = counts.iter().map(Option::is_some).collect();
+                    let axes = counts.iter().map(|count| Some(count.as_ref()?.axis)).collect();
                     let error = error!(Unsupported, "the shape of its result depends on the data");
-                    return Err(error.with_source(Cause::Counts { are_counted, depth: self.depth }));
+                    return Err(error.with_source(Cause::Counts { axes, depth: self.depth }));
                 }
             }
         }

@@ -30,7 +30,7 @@ pub(crate) use blocked::{Blocked, Wait, inlined_op_graph, is_wait};
 use budget::Budget;
 pub(crate) use containers::Extension;
 pub(crate) use counts::Count;
-pub(crate) use part::{Bindings, build, known_results};
+pub(crate) use part::{Bindings, build};
 pub(crate) use refusal::NEVER_RUN;
 pub(crate) use rules::{Args, Cached};
 pub(crate) use survey::survey;

@@ -32,21 +32,6 @@ pub(crate) struct Bindings {
 }
 
 pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Graph> {
-    let (builder, outputs) = walk(model, bindings, ops)?;
-    finish(builder, model, &outputs, bindings.is_stage)
-}
-
-/// The names of the results that the host works out, from constants and shapes.
-pub(crate) fn known_results(
-    model: &Model,
-    bindings: &Bindings,
-    ops: &Ops,
-) -> Result<std::collections::HashSet<String>> {
-    Ok(walk(model, bindings, ops)?.0.known_results(&Vec::from_iter(&model.graph.nodes)))
-}
-
-/// Builds the nodes that the outputs need, and gives the outputs' names.
-fn walk<'a>(model: &'a Model, bindings: &Bindings, ops: &'a Ops) -> Result<(Builder<'a>, Vec<String>)> {
     let declared: Vec<String> = model.graph.outputs.iter().map(|output| output.name.clone()).collect();
     let outputs = if bindings.outputs.is_empty() { &declared } else { &bindings.outputs };
     ensure!(!outputs.is_empty(), Invalid, "the model has no outputs");
@@ -110,7 +95,7 @@ fn walk<'a>(model: &'a Model, bindings: &Bindings, ops: &'a Ops) -> Result<(Buil
             .for_each(|(name, &id)| builder.define(name, id));
     }
     refusals.into_result(|waits| builder.blocked(waits, &calls))?;
-    Ok((builder, outputs.clone()))
+    finish(builder, model, outputs, bindings.is_stage)
 }
 
 pub(super) fn check_names(model: &Model, bindings: &Bindings) -> Result<()> {

@@ -3,7 +3,8 @@
 use foldhash::HashSet;
 
 use super::{
-    Bindings, Builder, budget::inlined_nodes, inputs::declare_inputs, is_wait, part::check_names, refusal::Refusals,
+    Bindings, Blocked, Builder, budget::inlined_nodes, inputs::declare_inputs, is_wait, part::check_names,
+    refusal::Refusals,
 };
 use crate::{
     Error, ErrorKind, Model, Result,
@@ -11,14 +12,16 @@ use crate::{
     ops::{Ops, UnmetRequirement},
 };
 
-/// The type of each of `outputs`, where that shows. The free sizes in `bindings` are only examples, so a node that fails
+pub(crate) struct Survey {
+    /// Of each output that was asked for, where it shows.
+    pub types: Vec<Option<ValueType>>,
+    /// The results that the host worked out, from constants and shapes.
+    pub known: std::collections::HashSet<String>,
+}
+
+/// The free sizes in `bindings` are only examples, so a node that fails
 /// at them is passed over, as is one that waits for a run. The error is a refusal that no input would overcome.
-pub(crate) fn survey(
-    model: &Model,
-    bindings: &Bindings,
-    outputs: &[&str],
-    ops: &Ops,
-) -> Result<Vec<Option<ValueType>>> {
+pub(crate) fn survey(model: &Model, bindings: &Bindings, outputs: &[&str], ops: &Ops) -> Result<Survey> {
     check_names(model, bindings)?;
     let (calls, read) = model.graph.needed(outputs.iter().copied(), |_| false);
     let mut builder = Builder::new(Graph::default(), ops);
@@ -42,7 +45,7 @@ pub(crate) fn survey(
     }
 
     let mut computed = HashSet::default();
-    for call in calls {
+    for &call in &calls {
         builder.label = call.label();
         let reads = call.reads();
         let is_blocked = reads.iter().any(|name| missing.contains(name));
@@ -67,7 +70,7 @@ pub(crate) fn survey(
             computed.extend(call.results().filter(is_computed));
         }
     }
-    refusals.into_result(Default::default)?;
+    refusals.into_result(|_| Blocked::default())?;
 
     for declared in model.graph.outputs.iter().filter(|declared| outputs.contains(&declared.name.as_str())) {
         if let Some(cause) = &declared.obstacle {
@@ -78,7 +81,7 @@ pub(crate) fn survey(
         let id = builder.lookup(name).ok()?.filter(|_| !missing.contains(name))?;
         builder.check_tensor(id).is_ok().then(|| builder[id].ty.clone())
     };
-    Ok(outputs.iter().map(type_of).collect())
+    Ok(Survey { types: outputs.iter().map(type_of).collect(), known: builder.known_results(&calls) })
 }
 
 fn holds_for_any_input(error: &Error, bindings: &Bindings) -> bool {

@@ -17,6 +17,7 @@ use crate::{
     files::{DecoderFiles, Holding, InputFile, guard},
     ir::Graph,
     lower::Store,
+    model::NamedCount,
     module::{Command, Function, Program},
     plan,
 };
@@ -168,7 +169,8 @@ fn examples(compilers: &[Compiler], options: &Options) -> Result<(Dump, Vec<Valu
 /// Results whose lengths are counted stay at their capacity, beside their counts.
 fn example_graph(compiler: &Compiler, mut model: Model, options: &Options) -> Result<Graph> {
     for node in &mut model.graph.nodes {
-        node.counts = node.outputs.iter().map(|output| Some(format!("the count of {output}"))).collect();
+        let count = |output| Some(NamedCount { name: format!("the count of {output}"), axis: None });
+        node.counts = node.outputs.iter().map(count).collect();
     }
     compiler.graph(&model, &Bindings::default(), options)
 }

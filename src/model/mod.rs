@@ -32,7 +32,7 @@ pub struct Model {
 impl Model {
     /// Its opsets and functions, around no nodes.
     pub(crate) fn surroundings(&self) -> Model {
-        Model { graph: Subgraph::default(), opsets: self.opsets.clone(), functions: self.functions.clone() }
+        Model { graph: Subgraph::default(), ..self.clone() }
     }
 }
 
@@ -128,6 +128,14 @@ pub(crate) enum DeclaredDim {
     Unknown,
 }
 
+/// The count of an output that a node gives whole.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct NamedCount {
+    pub name: String,
+    /// The axis that it is taken to be along.
+    pub axis: Option<usize>,
+}
+
 /// One use of an op. An empty input or output name stands for one that is left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ModelNode {
@@ -143,7 +151,7 @@ pub(crate) struct ModelNode {
     /// Why its attributes could not be read. That matters only if the node is needed.
     pub obstacle: Option<String>,
     /// For each output, a name for its count, or none. An output whose count is named is left at its capacity.
-    pub counts: Vec<Option<String>>,
+    pub counts: Vec<Option<NamedCount>>,
     /// Where it stood before the graph around it was inlined.
     pub inlined_from: Option<Callee>,
 }
@@ -169,7 +177,7 @@ impl ModelNode {
 
     /// The names that it defines.
     pub fn results(&self) -> impl Iterator<Item = &str> {
-        let all = self.outputs.iter().chain(self.counts.iter().flatten());
+        let all = self.outputs.iter().chain(self.counts.iter().flatten().map(|count| &count.name));
         all.map(String::as_str).filter(|name| !name.is_empty())
     }
 

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::{Region, ScheduledLaunch, SizeExpr, SizeId, Space, Stages, Variant, Word, Workgroups};
+use super::{
+    CompiledStage, Region, ScheduledLaunch, SizeExpr, SizeId, Space, Stages, Variant, Word, Workgroups,
+    steps::{Block, Step},
+};
 use crate::spirv::Reflection;
 
 impl fmt::Display for Region {
@@ -79,4 +82,29 @@ impl Variant {
 /// Text that comes from a file must not reach a terminal with control characters in it.
 pub(crate) fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}
+
+impl Block<CompiledStage> {
+    /// A line for each step, with those of inner blocks indented.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "it serves `inspect`"))]
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for step in &self.steps {
+            let (what, blocks) = match step {
+                Step::StageCall(call) => {
+                    let names = Vec::from_iter(call.stage.functions.iter().map(|function| function.name.as_str()));
+                    (format!("{}({})", names.join(" or "), call.inputs.join(", ")), Vec::new())
+                }
+                Step::If(branch) => (branch.node.clone(), vec![("then", &branch.then), ("else", &branch.otherwise)]),
+                Step::Loop(repeat) => (repeat.node.clone(), vec![("body", &repeat.body)]),
+            };
+            lines.push(printable(&format!("{} = {what}", step.outputs().join(", "))));
+            for (name, block) in blocks {
+                lines.push(format!("  {name}:"));
+                lines.extend(block.lines().into_iter().map(|line| format!("    {line}")));
+            }
+        }
+        lines.push(printable(&format!("gives {}", self.outputs.join(", "))));
+        lines
+    }
 }

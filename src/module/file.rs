@@ -5,11 +5,12 @@
 
 use std::{
     borrow::Cow,
-    io::{self, Write},
+    io::{self, Read, Write},
     path::Path,
 };
 
 use bytes::Bytes;
+use flate2::{Compression, bufread::DeflateDecoder, write::DeflateEncoder};
 use serde::{Deserialize, Serialize};
 
 use super::{ALIGNMENT, Module, ModuleKernel, Program, Weight};
@@ -21,6 +22,10 @@ use crate::{
 /// As in PNG, the first byte is not text, and a transfer that changes line ends changes the rest.
 const MAGIC: [u8; 8] = *b"\x89KSM\r\n\x1a\n";
 const VERSION: u64 = 2;
+/// From this version on, the index and the kernels are deflated. The variants of a function are much alike.
+const FIRST_DEFLATED: u64 = 2;
+/// The most bytes that they may inflate to, together.
+const MAX_INFLATED: u64 = 1 << 30;
 /// The magic, the version, the file's length and the index's length.
 const FIELDS_LEN: usize = 32;
 /// The fields, and the checksum of the fields and the index.
@@ -94,17 +99,18 @@ impl Module {
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let code: Vec<Vec<u8>> = self.kernels.iter().map(|kernel| little_endian(&kernel.words)).collect();
+        let code = self.kernels.iter().map(|kernel| deflate(&little_endian(&kernel.words)));
+        let code = code.collect::<io::Result<Vec<_>>>()?;
         let entry = |(kernel, code): (&ModuleKernel, &Vec<u8>)| IndexedKernel {
             name: kernel.name.clone(),
             subgroup_size: kernel.subgroup_size,
             code: FileSection::new(code, blake3::hash(code)),
         };
-        let index = serde_json::to_vec(&ModuleIndex {
+        let index = deflate(&serde_json::to_vec(&ModuleIndex {
             kernels: self.kernels.iter().zip(&code).map(entry).collect(),
             weights: self.weights.iter().map(|weight| FileSection::new(&weight.bytes, weight.hash.into())).collect(),
             programs: Cow::Borrowed(&self.programs),
-        })?;
+        })?)?;
         let sections = || code.iter().map(Vec::as_slice).chain(self.weights.iter().map(|weight| &weight.bytes[..]));
 
         let mut end = HEADER_LEN + index.len();
@@ -123,14 +129,15 @@ impl Module {
 }
 
 fn read(file: Bytes) -> Result<Module> {
-    let index = read_header(&file)?;
+    let (index, mut inflater) = read_header(&file)?;
     let mut sections = Sections { file: &file, end: HEADER_LEN + index.len() };
-    let index: ModuleIndex = serde_json::from_slice(index)
+    let index: ModuleIndex = serde_json::from_slice(&inflater.inflate(index)?)
         .map_err(|cause| error!(Invalid, "the module's index is malformed: {}", cause.to_string().escape_debug()))?;
 
     let mut module = Module { programs: index.programs.into_owned(), ..Module::default() };
     for IndexedKernel { name, subgroup_size, code } in index.kernels {
         let code = sections.next(&code).map_err(|error| error.within(format_args!("kernel {name:?}")))?.bytes;
+        let code = inflater.inflate(&code)?;
         let (words, rest) = code.as_chunks();
         ensure!(rest.is_empty(), Invalid, "kernel {name:?} is not a whole number of words");
         let words = words.iter().copied().map(u32::from_le_bytes).collect();
@@ -152,7 +159,7 @@ fn check_magic(start: &[u8]) -> Result<()> {
 }
 
 /// Verifies the header, and returns the index that it vouches for.
-fn read_header(file: &[u8]) -> Result<&[u8]> {
+fn read_header(file: &[u8]) -> Result<(&[u8], Inflater)> {
     check_magic(file)?;
     let len = file.len() as u64;
     ensure!(file.len() >= HEADER_LEN, Invalid, "the module is cut short at {len} bytes; {REMEDY}");
@@ -173,6 +180,7 @@ fn read_header(file: &[u8]) -> Result<&[u8]> {
         .ok()
         .and_then(|len| file[HEADER_LEN..].get(..len))
         .filter(|index| checksum(&file[..FIELDS_LEN], index) == file[FIELDS_LEN..HEADER_LEN])
+        .map(|index| (index, Inflater { room: (version >= FIRST_DEFLATED).then_some(MAX_INFLATED) }))
         .ok_or_else(|| error!(Invalid, "the module's header or index is damaged; {REMEDY}"))
 }
 
@@ -196,6 +204,28 @@ impl Sections<'_> {
         self.end = start + bytes.len();
         Ok(found)
     }
+}
+
+struct Inflater {
+    /// The bytes that it may still give, unless the file has nothing deflated.
+    room: Option<u64>,
+}
+
+impl Inflater {
+    fn inflate<'a>(&mut self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let Some(room) = &mut self.room else { return Ok(stored.into()) };
+        let mut bytes = Vec::new();
+        let read = DeflateDecoder::new(stored).take(*room).read_to_end(&mut bytes);
+        *room -= read.map_err(|cause| error!(Invalid, "a deflated part of the module is malformed: {cause}"))? as u64;
+        ensure!(*room > 0, Limit, "the module's index and kernels are past the limit of {MAX_INFLATED} bytes");
+        Ok(bytes.into())
+    }
+}
+
+fn deflate(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
+    encoder.write_all(bytes)?;
+    encoder.finish()
 }
 
 fn checksum(fields: &[u8], index: &[u8]) -> blake3::Hash {

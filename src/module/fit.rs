@@ -1,5 +1,7 @@
 //! Which variant of a free function serves some shapes, and why none does.
 
+use std::collections::BTreeMap;
+
 use super::{Guard, InputTypes, SizeExpr, SizeValues, Variant, check_inputs, free::FreeFunction};
 use crate::{Error, ErrorKind, Hint, Result, spelling::list};
 
@@ -38,7 +40,18 @@ impl FreeFunction {
     }
 
     pub fn fit(&self, inputs: &InputTypes) -> Result<Fit> {
-        nearest_variant(&self.variants, &self.check_shapes(inputs)?)
+        let shapes = self.check_shapes(inputs)?;
+        nearest_variant(&self.variants, &shapes).map_err(|misfit| {
+            let sizes = BTreeMap::from_iter(self.named_axes(&shapes).into_iter().map(|(_, dim, size)| (dim, size)));
+            let work = sizes.values().fold(1, |work: u64, &size| work.saturating_mul(size.max(1) as u64));
+            match self.too_large.as_ref().filter(|limit| work >= limit.work) {
+                Some(limit) => {
+                    let (sizes, reason) = (self.name_for(&shapes), super::printable(&limit.reason));
+                    error!(Limit, "{sizes:?} is too large for this module; at sizes like it, {reason}")
+                }
+                None => misfit,
+            }
+        })
     }
 }
 

@@ -20,12 +20,22 @@ pub(crate) struct FreeFunction {
     pub inputs: Vec<DeclaredPort>,
     pub outputs: Vec<DeclaredPort>,
     pub variants: Vec<Variant>,
+    /// Why no variant was traced for the largest sizes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub too_large: Option<TooLarge>,
     /// What it does in place of any variant, if its shapes or its control flow depend on its data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps: Option<Arc<Block<CompiledStage>>>,
     /// Only the steps of another function call it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_stage: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TooLarge {
+    /// The product of the dimensions from which on it may hold.
+    pub work: u64,
+    pub reason: String,
 }
 
 /// A dimension that a name such as `seq=16` binds.

@@ -41,7 +41,7 @@ pub(crate) use fault::Fault;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 pub(crate) use file::tests::with_index;
 pub(crate) use fit::Fit;
-pub(crate) use free::{DeclaredPort, FreeFunction, NamedDim, Variant};
+pub(crate) use free::{DeclaredPort, FreeFunction, NamedDim, TooLarge, Variant};
 pub(crate) use generator::Generator;
 pub(crate) use naming::NamedSizes;
 pub use ports::{Dim, PortInfo};

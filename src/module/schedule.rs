@@ -172,6 +172,13 @@ impl Schedule {
     pub fn launches(&self) -> impl Iterator<Item = &ScheduledLaunch> {
         self.setup.launches.iter().chain(&self.run.launches)
     }
+
+    /// The weights that its kernels read. Some may repeat.
+    #[cfg(feature = "compiler")]
+    pub fn weights(&self) -> impl Iterator<Item = u32> {
+        let windows = self.launches().flat_map(|launch| &launch.bindings).flat_map(|binding| &binding.windows);
+        windows.filter_map(|window| if let Backing::Weight(index) = window.of { Some(index) } else { None })
+    }
 }
 
 impl ScheduledLaunch {

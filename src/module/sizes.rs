@@ -70,6 +70,12 @@ impl SizeTable {
         self.0.get_index(size.0 as usize).copied()
     }
 
+    /// The places of the symbols that it holds.
+    #[cfg(feature = "compiler")]
+    pub fn symbols(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().filter_map(|expr| if let SizeExpr::Symbol(place) = expr { Some(*place) } else { None })
+    }
+
     /// Fails unless each expression uses only earlier ones, and symbols below this count.
     pub fn check(&self, symbol_count: usize) -> Result<()> {
         for (index, expr) in self.0.iter().enumerate() {

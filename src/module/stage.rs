@@ -38,8 +38,10 @@ pub(crate) type AwaitedInputs = BTreeMap<String, Awaited>;
 pub(crate) struct Awaited {
     /// A node that needs it, as errors name it.
     pub node: String,
-    /// It is the count of a result's elements, and so never negative.
-    pub is_count: bool,
+    /// For the compiler: the tensor and the axis whose filled places it counts, if it is a count.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "compiler"), allow(dead_code))]
+    pub counts: Option<(String, usize)>,
 }
 
 /// What a stage's function takes for granted of one input.

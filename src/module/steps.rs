@@ -51,7 +51,7 @@ pub(crate) struct Loop<S> {
     pub condition: Option<Condition>,
     /// The body's next outputs replace these.
     pub carried: Vec<Carried>,
-    /// For each of its other outputs, which are stacked: the type that the model states for one item.
+    /// For each of its other outputs, which are stacked: the type of one item as far as it is known, with 0 for the rest.
     pub stacked: Vec<Option<TensorType>>,
     pub body: Block<S>,
     /// What its body reads from around it.

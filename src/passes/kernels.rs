@@ -77,9 +77,8 @@ impl KernelSelection<'_> {
                 chosen.map_or_else(|| problem.default_choice(), Ok)?
             }
         };
-        problem.guard(&choice)?;
         self.by_signature.insert(signature, choice.clone());
-        Ok(choice)
+        problem.guarded(choice)
     }
 
     /// Most of these copies never run, so they are not tuned.
@@ -90,8 +89,7 @@ impl KernelSelection<'_> {
         }
         let copy = operation.as_copy_of_result(self.context.ops)?;
         let problem = self.selector.problem(graph, &copy)?;
-        let choice = problem.default_choice()?;
-        problem.guard(&choice)?;
+        let choice = problem.guarded(problem.default_choice()?)?;
         self.copies.insert(ty.clone(), choice.clone());
         Ok(choice)
     }

@@ -6,7 +6,7 @@ use ash::vk;
 use indexmap::IndexSet;
 
 use super::{
-    gpu::{Batch, DescriptorSets, Encoder, HostBuffers},
+    gpu::{Batch, DescriptorPool, DescriptorSets, Encoder, HostBuffers},
     loans::Loans,
     pipelines::Pipelines,
     resources::{ProgramResources, SharedBuffers},
@@ -62,7 +62,8 @@ impl Executable {
     /// Builds the pipelines that are new, and binds the present scratch, which must hold what is not lent.
     pub fn new(shared: &mut ProgramResources, function: &Function, state: SharedBuffers, loans: Loans) -> Result<Self> {
         let pipelines = Pipelines::new(&shared.context, &shared.kernels, &mut shared.pipelines, function)?;
-        Self::bind(shared, function, pipelines, BoundMemory { state, scratch: shared.scratch.clone(), loans })
+        let (memory, spare) = (BoundMemory { state, scratch: shared.scratch.clone(), loans }, shared.spare_pool.take());
+        Self::bind(shared, function, pipelines, memory, spare)
     }
 
     /// With other tensors in place of the same buffers.
@@ -70,13 +71,23 @@ impl Executable {
         if function.carried.is_empty() {
             return Ok(self);
         }
-        Self::bind(shared, function, self.pipelines, BoundMemory { loans, ..self.memory })
+        Self::bind(shared, function, self.pipelines, BoundMemory { loans, ..self.memory }, self.sets.into_pool())
     }
 
-    fn bind(shared: &ProgramResources, function: &Function, pipelines: Pipelines, memory: BoundMemory) -> Result<Self> {
+    pub fn into_pool(self) -> Option<DescriptorPool> {
+        self.sets.into_pool()
+    }
+
+    fn bind(
+        shared: &ProgramResources,
+        function: &Function,
+        pipelines: Pipelines,
+        memory: BoundMemory,
+        spare: Option<DescriptorPool>,
+    ) -> Result<Self> {
         let uses = function.dispatches().map(|dispatch| (dispatch.set, pipelines.get(function, dispatch)));
         let buffer = |space: Space| memory.buffer(shared, space);
-        let sets = DescriptorSets::new(&shared.context, function.pool, &function.sets, uses, buffer)?;
+        let sets = DescriptorSets::new(&shared.context, function.pool, spare, &function.sets, uses, buffer)?;
         Ok(Self { sets, pipelines, memory })
     }
 

@@ -147,6 +147,12 @@ impl Recording {
         Self::new(executable, shared, ports, residents, Some(self.batch))
     }
 
+    /// Leaves its descriptor pool to the next executable, and gives its batch for the next recording.
+    pub fn dismantle(self, shared: &mut ProgramResources) -> Batch {
+        shared.spare_pool = self.executable.into_pool();
+        self.batch
+    }
+
     pub fn state(&self) -> SharedBuffers {
         self.executable.memory.state.clone()
     }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use indexmap::IndexSet;
 
 use super::{
-    gpu::{Buffer, DeviceContext, HostBuffers},
+    gpu::{Buffer, DescriptorPool, DeviceContext, HostBuffers},
     pipelines::PipelineCache,
 };
 use crate::{
@@ -24,6 +24,8 @@ pub(super) struct ProgramResources {
     pub kernels: Vec<ModuleKernel>,
     kernel_numbers: HashMap<(Arc<[u32]>, Option<u32>), u32>,
     pub pipelines: PipelineCache,
+    /// That of a recording which has gone, for the next.
+    pub spare_pool: Option<DescriptorPool>,
     /// Only those that some function uses.
     pub weights: Vec<Arc<Buffer>>,
     weight_hashes: IndexSet<[u8; 32]>,
@@ -49,6 +51,7 @@ impl ProgramResources {
             weight_hashes,
             weight_lens,
             scratch,
+            spare_pool: None,
             poison: None,
             generator: HostBuffers::default(),
         }

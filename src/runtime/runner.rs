@@ -169,7 +169,8 @@ impl Runner {
         inputs: &[(&str, &Tensor)],
         on_device: &OnDevice,
     ) -> Result<Call<'_>> {
-        self.stage_with(function, inputs, on_device)
+        let chosen = self.functions.by_inputs(function, &on_device.types_with(inputs)?)?.whole()?;
+        self.stage_with(&chosen, inputs, on_device)
     }
 
     /// As [`run`](Self::run) or [`call`](Self::call), with some inputs and outputs in device memory.
@@ -259,7 +260,7 @@ impl Runner {
         self.call_latest(&residents, evicted.pop().and_then(|prepared| prepared.recording))
     }
 
-    /// `spent` is a recording that has gone, whose memory and pipelines a new one can use.
+    /// `spent` is a recording that has gone, whose memory a new one can use.
     fn call_latest(&mut self, residents: &Residents, spent: Option<Recording>) -> Result<Call<'_>> {
         let Prepared { recording, function, state, is_resident, own_buffers, .. } =
             self.prepared.latest().expect("the function that is called is kept");
@@ -268,8 +269,9 @@ impl Runner {
         let recorded = match recording.take() {
             Some(known) => known.aimed_at(shared, &ports, residents)?,
             None => {
+                let spent = spent.map(|spent| spent.dismantle(shared));
                 let executable = Executable::new(shared, function, state.clone(), Loans::new(function, residents))?;
-                let new = Recording::new(executable, shared, &ports, residents, spent.map(|spent| spent.batch))?;
+                let new = Recording::new(executable, shared, &ports, residents, spent)?;
                 log::info!("recorded the function {:?} in {} submits", function.name, new.batch.submit_count());
                 new
             }

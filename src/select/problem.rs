@@ -96,14 +96,31 @@ impl Problem<'_> {
         Ok(kernel.combinations.contains(values) && meets_constraint(kernel, values, &mut self.scope.clone())?)
     }
 
-    /// Records the guards under which `choice`, which suits the examples, suits other sizes.
-    pub fn guard(&self, Choice { kernel, values }: &Choice) -> Result<()> {
-        let Some(mut scope) = self.symbolic_scope.clone() else { return Ok(()) };
+    /// `preferred`, which suits the examples, or else the best choice that suits the sizes as they are: an example may be
+    /// a multiple of more than its size is. Records the guards under which it suits other sizes.
+    pub fn guarded(&self, preferred: Choice) -> Result<Choice> {
+        if self.guard(&preferred)? {
+            return Ok(preferred);
+        }
+        for kernel in self.kernels()? {
+            for choice in self.choices(kernel)? {
+                if self.guard(&choice)? {
+                    return Ok(choice);
+                }
+            }
+        }
+        bail!(Unsupported, "the kernel `{}` needs fixed sizes", preferred.kernel.name)
+    }
+
+    fn guard(&self, Choice { kernel, values }: &Choice) -> Result<bool> {
+        let Some(mut scope) = self.symbolic_scope.clone() else { return Ok(true) };
         kernel.define_chosen(values, &mut scope)?;
         for condition in kernel.when.iter().chain(&kernel.constraint) {
-            ensure!(condition.holds(&scope)?, Unsupported, "the kernel `{}` needs fixed sizes", kernel.name);
+            if !condition.holds(&scope)? {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// The cheapest choice of the first kernel that has any.

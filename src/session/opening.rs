@@ -172,7 +172,7 @@ fn ports_at(
         symbols.push(trace.symbol(symbol, 1));
     }
     let bindings = Bindings { free_shapes: free.shapes(&symbols)?, ..bindings.clone() };
-    let types = survey(model, &bindings, names, &compiler.ops)?;
+    let types = survey(model, &bindings, names, &compiler.ops)?.types;
 
     let dim = |size: &Size| match (size.constant(), symbols.iter().position(|symbol| symbol.is(*size))) {
         (Some(constant), _) => Dim::Fixed(constant as usize),

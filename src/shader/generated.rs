@@ -42,6 +42,8 @@ pub(super) struct MemoryLayout {
     axes: Vec<AxisLayout>,
     /// How an aligned run of four elements lies: `contiguous`, `repeated` or `scattered`.
     runs: &'static str,
+    /// Whether no run is cut short, whatever the sizes. A driver cannot tell that of a length that is pushed.
+    has_whole_runs: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -271,6 +273,7 @@ impl Collector {
             windows: windows.len(),
             axes,
             runs,
+            has_whole_runs: view.axes().iter().map(|axis| axis.size).product::<Size>().exact_div(4).is_some(),
         });
         self.parameter(format!("{name}_OFFSET"), ParameterValue::Offset(self.interface.memories.len()), true);
         let (name, first) = (name.to_owned(), view.offset() - start / element_bytes);

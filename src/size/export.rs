@@ -31,6 +31,25 @@ impl Size {
         let exported = self.with_forms(self, |record, form, _| export(&form.without_steps(&record.steps), table));
         exported.unwrap_or_else(|| table.intern(SizeExpr::Constant(self.example)))
     }
+
+    /// The inverse of [`export`](Self::export), given a size for each of the table's symbols.
+    pub(crate) fn import(size: SizeId, table: &SizeTable, symbols: &[Size]) -> Option<Size> {
+        let operand = |size: SizeId| Size::import(size, table, symbols);
+        Some(match table.get(size)? {
+            SizeExpr::Constant(value) => value.into(),
+            SizeExpr::Symbol(place) => *symbols.get(place as usize)?,
+            SizeExpr::Add(a, b) => operand(a)? + operand(b)?,
+            SizeExpr::Mul(a, b) => operand(a)? * operand(b)?,
+            SizeExpr::Div(a, b) => operand(a)? / operand(b)?,
+        })
+    }
+
+    /// The places of the symbols that it depends on.
+    pub(crate) fn symbols(self) -> Vec<usize> {
+        let mut table = SizeTable::default();
+        self.export(&mut table);
+        table.symbols().map(|place| place as usize).collect()
+    }
 }
 
 impl Trace {
@@ -51,9 +70,8 @@ impl Trace {
 
     pub fn fixed_symbol(&self) -> Option<FixedSymbol> {
         let fixed = self.with(|record| {
-            let assumed = record.guards.iter().filter_map(|((form, _), assumption)| Some((form, assumption.as_ref()?)));
-            let fixed = assumed.filter(|(_, assumption)| !assumption.is_comparison);
-            Vec::from_iter(fixed.map(|(form, assumption)| (form.clone(), assumption.node.to_string())))
+            let fixed = record.guards().into_iter().filter(|(_, assumption)| !assumption.is_comparison);
+            Vec::from_iter(fixed.map(|((form, _), assumption)| (form.clone(), assumption.node.to_string())))
         });
         let fixed = fixed.filter(|fixed| !fixed.is_empty())?;
         let (symbols, domain) = (self.symbols(), self.domain(false));
@@ -77,8 +95,8 @@ impl Trace {
     fn export_guards(&self, table: &mut SizeTable, includes_fixed: bool) -> Vec<Guard> {
         let mut guards = Vec::new();
         self.with(|record| {
-            for ((form, test), assumption) in &record.guards {
-                if let Some(assumption) = assumption.as_ref().filter(|it| includes_fixed || it.is_comparison) {
+            for ((form, test), assumption) in record.guards() {
+                if includes_fixed || assumption.is_comparison {
                     guards.push(Guard {
                         size: export(form, table),
                         test: *test,

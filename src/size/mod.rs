@@ -21,7 +21,6 @@ mod value_type;
 use std::{
     cmp::Ordering,
     fmt,
-    hash::Hash,
     iter::{Product, Sum},
     ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Rem, Sub},
 };
@@ -44,6 +43,18 @@ const MAX_WEIGHT: usize = 512;
 pub struct Size {
     example: i64,
     form: Option<FormId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SizeKey(i64, Option<FormId>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Arithmetic {
+    Plus,
+    Minus,
+    Times,
+    FloorDiv,
+    WholePart,
 }
 
 /// A number or a [`Size`].
@@ -89,8 +100,8 @@ impl Size {
     }
 
     /// Equal just for sizes that are the same everywhere.
-    pub(crate) fn key(self) -> impl Eq + Hash + use<> {
-        (self.example, self.form)
+    pub(crate) fn key(self) -> SizeKey {
+        SizeKey(self.example, self.form)
     }
 
     /// Whether the two are the same for all sizes.
@@ -121,12 +132,17 @@ impl Size {
 
     /// As much of the quotient as takes no rounding of a symbol. For constants, the quotient rounded towards zero.
     pub(crate) fn whole_part(self, divisor: Size) -> Size {
-        let symbolic = self.with_forms(divisor, |record, dividend, divisor| {
+        let symbolic = self.remembered(Arithmetic::WholePart, divisor, |record, dividend, divisor| {
             let quotient = dividend.divide(&divisor).0;
             let example = export::evaluate(&quotient, &Vec::from_iter(record.symbols.iter().map(|it| it.example)));
-            example.map_or(Size::ZERO, |example| record.size(quotient, example))
+            Some(example.map_or(Size::ZERO, |example| record.size(quotient, example)))
         });
-        symbolic.unwrap_or_else(|| self.example.checked_div(divisor.example).unwrap_or(0).into())
+        symbolic.flatten().unwrap_or_else(|| self.example.checked_div(divisor.example).unwrap_or(0).into())
+    }
+
+    /// A number that it never exceeds.
+    pub(crate) fn upper_bound(self) -> i128 {
+        self.with_forms(self, |record, form, _| form.bounds(&record.symbols).max).unwrap_or(self.example.into())
     }
 
     /// The greatest number that divides it for all sizes, as far as its form shows.
@@ -170,9 +186,32 @@ impl Size {
         self.form.or(other.form)?.with(|record| body(record, record.form(self), record.form(other)))
     }
 
-    fn combine(self, other: Size, example: i64, operation: fn(&Polynomial, &Polynomial) -> Polynomial) -> Size {
-        let symbolic = self.with_forms(other, |record, ours, theirs| {
-            let form = operation(&ours, &theirs);
+    /// As [`with_forms`](Self::with_forms), once for each pair of operands.
+    fn remembered(
+        self,
+        arithmetic: Arithmetic,
+        other: Size,
+        body: impl FnOnce(&mut Record, Polynomial, Polynomial) -> Option<Size>,
+    ) -> Option<Option<Size>> {
+        self.form.or(other.form)?.with(|record| {
+            let key = (self.key(), arithmetic, other.key());
+            record.results.get(&key).copied().unwrap_or_else(|| {
+                let result = body(record, record.form(self), record.form(other));
+                record.results.insert(key, result);
+                result
+            })
+        })
+    }
+
+    fn combine(self, other: Size, example: i64, arithmetic: Arithmetic) -> Size {
+        let symbolic = self.remembered(arithmetic, other, |record, ours, theirs| {
+            let form = match arithmetic {
+                Arithmetic::Plus => ours.plus(&theirs),
+                Arithmetic::Minus => ours.minus(&theirs),
+                Arithmetic::Times => ours.times(&theirs),
+                Arithmetic::FloorDiv => ours.floor_div(&theirs),
+                Arithmetic::WholePart => ours.divide(&theirs).0,
+            };
             let is_tame = form.weight() <= MAX_WEIGHT && form.terms().all(|(_, factor)| i64::try_from(factor).is_ok());
             (is_tame && example != i64::MAX && example != i64::MIN).then(|| record.size(form, example))
         });
@@ -185,9 +224,9 @@ impl Size {
 
     /// Records that `self - other - margin` passes `test`.
     fn guard_difference(self, other: Size, margin: i128, test: SizeTest) {
-        self.with_forms(other, |record, ours, theirs| {
-            record.guard(ours.minus(&theirs).minus(&margin.into()), test, true);
-        });
+        if let Some(form) = self.form.or(other.form) {
+            form.with(|record| record.compare(self, other, margin, test));
+        }
     }
 }
 
@@ -216,7 +255,7 @@ impl<T: Into<Size>> Add<T> for Size {
         if other.is(0) {
             self
         } else {
-            self.combine(other, self.example.saturating_add(other.example), Polynomial::plus)
+            self.combine(other, self.example.saturating_add(other.example), Arithmetic::Plus)
         }
     }
 }
@@ -226,7 +265,7 @@ impl<T: Into<Size>> Sub<T> for Size {
 
     fn sub(self, other: T) -> Size {
         let other = other.into();
-        self.combine(other, self.example.saturating_sub(other.example), Polynomial::minus)
+        self.combine(other, self.example.saturating_sub(other.example), Arithmetic::Minus)
     }
 }
 
@@ -237,7 +276,7 @@ impl<T: Into<Size>> Mul<T> for Size {
         match other.into() {
             other if other.is(1) => self,
             other if self.is(1) => other,
-            other => self.combine(other, self.example.saturating_mul(other.example), Polynomial::times),
+            other => self.combine(other, self.example.saturating_mul(other.example), Arithmetic::Times),
         }
     }
 }
@@ -249,7 +288,7 @@ impl<T: Into<Size>> Div<T> for Size {
     fn div(self, divisor: T) -> Size {
         let divisor = divisor.into();
         if divisor > 0 {
-            self.combine(divisor, self.example.div_euclid(divisor.example), Polynomial::floor_div)
+            self.combine(divisor, self.example.div_euclid(divisor.example), Arithmetic::FloorDiv)
         } else if divisor < 0 {
             -(self / -divisor)
         } else {

@@ -14,10 +14,11 @@ use std::{
     },
 };
 
-use indexmap::IndexSet;
+use foldhash::{HashMap, fast::RandomState};
+use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    Size,
+    Arithmetic, Size, SizeKey,
     polynomial::{Atom, Polynomial},
 };
 use crate::module::{SizeTest, Symbol};
@@ -50,9 +51,11 @@ pub(super) struct Record {
     pub symbols: Vec<Symbol>,
     /// What each symbol is a multiple of.
     pub steps: Vec<i128>,
-    forms: IndexSet<Polynomial>,
-    /// Sorted, so that no race between threads shows in a module. None is one that always holds.
-    pub guards: BTreeMap<(Polynomial, SizeTest), Option<Assumption>>,
+    forms: IndexSet<Polynomial, RandomState>,
+    /// Equal layers do the same arithmetic and make the same comparisons. Each of those has its guard's place here.
+    pub results: HashMap<(SizeKey, Arithmetic, SizeKey), Option<Size>>,
+    comparisons: HashMap<(SizeKey, SizeKey, i128, SizeTest), Option<usize>>,
+    guards: IndexMap<(Polynomial, SizeTest), Option<Assumption>, RandomState>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,8 +71,8 @@ impl Trace {
     pub fn begin() -> Trace {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let trace = NonZeroU32::MIN.saturating_add(NEXT.fetch_add(1, Ordering::Relaxed));
-        let record =
-            Record { trace, symbols: Vec::new(), steps: Vec::new(), forms: IndexSet::new(), guards: BTreeMap::new() };
+        let (symbols, steps, forms, results, comparisons, guards) = Default::default();
+        let record = Record { trace, symbols, steps, forms, results, comparisons, guards };
         UNDER_WAY.write().unwrap_or_else(PoisonError::into_inner).insert(trace, Arc::new(record.into()));
         Trace(trace)
     }
@@ -132,23 +135,46 @@ impl Record {
 
     /// Records that `form` passes `test`, as it does at the example.
     pub fn guard(&mut self, form: Polynomial, test: SizeTest, is_comparison: bool) {
-        if form.constant().is_some() {
-            return;
+        if let Some(place) = self.place_of(form, test) {
+            self.assume(place, is_comparison);
         }
-        let key = (if test == SizeTest::NotNegative { form.reduced() } else { form }, test);
+    }
+
+    /// Records that `ours - theirs - margin` passes `test`.
+    pub fn compare(&mut self, ours: Size, theirs: Size, margin: i128, test: SizeTest) {
+        let key = (ours.key(), theirs.key(), margin, test);
+        let place = self.comparisons.get(&key).copied().unwrap_or_else(|| {
+            let place = self.place_of(self.form(ours).minus(&self.form(theirs)).minus(&margin.into()), test);
+            self.comparisons.insert(key, place);
+            place
+        });
+        if let Some(place) = place {
+            self.assume(place, true);
+        }
+    }
+
+    /// Sorted, so that no race between threads shows in a module.
+    pub fn guards(&self) -> BTreeMap<&(Polynomial, SizeTest), &Assumption> {
+        self.guards.iter().filter_map(|(guard, assumption)| Some((guard, assumption.as_ref()?))).collect()
+    }
+
+    /// Where a guard lies, unless it always holds.
+    fn place_of(&mut self, form: Polynomial, test: SizeTest) -> Option<usize> {
+        let guard = (if test == SizeTest::NotNegative { form.reduced() } else { form }, test);
+        if let Some(place) = self.guards.get_index_of(&guard) {
+            return Some(place);
+        }
+        let is_needed = guard.0.constant().is_none() && !self.always_holds(&guard.0, test);
+        is_needed.then(|| self.guards.insert_full(guard, None).0)
+    }
+
+    fn assume(&mut self, place: usize, is_comparison: bool) {
         let is_racing = rayon::current_thread_index().is_some();
-        let assumption = Assumption { is_comparison, is_racing, node: NODE.with_borrow(Arc::clone) };
-        match self.guards.get_mut(&key) {
-            Some(Some(known))
-                if assumption < *known && (is_racing || is_comparison != known.is_comparison || known.is_racing) =>
-            {
-                *known = assumption
-            }
-            Some(_) => {}
-            None => {
-                let is_needed = !self.always_holds(&key.0, test);
-                self.guards.insert(key, is_needed.then_some(assumption));
-            }
+        let new = Assumption { is_comparison, is_racing, node: NODE.with_borrow(Arc::clone) };
+        let yields =
+            |known: &Assumption| new < *known && (is_racing || is_comparison != known.is_comparison || known.is_racing);
+        if self.guards[place].as_ref().is_none_or(yields) {
+            self.guards[place] = Some(new);
         }
     }
 

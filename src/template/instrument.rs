@@ -87,8 +87,17 @@ pub(super) fn without_tags(mut text: &str) -> String {
     kept + text
 }
 
-/// The dotted names in Tera code, keywords included, and for each whether only its truth can matter.
-pub(super) fn names(mut code: &str) -> Vec<(&str, bool)> {
+/// How much of a name's value some code depends on.
+pub(super) enum NameUse {
+    Whole,
+    /// As in `{% if mask %}`.
+    Truth,
+    /// As in `PADS | length`.
+    Length,
+}
+
+/// Each dotted name in `code`.
+pub(super) fn names(mut code: &str) -> Vec<(&str, NameUse)> {
     let tokens = std::iter::from_fn(move || {
         let token;
         (token, code) = code.split_at(token_len(code));
@@ -100,7 +109,14 @@ pub(super) fn names(mut code: &str) -> Vec<(&str, bool)> {
         if token.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
             let starts_operand = at > 0 && matches!(tokens[at - 1], "if" | "elif" | "not" | "and" | "or");
             let ends_operand = matches!(tokens[at + 1..], ["and" | "or" | "else", ..] | ["%", "}"] | ["-", "%", "}"]);
-            names.push((token, is_in_condition && starts_operand && ends_operand));
+            let is_counted =
+                (at == 0 || matches!(tokens[at - 1], "=" | "(")) && matches!(tokens[at + 1..], ["|", "length", ..]);
+            let usage = match is_in_condition && starts_operand && ends_operand {
+                true => NameUse::Truth,
+                false if is_counted => NameUse::Length,
+                false => NameUse::Whole,
+            };
+            names.push((token, usage));
         }
         // Within brackets, `a or b` may be used for its value.
         is_in_condition =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::instrument;
+use super::instrument::{self, NameUse};
 use crate::{
     expr::{Scope, Value},
     size::Size,
@@ -18,6 +18,8 @@ pub(crate) struct Reads {
     is_whole: bool,
     /// Its truth is asked, as in `{% if mask %}`.
     is_tested: bool,
+    /// Its length is asked.
+    is_counted: bool,
     fields: BTreeMap<String, Reads>,
 }
 
@@ -26,11 +28,15 @@ impl Reads {
     pub(super) fn add(&mut self, code: &str) {
         // A component can take arguments from its caller's scope unasked.
         self.is_whole |= code.trim_start_matches(['-', ' ', '\t', '\n']).starts_with('<') || code.contains("/>");
-        for (name, is_only_tested) in instrument::names(code) {
+        for (name, usage) in instrument::names(code) {
             self.is_whole |= OPEN_ENDED.iter().any(|word| name.starts_with(word));
             let path = name.split('.');
             let reads = path.fold(&mut *self, |reads, field| reads.fields.entry(field.to_owned()).or_default());
-            *(if is_only_tested { &mut reads.is_tested } else { &mut reads.is_whole }) = true;
+            match usage {
+                NameUse::Whole => reads.is_whole = true,
+                NameUse::Truth => reads.is_tested = true,
+                NameUse::Length => reads.is_counted = true,
+            }
         }
     }
 
@@ -62,10 +68,14 @@ impl Reads {
             };
             Some((name.clone().into(), part))
         };
-        if self.is_tested && !self.is_whole && self.fields.is_empty() {
+        let is_summarised = !self.is_whole && self.fields.is_empty();
+        if let Some(items) = value.as_list().filter(|_| is_summarised && self.is_counted) {
+            return items.iter().map(|_| Value::Int(0)).collect();
+        }
+        if is_summarised && self.is_tested && !self.is_counted {
             return value.is_true().into();
         }
-        let is_whole = self.is_whole || self.is_tested && !value.is_true();
+        let is_whole = self.is_whole || self.is_counted || self.is_tested && !value.is_true();
         let part = if is_whole { None } else { self.fields.iter().map(field).collect() };
         part.map_or_else(|| value.with_numbers(Size::fixed), Value::Table)
     }
@@ -105,6 +115,10 @@ mod tests {
         assert!(tells_apart("N.multiple_of", "N", json!(36), json!(40)));
         assert!(tells_apart("N.max", "N", json!(64), json!(65)));
         assert!(tells_apart("N.max + N", "N", json!(36), json!(44)));
+        assert!(!tells_apart("set rank = N | length", "N", json!([2, 3]), json!([4, 5])));
+        assert!(tells_apart("set rank = N | length", "N", json!([2, 3]), json!([2])));
+        assert!(tells_apart("set rank = N | length", "N", json!("ab"), json!("a")));
+        assert!(tells_apart("(N | length) + N[0]", "N", json!([2, 3]), json!([4, 3])));
         let unlike = [json!(1), json!(1.0), json!("1"), json!(true), json!([1]), json!(null), json!(0.0), json!(-0.0)];
         for (at, a) in unlike.iter().enumerate() {
             assert!(unlike[..at].iter().all(|b| tells_apart("N", "N", a.clone(), b.clone())), "{a}");

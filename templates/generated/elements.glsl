@@ -59,7 +59,7 @@ void ks_{{ m }}_write(uint at, {{ memory.glsl }} value) {
 
 void ks_{{ m }}_store4(uint i, uint len, {{ memory.glsl4 }} value) {
 {% if four and memory.runs == "contiguous" %}
-    if (len % 4u == 0u || i + 4u <= len) {
+    if ({{ "true" if memory.has_whole_runs else "i + 4u <= len" }}) {
 {% if memory.is_narrowed %}
         ks_watch4(value);
 {% endif %}

@@ -20,16 +20,16 @@ layout(local_size_x = THREADS) in;
 Value firsts[ACROSS];
 State states[ACROSS];
 
-{% for count in [1, DEPTH] | unique %}
-// Takes a batch of {{ count }}, from the `k`th element of the lines that begin at `origin`. Its elements are
+{% for size in [1, DEPTH] | unique %}
+// Takes a batch of {{ size }}, from the `k`th element of the lines that begin at `origin`. Its elements are
 // merged with one another first, since the compiler then knows how many each state stands for.
-void take{{ count }}(uint origin, uint k) {
-    Run runs[{{ count }}];
-    [[unroll]] for (uint run = 0u; run < {{ count }}u; run++) {
+void take{{ size }}(uint origin, uint k) {
+    Run runs[{{ size }}];
+    [[unroll]] for (uint run = 0u; run < {{ size }}u; run++) {
         runs[run] = load{{ four }}_x(origin + (k + run * STRIDE) * x_DIM2);
     }
     State batch[RUN];
-    [[unroll]] for (uint run = 0u; run < {{ count }}u; run++, k += STRIDE) {
+    [[unroll]] for (uint run = 0u; run < {{ size }}u; run++, k += STRIDE) {
         Value values[RUN] = Value[]({{ ["runs[run]" ~ lane for lane in lanes] | join(sep=", ") }});
         [[unroll]] for (uint lane = 0u; lane < RUN; lane++) {
             State next = state_of(values[lane], firsts[lane % ACROSS], origin + k * x_DIM2 + lane, k + lane % ALONG);

@@ -9,7 +9,7 @@
     for (uint part = 0u; part < RADIX && from < x_DIM1; part++, from += N / RADIX) {
         uint at = (outer * x_DIM1 + from) * y_DIM2 + inner;
         {{ pair }} factor = {{ pair }}(load_roots(2u * root), load_roots(2u * root + 1u));
-{% if x.shape[3] == 1 %}
+{% if is_real %}
         sum += load_x(at) * factor;
 {% else %}
         sum += load_x(2u * at) * factor + load_x(2u * at + 1u) * {{ pair }}(-factor.y, factor.x);

@@ -148,3 +148,56 @@ fn a_choice_between_kernels_of_long_sums_leaves_the_rows_free() {
     let module = free(&compiler, &model, &Options::new().dim_range("rows", 4096..=40000));
     assert_eq!(module.free_functions().len(), 1);
 }
+
+/// `y` of one input `x`, whose type has free axes, at each of `shapes`.
+#[track_caller]
+fn assert_stays_free(ty: &str, constants: Value, text: &str, shapes: &[&[usize]]) {
+    let model = graph(json!({ "x": ty }), constants, text);
+    let module = free(&FULL, &model, &Options::new());
+    shapes.iter().for_each(|shape| assert_as_if_fixed(&FULL, &model, &module, &[("x", shape)]));
+}
+
+#[test]
+fn a_recurrent_layer_takes_any_length() {
+    let constants = json!({ "w": weight("f32[1,15,4]", 1), "r": weight("f32[1,15,5]", 2) });
+    assert_stays_free("f32[time,2,4]", constants, "y = GRU x w r", &[&[1, 2, 4], &[6, 2, 4], &[37, 2, 4]]);
+}
+
+#[test]
+fn sorting_takes_any_length() {
+    let text = "k = Shape x start=1; y = TopK x k";
+    assert_stays_free("f32[2,n]", json!({}), text, &[&[2, 1], &[2, 7], &[2, 513], &[2, 4500]]);
+}
+
+#[test]
+fn resizing_takes_any_length() {
+    let ways = [
+        ("[1.0, 1.0, 1.5]", r#"mode="linear""#),
+        ("[1.0, 1.0, 0.33333334]", r#"mode="cubic""#),
+        ("[1.0, 1.0, 2.0]", r#"mode="linear" coordinate_transformation_mode="align_corners""#),
+        ("[1.0, 1.0, 0.75]", r#"mode="nearest""#),
+        ("[1.0, 1.0, 2.5]", r#"mode="nearest" nearest_mode="ceil" coordinate_transformation_mode="asymmetric""#),
+    ];
+    for (scales, attrs) in ways {
+        let constants =
+            json!({ "none": { "type": "f32[0]", "values": [] }, "scales": scales.parse::<Value>().unwrap() });
+        let text = format!("y = Resize x none scales {attrs}");
+        assert_stays_free("f32[1,2,n]", constants, &text, &[&[1, 2, 4], &[1, 2, 9], &[1, 2, 101]]);
+    }
+}
+
+#[test]
+fn transforms_and_norms_leave_their_other_axes_free() {
+    let constants =
+        || json!({ "hop": 4, "window": weight("f32[8]", 1), "gain": weight("f32[1]", 2), "zero": 0.0, "one": 1.0 });
+    let shapes: &[&[usize]] = &[&[1, 8], &[1, 43]];
+    assert_stays_free("f32[1,n]", constants(), "y = STFT x hop window", shapes);
+    assert_stays_free("f32[1,n]", constants(), r#"y = Einsum x x equation="bi,bj->ij""#, shapes);
+    assert_stays_free("f32[1,n]", constants(), "n = Size x; end = Cast n to=1; y = Range zero end one", shapes);
+    assert_stays_free(
+        "f32[b,1,600]",
+        constants(),
+        "y = InstanceNormalization x gain gain",
+        &[&[1, 1, 600], &[5, 1, 600]],
+    );
+}

@@ -81,13 +81,19 @@ impl BenchCommand {
         if loaded.inputs.is_empty() {
             make_inputs(&mut loaded)?;
         }
-        let mut call = loaded.stage()?;
-        let function = call.signature().name().to_string();
+        let staged = loaded.runner.free_functions().find(|function| function.runs_in_stages());
+        let staged = staged.map(|function| loaded.function.clone().unwrap_or_else(|| function.name().to_owned()));
         let progress = Progress::new("timing");
-        let settled = timing::warm_up(|| call.submit())?;
-        let times = Times::measure(period, LEAST_RUNS, || call.submit())?;
-        let outputs = call.outputs()?;
-        let profile = self.profile.is_some().then(|| call.profile(times.runs().min(MOST_PROFILED_RUNS))).transpose()?;
+        let (function, (settled, times), outputs, profile) = match staged.filter(|_| self.profile.is_none()) {
+            Some(function) => (function, time(period, || loaded.run_quietly().map(drop))?, loaded.run_quietly()?, None),
+            None => {
+                let mut call = loaded.stage()?;
+                let (settled, times) = time(period, || call.submit())?;
+                let (outputs, runs) = (call.outputs()?, times.runs().min(MOST_PROFILED_RUNS));
+                let profile = self.profile.is_some().then(|| call.profile(runs)).transpose()?;
+                (call.signature().name().to_string(), (settled, times), outputs, profile)
+            }
+        };
         let with_copies = Times::measure(period, LEAST_RUNS, || black_box(loaded.run_quietly()).map(drop))?;
 
         let report = BenchReport {
@@ -113,6 +119,11 @@ impl BenchCommand {
         }
         if self.json { print::json(&report) } else { report.print() }
     }
+}
+
+/// Whether the warm-up settled, and the times after it.
+fn time(period: Duration, mut run: impl FnMut() -> Result<()>) -> Result<(bool, Times)> {
+    Ok((timing::warm_up(&mut run)?, Times::measure(period, LEAST_RUNS, run)?))
 }
 
 fn device_name(device: &Device) -> String {

@@ -56,6 +56,10 @@ struct FreeSummary<'a> {
     inputs: Vec<Value>,
     outputs: Vec<Value>,
     variants: Vec<VariantSummary>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_stage: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -185,11 +189,14 @@ impl<'a> FreeSummary<'a> {
             inputs: signature.inputs().into_iter().map(port).collect(),
             outputs: signature.outputs().into_iter().map(port).collect(),
             variants: variants.collect::<Result<_>>()?,
+            is_stage: function.is_stage,
+            steps: function.steps.iter().flat_map(|steps| steps.lines()).collect(),
         })
     }
 
     fn print(&self) -> Result<()> {
-        say!("  function {}", self.signature)?;
+        say!("  {} {}", if self.is_stage { "stage" } else { "function" }, self.signature)?;
+        self.steps.iter().try_for_each(|line| say!("    {line}"))?;
         for (number, VariantSummary { example, inputs, outputs, guards, costs }) in self.variants.iter().enumerate() {
             say!("    variant {number}: ({}) -> ({})", inputs.join(", "), outputs.join(", "))?;
             say!("      {} guards; at {example}:", guards.len())?;

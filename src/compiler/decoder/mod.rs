@@ -63,7 +63,7 @@ pub(super) fn compile(
             fixed.push(compiler.function(graph, name.clone(), options, sink.chooser, sink.store, sink.dump)?.function);
             done += 1;
         }
-        Ok((fixed, Vec::new()))
+        Ok(super::Functions { fixed, free: Vec::new() })
     })
 }
 

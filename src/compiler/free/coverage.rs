@@ -1,6 +1,6 @@
 //! Finds variants that between them serve every size, and serve each about as fast as its own would.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::{
     FreeRegion, STEPS, Specialise, Tracer,
@@ -11,7 +11,7 @@ use crate::{
     build::build,
     compiler::Sink,
     ir::Size,
-    module::{FreeFunction, Variant},
+    module::{FreeFunction, TooLarge, Variant},
 };
 
 /// The most variants of a function whose sizes are too many to list.
@@ -19,78 +19,113 @@ const MAX_VARIANTS: usize = 96;
 /// And the most traces that may find their sizes wrong.
 const MAX_FAILURES: usize = 256;
 
-/// Below this, two magnitudes of work may choose the same kernels by chance.
+/// Below both, two magnitudes of work may choose the same kernels by chance.
 const AMPLE_WORK: f64 = 1000.0;
+const AMPLE_BATCH: usize = 64;
+/// After so many rungs that changed no kernel, more work changes none either. Nor does it matter past this much.
+const MAX_IDLE_RUNGS: usize = 2;
+const MOST_TUNED_WORK: f64 = 500_000.0;
+const NEGLIGIBLE_BYTES: u64 = 1 << 16;
+
+struct Kept {
+    point: Point,
+    variant: Variant,
+    region: FreeRegion,
+    /// It serves only lengths that are aligned.
+    is_stepped: bool,
+}
 
 struct Coverage<'a> {
     tracer: &'a Tracer<'a>,
     /// Each size is tried, and may have a variant of its own.
     is_listed: bool,
-    variants: Vec<(Point, Variant)>,
-    served: Vec<FreeRegion>,
+    variants: Vec<Kept>,
     /// Where the sizes contradict the graph.
     refused: Vec<FreeRegion>,
     /// Points that some trace has left out, and that no sample is likely to be.
     coincidences: VecDeque<Point>,
     /// No more is traced from this much work on, as some tensor is then near the target's limits.
-    too_much_work: f64,
+    too_large: Option<TooLarge>,
     first_error: Option<Error>,
 }
 
 impl Tracer<'_> {
     pub fn function(&self, sink: &mut Sink) -> Result<FreeFunction> {
         let listed = every_point(&self.free.dims);
-        let (variants, served, refused, coincidences, first_error) = Default::default();
-        let (is_listed, too_much_work) = (listed.is_some(), f64::INFINITY);
+        let (variants, refused, coincidences, first_error) = Default::default();
+        let (is_listed, too_large) = (listed.is_some(), None);
         let mut coverage =
-            Coverage { tracer: self, is_listed, too_much_work, variants, served, refused, coincidences, first_error };
+            Coverage { tracer: self, is_listed, too_large, variants, refused, coincidences, first_error };
         coverage.climb(sink)?;
         for point in listed.unwrap_or_else(|| drawn_points(&self.free.dims)) {
             coverage.settle(point, sink)?;
         }
         // A model that takes only empty inputs is one that fails.
-        let takes_data = coverage.variants.iter().any(|(point, _)| !point.contains(&0));
-        match coverage.first_error {
-            Some(error) if !takes_data => Err(error),
-            _ => self.declare(coverage.variants),
+        let takes_data = coverage.variants.iter().any(|kept| !kept.point.contains(&0));
+        // Of two that are equally near, the runtime takes the first.
+        coverage.variants.sort_by_key(|kept| !kept.is_stepped);
+        if let Some(error) = coverage.first_error.filter(|_| !takes_data) {
+            return Err(error);
         }
+        let variants = coverage.variants.into_iter().map(|kept| (kept.point, kept.variant));
+        Ok(FreeFunction { too_large: coverage.too_large, ..self.declare(variants.collect())? })
     }
 }
 
 impl Coverage<'_> {
-    /// Adds variants for each magnitude of work: one for lengths that are aligned, and one for any.
+    /// Adds variants for each magnitude of work: one for any lengths, and one for those that are aligned.
     fn climb(&mut self, sink: &mut Sink) -> Result<()> {
-        let dims = &self.tracer.free.dims;
-        for point in ladder(dims) {
+        let (dims, mut idle_rungs) = (&self.tracer.free.dims, 0);
+        // A model has many stages, and their submits cost more than a tile that fits less well.
+        let is_stage = self.tracer.bindings.is_stage;
+        for point in ladder(dims).into_iter().step_by(if is_stage { 2 } else { 1 }) {
             let count = self.variants.len();
-            let is_aligned =
-                dims.iter().zip(&point).any(|(dim, value)| !dim.is_batch && value.is_multiple_of(STEPS[1]));
-            if is_aligned && let (Ok(variant), region) = self.tracer.variant(&point, Specialise::ToSteps, sink) {
-                self.keep(&point, variant, region)?;
-            }
             self.add(&point, sink)?;
+            if !is_stage && dims.iter().zip(&point).any(|(dim, value)| !dim.is_batch && value.is_multiple_of(STEPS[1]))
+            {
+                self.add_faster(&point, Specialise::ToSteps, sink)?;
+            }
             self.settle(point.clone(), sink)?;
-            // More work then changes no kernel either.
-            let is_served = self.served.iter().any(|region| region.contains(&point));
-            if self.variants.len() == count && is_served && point.first() > Some(&1) && work(&point) > AMPLE_WORK {
+            let is_idle =
+                self.variants.len() == count && (work(&point) > AMPLE_WORK || point.first() > Some(&AMPLE_BATCH));
+            idle_rungs = if is_idle { idle_rungs + 1 } else { 0 };
+            if idle_rungs == MAX_IDLE_RUNGS || work(&point) > MOST_TUNED_WORK {
                 break;
             }
+        }
+        let least = Vec::from_iter(dims.iter().map(|dim| 1.clamp(*dim.range.start(), *dim.range.end())));
+        let is_served = |kept: &Kept| kept.region.contains(&least) && kept.point != least;
+        if !is_stage && self.variants.iter().any(is_served) {
+            self.add_faster(&least, Specialise::Never, sink)?;
+        }
+        self.settle(least, sink)
+    }
+
+    /// For a point that is served already. No speed is worth a second copy of the weights.
+    fn add_faster(&mut self, point: &[usize], specialise: Specialise, sink: &mut Sink) -> Result<()> {
+        let (Ok(variant), region) = self.tracer.variant(point, specialise, sink) else { return Ok(()) };
+        let known = BTreeSet::from_iter(self.variants.iter().flat_map(|kept| kept.variant.schedule.weights()));
+        let bytes = |weights: &BTreeSet<u32>| -> u64 {
+            weights.iter().map(|&index| sink.store.module.weights[index as usize].padded_len()).sum()
+        };
+        let new = &variant.schedule.weights().collect::<BTreeSet<_>>() - &known;
+        if known.is_empty() || bytes(&new) <= NEGLIGIBLE_BYTES.max(bytes(&known) / 100) {
+            self.keep(Kept { point: point.to_vec(), variant, region, is_stepped: specialise == Specialise::ToSteps })?;
         }
         Ok(())
     }
 
-    /// Drops `variant` if an earlier one serves its example with the same kernels.
-    fn keep(&mut self, point: &[usize], variant: Variant, region: FreeRegion) -> Result<()> {
-        let kernels = |variant: &Variant| Vec::from_iter(variant.schedule.run.launches.iter().map(|it| it.kernel));
-        let mut earlier = self.variants.iter().zip(&self.served);
-        if earlier.any(|((_, known), served)| served.contains(point) && kernels(known) == kernels(&variant)) {
+    /// Drops `new` if an earlier variant serves its sizes with the same kernels.
+    fn keep(&mut self, new: Kept) -> Result<()> {
+        let kernels = |kept: &Kept| Vec::from_iter(kept.variant.schedule.run.launches.iter().map(|it| it.kernel));
+        let mut rivals = self.variants.iter().filter(|known| new.is_stepped || !known.is_stepped);
+        if rivals.any(|known| known.region.contains(&new.point) && kernels(known) == kernels(&new)) {
             return Ok(());
         }
         if !self.is_listed && self.variants.len() >= MAX_VARIANTS {
-            return Err(self.too_many(point));
+            return Err(self.too_many(&new.point));
         }
-        self.variants.push((point.to_vec(), variant));
-        self.served.push(region);
+        self.variants.push(new);
         Ok(())
     }
 
@@ -106,9 +141,13 @@ impl Coverage<'_> {
         Ok(())
     }
 
+    fn is_too_large(&self, point: &[usize]) -> bool {
+        self.too_large.as_ref().is_some_and(|limit| work(point) >= limit.work as f64)
+    }
+
     fn is_settled(&self, point: &[usize]) -> bool {
-        work(point) >= self.too_much_work
-            || self.served.iter().chain(&self.refused).any(|region| region.contains(point))
+        let mut regions = self.variants.iter().map(|kept| &kept.region).chain(&self.refused);
+        self.is_too_large(point) || regions.any(|region| region.contains(point))
     }
 
     fn add(&mut self, point: &[usize], sink: &mut Sink) -> Result<()> {
@@ -122,12 +161,14 @@ impl Coverage<'_> {
             self.coincidences.extend(region.coincidences(point));
         }
         match variant {
-            Ok(variant) => self.keep(point, variant, region)?,
+            Ok(variant) => self.keep(Kept { point: point.to_vec(), variant, region, is_stepped: false })?,
             Err(error) if self.is_listed && !(tracer.bindings.is_stage && is_contradiction(&error)) => {
                 return Err(error);
             }
             Err(error) if error.kind() == ErrorKind::Limit && !point.contains(&0) => {
-                self.too_much_work = self.too_much_work.min(work(point) / 2.0);
+                if !self.is_too_large(point) {
+                    self.too_large = Some(TooLarge { work: (work(point) / 2.0) as u64, reason: error.without_hints() });
+                }
                 self.first_error.get_or_insert(error);
             }
             Err(error) => {
@@ -157,7 +198,7 @@ impl Coverage<'_> {
 
     /// Names a node for whose sake the latest variant does not serve `point`.
     fn too_many(&self, point: &[usize]) -> Error {
-        let node = self.served.iter().rev().find_map(|region| region.obstacle(point)).unwrap_or_default();
+        let node = self.variants.iter().rev().find_map(|kept| kept.region.obstacle(point)).unwrap_or_default();
         let error = error!(Limit, "{node} and others need over {MAX_VARIANTS} variants to serve all sizes");
         error.with_hint(self.tracer.free.hint(None))
     }

@@ -11,28 +11,30 @@ pub(super) type Point = Vec<usize>;
 const MAX_POINTS: usize = 4096;
 /// The sum of the bits of a drawn point's values, about. Few models bind their tensors beyond that.
 const MOST_BITS: u32 = 24;
-/// A later dimension is a length or a side, and grows to this before the first one, the batch, begins to.
-const USUAL_LENGTH: usize = 224;
+/// Points whose work differs by less than this factor are tried together.
+const MAGNITUDE: f64 = 8.0;
+/// A later dimension is a length or a side, and goes through these before the first one, the batch, begins to grow.
+const LENGTHS: [usize; 4] = [8, 32, 64, 128];
+const MAX_DOUBLINGS: u32 = 12;
 
 /// The product of a point's values, which stands for the work that a run does.
 pub(super) fn work(point: &[usize]) -> f64 {
     point.iter().map(|&value| value.max(1) as f64).product()
 }
 
-/// Points that are typical of their sizes, each with several times the work of the one before.
-///
-/// They are no powers of two and differ from one another, so they seldom equal another size by chance. The large ones
-/// are multiples of 32, as many networks need their images to be.
+/// Sizes that callers often have, each with about twice the work of the one before. A tile that fills the device at one
+/// of them may leave half of it idle at the next.
 pub(super) fn ladder(dims: &[FreeDim]) -> Vec<Point> {
-    const RUNGS: [[usize; 7]; 2] = [[1, 6, 28, 96, 224, 864, 3488], [1, 5, 22, 160, 288, 928, 3616]];
-    let lengths = RUNGS[0].iter().take_while(|&&value| value <= USUAL_LENGTH).count();
+    let lengths = LENGTHS.iter().map(|&length| (1, length));
+    let batches = (1..=MAX_DOUBLINGS).map(|doublings| (1 << doublings, LENGTHS[LENGTHS.len() - 1]));
     let mut points = Vec::new();
-    for step in 0..lengths + RUNGS[0].len() - 1 {
+    for (batch, length) in lengths.chain(batches) {
         let value = |(place, dim): (usize, &FreeDim)| {
             let value = match place {
-                0 if dims.len() == 1 => RUNGS[1][step.min(RUNGS[1].len() - 1)],
-                0 => RUNGS[1][step.saturating_sub(lengths - 1)],
-                _ => RUNGS[(place + 1) % 2][step.min(lengths - 1)],
+                0 if dims.len() == 1 && !dim.is_batch => batch * length,
+                0 => batch,
+                // Two sides differ, so that no trace takes them to be equal.
+                _ => length + (place - 1) % 2 * length / 4,
             };
             value.clamp(*dim.range.start(), *dim.range.end())
         };
@@ -77,9 +79,12 @@ pub(super) fn drawn_points(dims: &[FreeDim]) -> Vec<Point> {
     in_order(points)
 }
 
-/// The least work first. Points with an empty axis come last, as they say least of what the others need.
+/// A variant often serves smaller sizes than its own, and seldom larger ones. So within each magnitude of work the most comes
+/// first. Axes of 1 and of 0 are constants in a trace, and so points with those wait for the others.
 fn in_order(points: impl IntoIterator<Item = Point>) -> Vec<Point> {
     let mut points = Vec::from_iter(points);
-    points.sort_by(|a, b| a.contains(&0).cmp(&b.contains(&0)).then(work(a).total_cmp(&work(b))));
+    let count = |point: &Point, value: usize| point.iter().filter(|&&own| own == value).count();
+    let class = |point: &Point| (count(point, 0), count(point, 1), work(point).log(MAGNITUDE) as u32);
+    points.sort_by(|a, b| class(a).cmp(&class(b)).then(work(b).total_cmp(&work(a))));
     points
 }

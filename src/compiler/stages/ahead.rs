@@ -1,10 +1,11 @@
 //! Compiles all of a model's stages for a module, by following its steps with [outlines](super::outline) for values.
 
-use std::{collections::HashMap, ops::RangeInclusive, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use super::{
     StageGraph,
     outline::{DataSizes, Items, Merger, Outline, Outlines},
+    results::StageOutputs,
 };
 use crate::{
     DType, Error, Hint, Model, Result,
@@ -26,7 +27,7 @@ const MAX_STAGES: usize = 4096;
 #[derive(Clone)]
 pub(super) struct Outlined {
     pub outlines: Outlines,
-    /// Its own, so that all the stages that await it name its elements alike.
+    /// Shared only by values that are always equal. All the stages that await them name their elements alike.
     pub number: usize,
 }
 
@@ -40,10 +41,8 @@ pub(super) struct AheadCompiler<'a, 's> {
     pub options: Options,
     pub stages: Vec<FreeFunction>,
     pub sizes: DataSizes,
-    /// The dimensions whose ranges are known.
-    pub ranges: HashMap<String, RangeInclusive<usize>>,
     /// The name of each awaited element: by its value's number, its position, and whether it is negated.
-    pub elements: HashMap<(usize, usize, bool), String>,
+    pub elements: HashMap<(usize, usize, bool), DeclaredDim>,
     value_count: usize,
 }
 
@@ -62,8 +61,7 @@ pub(in crate::compiler) fn staged_functions(
         surroundings: tracer.model.surroundings(),
         options: tracer.options.clone().remembering_weights().for_stage(),
         stages: Vec::new(),
-        sizes: DataSizes::new(&names),
-        ranges: tracer.free.dims.iter().map(|dim| (dim.name.clone(), dim.range.clone())).collect(),
+        sizes: DataSizes::new(&tracer.free.dims),
         elements: HashMap::new(),
         value_count: 0,
     };
@@ -162,11 +160,15 @@ impl AheadCompiler<'_, '_> {
         let (mut pending, mut steps) = (Vec::from_iter(block.steps.iter().rev().cloned()), Vec::new());
         while let Some(step) = pending.pop() {
             ensure!(self.stages.len() < MAX_STAGES, Limit, "the model needs over {MAX_STAGES} stages");
+            let mut twins = Vec::new();
             let (compiled, results) = match &step {
                 Step::If(branch) => self.branch(branch, &frame).map_err(|error| error.within(&branch.node))?,
                 Step::Loop(repeat) => self.repeat(repeat, &frame).map_err(|error| error.within(&repeat.node))?,
                 Step::StageCall(call) => match self.stage(call, &frame)? {
-                    Compiled::Stage(stage, results) => (Step::StageCall(call.of(stage)), results),
+                    Compiled::Stage(stage, results) => {
+                        twins = results.twins;
+                        (Step::StageCall(call.of(stage)), results.outlines)
+                    }
                     Compiled::Instead(parts) => {
                         pending.extend(parts.into_iter().rev());
                         continue;
@@ -175,6 +177,9 @@ impl AheadCompiler<'_, '_> {
             };
             for (name, outlines) in step.outputs().iter().zip(results) {
                 self.define(&mut frame, name, outlines);
+            }
+            for (earlier, later) in twins {
+                frame.insert(step.outputs()[later].clone(), find(&frame, &step.outputs()[earlier])?.clone());
             }
             steps.push(compiled);
         }
@@ -186,7 +191,7 @@ impl AheadCompiler<'_, '_> {
     fn branch(&mut self, branch: &If<StageGraph>, frame: &Frame) -> Result<(Step<CompiledStage>, Vec<Outlines>)> {
         let (then, if_true) = self.block(&branch.then, frame.clone())?;
         let (otherwise, if_false) = self.block(&branch.otherwise, frame.clone())?;
-        let results = Merger::default().merge_each(&if_true, &if_false, &mut self.sizes);
+        let results = Merger::merge_once(&if_true, &if_false, &mut self.sizes);
         Ok((Step::If(branch.between(then, otherwise)), results))
     }
 
@@ -218,7 +223,9 @@ impl AheadCompiler<'_, '_> {
             if wider == carried {
                 let mut results = carried.split_off(usize::from(repeat.condition.is_some()));
                 results.extend(self.stacks(&items, &repeat.trips, frame, sizes_before)?);
-                return Ok((Step::Loop(repeat.over(body)), results));
+                let outlined = items.iter().map(|item| item.tensors().next()?.least_type());
+                let stacked = repeat.stacked.iter().zip(outlined).map(|(stated, outlined)| outlined.or(stated.clone()));
+                return Ok((Step::Loop(Loop { stacked: stacked.collect(), ..repeat.over(body) }), results));
             }
             (carried, merger) = (wider, merger.again());
             self.stages.truncate(stages_before);
@@ -249,15 +256,14 @@ impl AheadCompiler<'_, '_> {
             Trips::Unlimited | Trips::Count(_) => None,
         };
         let length = scanned.and_then(|sequence| sequence.outlines.tensors().next()?.axes.first().cloned());
-        let length = length.unwrap_or_else(|| DeclaredDim::Named(self.sizes.fresh()));
+        let length = length.unwrap_or_else(|| self.sizes.fresh());
         // The body's names stand for sizes in one iteration, and not for those after the last.
         let (mut renamed, mut stacks) = (HashMap::new(), items.to_vec());
         for outline in stacks.iter_mut().flat_map(|outlines| &mut outlines.0) {
             let Outline::Tensor(item) = outline else { bail!(Invalid, "it stacks what is no tensor") };
             for axis in &mut item.axes {
                 if self.sizes.is_after(sizes_before, axis) {
-                    *axis =
-                        renamed.entry(axis.clone()).or_insert_with(|| DeclaredDim::Named(self.sizes.fresh())).clone();
+                    *axis = renamed.entry(axis.clone()).or_insert_with(|| self.sizes.fresh()).clone();
                 }
             }
             item.axes.insert(0, length.clone());
@@ -267,8 +273,7 @@ impl AheadCompiler<'_, '_> {
 }
 
 pub(super) enum Compiled {
-    /// With the outlines of its outputs.
-    Stage(CompiledStage, Vec<Outlines>),
+    Stage(CompiledStage, StageOutputs),
     /// These steps must be compiled in its place.
     Instead(Vec<Step<StageGraph>>),
 }

@@ -1,12 +1,12 @@
 //! Compiles one stage for every form and size that its inputs can have.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use super::{
     StageGraph,
-    ahead::{AheadCompiler, Compiled, Frame, Outlined, find},
-    outline::{Items, Merger, Outline, Outlines, TensorOutline},
-    results::outlines_of,
+    ahead::{AheadCompiler, Compiled, Frame, find},
+    outline::{Items, Outline, TensorOutline},
+    results::StageOutputs,
 };
 use crate::{
     DType, Error, Hint, Model, Result,
@@ -48,14 +48,15 @@ impl AheadCompiler<'_, '_> {
     pub fn stage(&mut self, call: &StageCall<StageGraph>, frame: &Frame) -> Result<Compiled> {
         let (stage, mut choices) = (&call.stage, Vec::new());
         for name in &call.inputs {
-            choices.push(self.arrivals(name, find(frame, name)?, stage.awaited.get(name))?);
+            choices.push(self.arrivals(name, frame, stage.awaited.get(name))?);
         }
-        if let Some(parts) = self.narrowed(call, &choices)? {
+        let usual = choices.iter().filter_map(|own| own.first()).fold(Arrival::default(), |all, own| all.and(own));
+        if let Some(parts) = self.narrowed(call, &usual)? {
             return Ok(Compiled::Instead(parts));
         }
 
         let stages_before = self.stages.len();
-        let (mut functions, mut results, mut first_error) = (Vec::new(), None::<Vec<Outlines>>, None);
+        let (mut functions, mut results, mut first_error) = (Vec::new(), None::<StageOutputs>, None);
         for arrival in combinations(stage, &choices)? {
             let name = format!("{}#{}", self.tracer.name, self.stages.len());
             let function = match self.function(stage, &arrival, &name) {
@@ -71,9 +72,9 @@ impl AheadCompiler<'_, '_> {
                     return Ok(Compiled::Instead(stage.split(blocked)?.steps));
                 }
             };
-            let own = outlines_of(&function, call, frame, &mut self.sizes)?;
+            let own = StageOutputs::of(&function, call, frame, &mut self.sizes)?;
             results = Some(match results {
-                Some(known) => Merger::default().merge_each(&known, &own, &mut self.sizes),
+                Some(known) => known.or(own, &mut self.sizes),
                 None => own,
             });
             self.stages.push(function);
@@ -103,7 +104,7 @@ impl AheadCompiler<'_, '_> {
         let model = Model { graph, ..self.surroundings.clone() };
         let mut free = FreeDims::declared(&model, &self.options.only_function(), &BTreeMap::new())?;
         for dim in &mut free.dims {
-            dim.range = self.ranges.get(&dim.name).cloned().unwrap_or(ANY_SIZE);
+            dim.range = self.sizes.range(&dim.name);
             if let Some(own) = self.tracer.free.dims.iter().find(|own| own.name == dim.name) {
                 dim.clone_from(own);
             }
@@ -112,8 +113,8 @@ impl AheadCompiler<'_, '_> {
     }
 
     /// The ways in which the input `name` can come.
-    fn arrivals(&mut self, name: &str, value: &Outlined, awaited: Option<&Awaited>) -> Result<Vec<Arrival>> {
-        let mut arrivals = Vec::new();
+    fn arrivals(&mut self, name: &str, frame: &Frame, awaited: Option<&Awaited>) -> Result<Vec<Arrival>> {
+        let (value, mut arrivals) = (find(frame, name)?, Vec::new());
         for outline in &value.outlines.0 {
             match (outline, awaited) {
                 (Outline::EmptyOptional, _) => arrivals.push(Arrival::of(ValueForm::EmptyOptional, [])),
@@ -122,7 +123,8 @@ impl AheadCompiler<'_, '_> {
                     arrivals.push(Arrival::of(form, [(name.to_owned(), axes.clone())]));
                 }
                 (Outline::Tensor(tensor), Some(awaited)) => {
-                    arrivals.extend(self.signed_arrivals(name, tensor, value.number, awaited)?);
+                    let most = if tensor.dtype == DType::Bool { Some(1) } else { self.capacity(awaited, frame)? };
+                    arrivals.extend(self.signed_arrivals(name, tensor, value.number, most, awaited)?);
                 }
                 (&Outline::Sequence { dtype, .. }, None) => {
                     arrivals.push(Arrival::of(ValueForm::OpaqueSequence { dtype }, []));
@@ -147,12 +149,21 @@ impl AheadCompiler<'_, '_> {
         Ok(arrivals)
     }
 
-    /// An arrival for each choice of signs of an awaited tensor's elements. The first has none negative.
+    /// The most that `awaited` can be, if it is a count.
+    fn capacity(&self, awaited: &Awaited, frame: &Frame) -> Result<Option<usize>> {
+        let Some((whole, axis)) = &awaited.counts else { return Ok(None) };
+        let axes = find(frame, whole)?.outlines.tensors().filter_map(|tensor| tensor.axes.get(*axis));
+        Ok(axes.map(|axis| self.sizes.most(axis)).max())
+    }
+
+    /// An arrival for each choice of signs of an awaited tensor's elements, unless they are known to lie from 0 to `most`.
+    /// The first has none negative.
     fn signed_arrivals(
         &mut self,
         name: &str,
         tensor: &TensorOutline,
         number: usize,
+        most: Option<usize>,
         awaited: &Awaited,
     ) -> Result<Vec<Arrival>> {
         let Some(ty) = tensor.fixed_type().filter(can_be_carried) else {
@@ -161,8 +172,7 @@ impl AheadCompiler<'_, '_> {
                 format!("its shape depends on {name:?}, which is not a few integers"),
             ));
         };
-        let is_bool = ty.dtype() == DType::Bool;
-        let signed = if awaited.is_count || is_bool { 0 } else { ty.len() };
+        let signed = if most.is_some() { 0 } else { ty.len() };
         if signed > MAX_FUNCTIONS.ilog2() as usize {
             return Err(only_in_session(awaited, format!("its shape depends on all {signed} integers of {name:?}")));
         }
@@ -171,7 +181,7 @@ impl AheadCompiler<'_, '_> {
             let (mut elements, mut shapes) = (Vec::new(), Vec::new());
             for position in 0..ty.len() {
                 let is_negative = position < signed && (signs >> position) & 1 == 1;
-                let range = usize::from(is_negative)..=if is_bool { 1 } else { *ANY_SIZE.end() };
+                let range = usize::from(is_negative)..=most.unwrap_or(*ANY_SIZE.end());
                 let shape = vec![self.element(number, position, is_negative, range), DeclaredDim::Fixed(0)];
                 shapes.push((ValuePiece::Carrier(position).name_in(name), shape));
                 elements.push(if is_negative { ElementForm::MinusLength } else { ElementForm::Length });
@@ -186,17 +196,12 @@ impl AheadCompiler<'_, '_> {
         number: usize,
         position: usize,
         is_negated: bool,
-        range: std::ops::RangeInclusive<usize>,
+        range: RangeInclusive<usize>,
     ) -> DeclaredDim {
         let name = self.elements.entry((number, position, is_negated)).or_insert_with(|| self.sizes.fresh());
-        self.ranges.insert(name.clone(), range);
-        DeclaredDim::Named(name.clone())
+        self.sizes.bound(name, range);
+        name.clone()
     }
-}
-
-/// The first of each input's `choices`.
-pub(super) fn usual_arrival(choices: &[Vec<Arrival>]) -> Arrival {
-    choices.iter().filter_map(|own| own.first()).fold(Arrival::default(), |all, own| all.and(own))
 }
 
 fn combinations(stage: &StageGraph, choices: &[Vec<Arrival>]) -> Result<Vec<Arrival>> {

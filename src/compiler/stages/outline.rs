@@ -3,9 +3,16 @@
 //! Outlines only tell the compiler which sizes to cover. Each variant still guards all that it assumes, so a wrong outline
 //! could refuse a run, but never change its result.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::RangeInclusive,
+};
 
-use crate::{DType, TensorType, model::DeclaredDim};
+use crate::{
+    DType, TensorType,
+    compiler::free::{ANY_SIZE, FreeDim},
+    model::DeclaredDim,
+};
 
 /// Each thing that one value may turn out to be.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,9 +42,14 @@ pub(super) enum Items {
 }
 
 impl TensorOutline {
+    /// With no elements along each axis that is free.
+    pub fn least_type(&self) -> Option<TensorType> {
+        let size = |axis: &DeclaredDim| if let DeclaredDim::Fixed(size) = axis { *size } else { 0 };
+        TensorType::new(self.dtype, Vec::from_iter(self.axes.iter().map(size))).ok()
+    }
+
     pub fn fixed_type(&self) -> Option<TensorType> {
-        let size = |axis: &DeclaredDim| if let DeclaredDim::Fixed(size) = axis { Some(*size) } else { None };
-        TensorType::new(self.dtype, self.axes.iter().map(size).collect::<Option<Vec<_>>>()?).ok()
+        self.least_type().filter(|_| self.axes.iter().all(|axis| matches!(axis, DeclaredDim::Fixed(_))))
     }
 }
 
@@ -61,25 +73,48 @@ impl Items {
     }
 }
 
-/// Names the sizes that come from data, as `size0`, `size1` and so on.
+/// Names the sizes that come from data, as `size0`, `size1` and so on, and knows the range of each name.
 pub(super) struct DataSizes {
     /// No name of the model's has this in it.
     stem: String,
     count: usize,
+    ranges: HashMap<String, RangeInclusive<usize>>,
 }
 
 impl DataSizes {
-    pub fn new(taken: &[&str]) -> DataSizes {
+    pub fn new(model_dims: &[FreeDim]) -> DataSizes {
         let mut stem = String::from("size");
-        while taken.iter().any(|name| name.contains(&stem)) {
+        while model_dims.iter().any(|dim| dim.name.contains(&stem)) {
             stem.push('_');
         }
-        DataSizes { stem, count: 0 }
+        DataSizes {
+            stem,
+            count: 0,
+            ranges: model_dims.iter().map(|dim| (dim.name.clone(), dim.range.clone())).collect(),
+        }
     }
 
-    pub fn fresh(&mut self) -> String {
+    pub fn range(&self, name: &str) -> RangeInclusive<usize> {
+        self.ranges.get(name).cloned().unwrap_or(ANY_SIZE)
+    }
+
+    pub fn most(&self, axis: &DeclaredDim) -> usize {
+        match axis {
+            DeclaredDim::Fixed(size) => *size,
+            DeclaredDim::Named(name) => *self.range(name).end(),
+            DeclaredDim::Unknown => *ANY_SIZE.end(),
+        }
+    }
+
+    pub fn bound(&mut self, axis: &DeclaredDim, range: RangeInclusive<usize>) {
+        if let DeclaredDim::Named(name) = axis {
+            self.ranges.insert(name.clone(), *range.start()..=*range.end().min(ANY_SIZE.end()));
+        }
+    }
+
+    pub fn fresh(&mut self) -> DeclaredDim {
         self.count += 1;
-        format!("{}{}", self.stem, self.count - 1)
+        DeclaredDim::Named(format!("{}{}", self.stem, self.count - 1))
     }
 
     /// How many have been named.
@@ -104,6 +139,16 @@ pub(super) struct Merger {
 }
 
 impl Merger {
+    /// For two paths that do not lead back to their start.
+    pub fn merge_once(ours: &[Outlines], theirs: &[Outlines], sizes: &mut DataSizes) -> Vec<Outlines> {
+        let mut merger = Merger::default();
+        let merged = merger.merge_each(ours, theirs, sizes);
+        for ([ours, theirs], axis) in &merger.merged {
+            sizes.bound(axis, 0..=sizes.most(ours).max(sizes.most(theirs)));
+        }
+        merged
+    }
+
     /// For the next merge at the same place.
     pub fn again(self) -> Merger {
         Merger { merged: HashMap::new(), reusable: self.merged.into_values().collect() }
@@ -115,7 +160,7 @@ impl Merger {
             if ours == theirs && !owned.contains(ours) {
                 return ours.clone();
             }
-            let name = || self.reusable.take(ours).unwrap_or_else(|| DeclaredDim::Named(sizes.fresh()));
+            let name = || self.reusable.take(ours).unwrap_or_else(|| sizes.fresh());
             self.merged.entry([ours.clone(), theirs.clone()]).or_insert_with(name).clone()
         };
         let merge = |(ours, theirs): (&Outlines, &Outlines)| {

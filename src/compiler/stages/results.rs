@@ -7,12 +7,13 @@ use indexmap::IndexSet;
 use super::{
     StageGraph,
     ahead::{Frame, axis_of, find},
-    outline::{DataSizes, Items, Outline, Outlines, TensorOutline},
+    outline::{DataSizes, Items, Merger, Outline, Outlines, TensorOutline},
 };
 use crate::{
     Result,
     model::DeclaredDim,
-    module::{FreeFunction, SizeExpr, SizeId, ValuePiece, steps::StageCall},
+    module::{FreeFunction, SizeExpr, SizeId, ValuePiece, Variant, steps::StageCall},
+    size::{Size, Trace},
 };
 
 /// A longer expression gets a name of its own, so that none grows from stage to stage.
@@ -25,15 +26,52 @@ struct Outliner<'a> {
     unexpressed: HashMap<Vec<Option<SizeId>>, DeclaredDim>,
 }
 
-/// An outline for each of the call's outputs. Its inputs are in `frame`.
-pub(super) fn outlines_of(
-    function: &FreeFunction,
-    call: &StageCall<StageGraph>,
-    frame: &Frame,
-    sizes: &mut DataSizes,
-) -> Result<Vec<Outlines>> {
-    let mut outliner = Outliner { function, sizes, unexpressed: HashMap::new() };
-    call.outputs.iter().map(|name| outliner.value(name, &call.inputs, frame)).collect()
+/// What is known of a call's outputs.
+pub(super) struct StageOutputs {
+    pub outlines: Vec<Outlines>,
+    /// The places of an earlier and a later output that are always equal, as two counts of one mask are.
+    pub twins: Vec<(usize, usize)>,
+}
+
+impl StageOutputs {
+    /// The call's inputs are in `frame`.
+    pub fn of(
+        function: &FreeFunction,
+        call: &StageCall<StageGraph>,
+        frame: &Frame,
+        sizes: &mut DataSizes,
+    ) -> Result<Self> {
+        let mut outliner = Outliner { function, sizes, unexpressed: HashMap::new() };
+        let outlines =
+            call.outputs.iter().map(|name| outliner.value(name, &call.inputs, frame)).collect::<Result<_>>()?;
+        let ports = Vec::from_iter(call.outputs.iter().map(|name| outliner.port(name)));
+        let pairs = (0..ports.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+        let are_twins =
+            |&(a, b): &(usize, usize)| ports[a].zip(ports[b]).is_some_and(|(a, b)| are_equal(function, a, b));
+        Ok(StageOutputs { outlines, twins: pairs.filter(are_twins).collect() })
+    }
+
+    /// What holds whichever of two functions runs.
+    pub fn or(mut self, other: StageOutputs, sizes: &mut DataSizes) -> StageOutputs {
+        self.twins.retain(|pair| other.twins.contains(pair));
+        StageOutputs { outlines: Merger::merge_once(&self.outlines, &other.outlines, sizes), ..self }
+    }
+}
+
+fn are_equal(function: &FreeFunction, a: usize, b: usize) -> bool {
+    function.variants.iter().all(|variant| {
+        let [a, b] = [a, b].map(|port| &variant.schedule.outputs[port]);
+        (a.source, a.port.dtype, &a.port.shape) == (b.source, b.port.dtype, &b.port.shape)
+    })
+}
+
+/// A number that `size` does not exceed.
+fn upper_bound(variant: &Variant, size: SizeId) -> usize {
+    let trace = Trace::begin();
+    let symbols = Vec::from_iter(variant.symbols.iter().map(|symbol| trace.symbol(symbol.clone(), 1)));
+    Size::import(size, &variant.sizes, &symbols)
+        .and_then(|size| size.upper_bound().try_into().ok())
+        .unwrap_or(usize::MAX)
 }
 
 impl Outliner<'_> {
@@ -75,19 +113,30 @@ impl Outliner<'_> {
     }
 
     fn axis(&mut self, port: usize, rank: usize, axis: usize) -> DeclaredDim {
-        let FreeFunction { dims, sizes, outputs, variants, .. } = self.function;
-        if let Some(size) = outputs[port].shape.as_ref().and_then(|shape| shape[axis]) {
-            match axis_of(size, sizes, &Vec::from_iter(dims.iter().map(|dim| dim.name.as_str()))) {
-                DeclaredDim::Named(text) if text.len() > MAX_EXPRESSION_LEN => {}
-                expressed => return expressed,
-            }
-        }
+        let FreeFunction { outputs, variants, .. } = self.function;
         let shapes = variants.iter().map(|variant| &variant.schedule.outputs[port].port.shape);
         let in_each = Vec::from_iter(shapes.map(|shape| (shape.len() == rank).then(|| shape[axis])));
-        let exprs = variants.iter().zip(&in_each).filter_map(|(variant, &size)| variant.sizes.get(size?));
+        let name = self.name(outputs[port].shape.as_ref().and_then(|shape| shape[axis]), &in_each);
+        let is_dim = |name: &String| self.function.dims.iter().any(|dim| dim.name == *name);
+        if matches!(&name, DeclaredDim::Named(name) if !is_dim(name)) {
+            let bounds = variants.iter().zip(in_each).filter_map(|(variant, size)| Some(upper_bound(variant, size?)));
+            self.sizes.bound(&name, 0..=bounds.max().unwrap_or(0));
+        }
+        name
+    }
+
+    /// For an axis that has these sizes in the variants, and that the function may have one expression for.
+    fn name(&mut self, declared: Option<SizeId>, in_each: &[Option<SizeId>]) -> DeclaredDim {
+        let FreeFunction { dims, sizes, variants, .. } = self.function;
+        match declared.map(|size| axis_of(size, sizes, &Vec::from_iter(dims.iter().map(|dim| dim.name.as_str())))) {
+            Some(DeclaredDim::Named(text)) if text.len() > MAX_EXPRESSION_LEN => {}
+            Some(expressed) => return expressed,
+            None => {}
+        }
+        let exprs = variants.iter().zip(in_each).filter_map(|(variant, &size)| variant.sizes.get(size?));
         if let [SizeExpr::Constant(size)] = Vec::from_iter(IndexSet::<SizeExpr>::from_iter(exprs))[..] {
             return DeclaredDim::Fixed(size.max(0) as usize);
         }
-        self.unexpressed.entry(in_each).or_insert_with(|| DeclaredDim::Named(self.sizes.fresh())).clone()
+        self.unexpressed.entry(in_each.to_vec()).or_insert_with(|| self.sizes.fresh()).clone()
     }
 }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Result,
     build::{Blocked, Wait},
-    model::{Declared, ModelNode, Subgraph},
+    model::{Declared, ModelNode, NamedCount, Subgraph, attrs},
     module::{
         Awaited, AwaitedInputs,
         steps::{Block, Step},
@@ -83,7 +83,7 @@ impl StageGraph {
             if let Some(Wait::Operands(names)) = blocked.wait_of(node) {
                 let roots = self.roots(names, blocked, &mut HashSet::new());
                 let inputs = roots.into_iter().filter(|name| self.graph.inputs.iter().any(|input| input.name == *name));
-                awaited.extend(inputs.map(|name| (name, awaited_by(node, false))));
+                awaited.extend(inputs.map(|name| (name, awaited_by(node))));
             }
         }
         awaited
@@ -121,13 +121,12 @@ impl StageGraph {
                 // Its other operands come first too, as it may turn out to wait for them next.
                 Some(Wait::Operands(names)) => {
                     let roots = self.roots(names, blocked, &mut derived);
-                    awaited.extend(roots.into_iter().map(|name| (name, awaited_by(&node, false))));
+                    awaited.extend(roots.into_iter().map(|name| (name, awaited_by(&node))));
                     let computed = node.reads().into_iter().filter(|name| !blocked.known.contains(*name));
                     needed_first.extend(computed.map(str::to_owned));
                 }
-                Some(Wait::Counts(are_counted)) => {
-                    after = cut_after(&mut node, are_counted);
-                    awaited.extend(node.counts.iter().flatten().map(|count| (count.clone(), awaited_by(&node, true))));
+                Some(Wait::Counts(axes)) => {
+                    after = cut_after(&mut node, axes, &mut awaited);
                     needed_first.extend(node.results().map(str::to_owned));
                 }
                 Some(wait @ (Wait::If | Wait::Loop | Wait::Scan)) => {
@@ -153,8 +152,8 @@ impl StageGraph {
     }
 }
 
-fn awaited_by(node: &ModelNode, is_count: bool) -> Awaited {
-    Awaited { node: node.label().to_string(), is_count }
+fn awaited_by(node: &ModelNode) -> Awaited {
+    Awaited { node: node.label().to_string(), counts: None }
 }
 
 /// The block that has all of `graph` as its one stage.
@@ -209,19 +208,18 @@ fn with_callees_inlined(graph: &Subgraph, blocked: &Blocked) -> Subgraph {
     inlined
 }
 
-/// Makes `node` give its counted outputs whole and with their counts, and returns the nodes that cut them.
-fn cut_after(node: &mut ModelNode, are_counted: &[bool]) -> Vec<ModelNode> {
+/// Makes `node` give its counted outputs whole and with their counts, which join `awaited`. Returns the nodes that cut them.
+fn cut_after(node: &mut ModelNode, axes: &[Option<usize>], awaited: &mut AwaitedInputs) -> Vec<ModelNode> {
     node.name = node.label().name.to_string();
     node.counts.resize(node.outputs.len(), None);
-    let mut cuts = Vec::new();
-    for ((output, count), is_counted) in node.outputs.iter_mut().zip(&mut node.counts).zip(are_counted) {
-        if !is_counted || count.is_some() {
-            continue;
-        }
-        let (whole, counted) = (format!("{output}#whole"), format!("{output}#count"));
-        let cut = ModelNode::new("ks.Cut", vec![whole.clone(), counted.clone()], output);
-        cuts.push(ModelNode { name: node.name.clone(), ..cut });
-        (*output, *count) = (whole, Some(counted));
+    let (by_node, mut cuts) = (awaited_by(node), Vec::new());
+    for ((output, count), &axis) in node.outputs.iter_mut().zip(&mut node.counts).zip(axes) {
+        let Some(axis) = axis.filter(|_| count.is_none()) else { continue };
+        let (whole, name) = (format!("{output}#whole"), format!("{output}#count"));
+        let cut = ModelNode::new("ks.Cut", vec![whole.clone(), name.clone()], output);
+        cuts.push(ModelNode { name: node.name.clone(), attrs: attrs! { axis: axis }, ..cut });
+        awaited.insert(name.clone(), Awaited { counts: Some((whole.clone(), axis)), ..by_node.clone() });
+        (*output, *count) = (whole, Some(NamedCount { name, axis: Some(axis) }));
     }
     cuts
 }

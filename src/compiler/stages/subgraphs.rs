@@ -4,11 +4,12 @@ use indexmap::IndexSet;
 
 use super::{
     StageGraph,
+    outline::TensorOutline,
     split::{Splitter, block_of},
 };
 use crate::{
     Result, TensorType,
-    model::{Attr, Declared, DeclaredDim, ModelNode, Subgraph},
+    model::{Attr, Declared, ModelNode, Subgraph},
     module::steps::{Block, Carried, Condition, If, Loop, Step, Trips},
 };
 
@@ -93,8 +94,6 @@ pub(super) fn carried_values(inputs: &[Declared], initial: &[String]) -> Vec<Car
     pairs.map(|(input, initial)| Carried { name: input.name.clone(), initial: initial.clone() }).collect()
 }
 
-/// With no elements along each axis whose size is not stated.
 pub(super) fn stated_type(output: &Declared) -> Option<TensorType> {
-    let sizes = output.shape.as_ref()?.iter().map(|dim| if let DeclaredDim::Fixed(size) = dim { *size } else { 0 });
-    TensorType::new(output.dtype?, Vec::from_iter(sizes)).ok()
+    TensorOutline { dtype: output.dtype?, axes: output.shape.clone()? }.least_type()
 }

@@ -10,8 +10,8 @@ fn sample() -> Vec<u8> {
 
 /// The file with its index edited, and its checksum made right again.
 pub(crate) fn with_index(file: &[u8], edit: impl Fn(&str) -> String) -> Vec<u8> {
-    let old = read_header(file).unwrap();
-    let index = edit(str::from_utf8(old).unwrap()).into_bytes();
+    let (old, mut inflater) = read_header(file).unwrap();
+    let index = deflate(edit(str::from_utf8(&inflater.inflate(old).unwrap()).unwrap()).as_bytes()).unwrap();
     let sections = &file[aligned(HEADER_LEN + old.len())..];
     let start = aligned(HEADER_LEN + index.len());
     let fields = [&file[..16], &to_field(start + sections.len()), &to_field(index.len())].concat();
@@ -83,5 +83,16 @@ fn the_fixture_of_this_version_is_written_back_as_it_is() {
         free_module([diamond("diamond", 3), lookup()], [blend(4, 10)]).save(&path).unwrap();
         panic!("{path} was missing, and is now written; commit it, and use it in tests/suite/modules.rs");
     };
-    assert!(Module::from_bytes(fixture.clone()).unwrap().to_bytes() == fixture, "the format has changed");
+    // Another release of zlib may deflate otherwise.
+    let index = |file: &[u8]| {
+        let (index, mut inflater) = read_header(file).unwrap();
+        let mut index: serde_json::Value = serde_json::from_slice(&inflater.inflate(index).unwrap()).unwrap();
+        index["kernels"].as_array_mut().unwrap().iter_mut().for_each(|kernel| _ = kernel["code"].take());
+        index
+    };
+    assert_eq!(
+        index(&Module::from_bytes(fixture.clone()).unwrap().to_bytes()),
+        index(&fixture),
+        "the format has changed"
+    );
 }

@@ -30,6 +30,7 @@ pub fn free_module(fixed: impl Into<Vec<Function>>, variants: impl Into<Vec<Vari
         outputs: vec![port("y", n)],
         sizes,
         variants: variants.into(),
+        ..FreeFunction::default()
     };
     let mut module = module(fixed);
     module.kernels[BLEND as usize] = KERNEL.clone();

@@ -35,15 +35,23 @@ impl Batch {
 
     /// Other commands in place of these, in the memory that the driver has given them.
     pub fn record_again(mut self, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
-        // SAFETY: the buffers, of which there is at least one, are the pool's, and no run returns with one pending.
-        unsafe { self.pool.context.device.free_command_buffers(*self.pool, &self.buffers) };
+        let (context, flags) = (&self.pool.context, vk::CommandPoolResetFlags::empty());
+        // SAFETY: no run returns with a buffer pending.
+        context.call("reset a command pool", |device| unsafe { device.reset_command_pool(*self.pool, flags) })?;
+        if let [_, later @ ..] = &self.buffers[..]
+            && !later.is_empty()
+        {
+            // SAFETY: these are the pool's, and none is pending.
+            unsafe { context.device.free_command_buffers(*self.pool, later) };
+        }
         self.waiter = Waiter::default();
         self.filled(fill)
     }
 
     fn filled(mut self, fill: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<Self> {
         let (context, pool) = (&self.pool.context, *self.pool);
-        let mut encoder = Encoder { pool: Some(pool), ..Encoder::borrowed(context, begin(context, pool)?) };
+        let first = begin(context, pool, self.buffers.first().copied())?;
+        let mut encoder = Encoder { pool: Some(pool), ..Encoder::borrowed(context, first) };
         fill(&mut encoder)?;
         encoder.end()?;
         self.buffers = encoder.ended;
@@ -97,11 +105,16 @@ impl Batch {
     }
 }
 
-fn begin(context: &DeviceContext, pool: vk::CommandPool) -> Result<vk::CommandBuffer> {
+/// Starts `reset`, or else a new buffer.
+fn begin(
+    context: &DeviceContext,
+    pool: vk::CommandPool,
+    reset: Option<vk::CommandBuffer>,
+) -> Result<vk::CommandBuffer> {
     let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
     // SAFETY: one encoder has the pool to itself.
     context.call("start a command buffer", |device| unsafe {
-        let buffer = device.allocate_command_buffers(&info)?[0];
+        let buffer = reset.map_or_else(|| device.allocate_command_buffers(&info).map(|new| new[0]), Ok)?;
         device.begin_command_buffer(buffer, &Default::default()).map(|()| buffer)
     })
 }
@@ -246,7 +259,7 @@ impl<'a> Encoder<'a> {
         let is_full = self.work > 0 && self.work.saturating_add(work) > self.context.submit_budget;
         if let Some(pool) = self.pool.filter(|_| is_full) {
             self.end()?;
-            (self.current, self.bound, self.work) = (begin(self.context, pool)?, BoundState::default(), 0);
+            (self.current, self.bound, self.work) = (begin(self.context, pool, None)?, BoundState::default(), 0);
         }
         self.work = self.work.saturating_add(work);
         Ok(())

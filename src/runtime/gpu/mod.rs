@@ -12,7 +12,7 @@ mod weights;
 
 pub(super) use commands::{Batch, Encoder};
 pub(super) use context::{DeviceContext, driver_error};
-pub(super) use descriptors::DescriptorSets;
+pub(super) use descriptors::{DescriptorPool, DescriptorSets};
 pub(super) use memory::{Buffer, HostBuffers};
 pub(super) use owned::Owned;
 pub(super) use pipeline::{Pipeline, PipelineInterface};

@@ -28,7 +28,10 @@ pub fn compare(bench: &Bench, compiler: &Compiler, options: &Options, draft: &Gr
     let (dims, example) = FreeDims::new(&model, &Default::default(), &shapes);
     let (module, region) = match compiler.compile_near(&model, options, &dims, &example) {
         // What must be cut, or needs a size as a number, is compiled for each shape.
-        (Err(error), _) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Unsupported) => return Ok(()),
+        (Err(error), _) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Unsupported) => {
+            bench.not_free.fetch_add(1, Ordering::Relaxed);
+            return Ok(());
+        }
         (module, region) => (module?, region),
     };
     let mut runner = bench.device.load(&module)?;

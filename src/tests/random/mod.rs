@@ -56,6 +56,8 @@ struct Bench {
     compilers: [Compiler; 3],
     /// Graphs that the cramped target could not take.
     refused: AtomicUsize,
+    /// Graphs that need fixed sizes.
+    not_free: AtomicUsize,
     /// Runs of a variant on other shapes than it was traced at.
     other_shapes: AtomicUsize,
 }
@@ -70,7 +72,7 @@ impl Bench {
         let target = device.target().clone();
         println!("{device:?}, with subgroups of {}, {layer} the validation layer", target.subgroup.size);
         let compilers = [target, Target::minimum(), cramped()].map(|target| Compiler::new(target).unwrap());
-        Bench { device, log, compilers, refused: 0.into(), other_shapes: 0.into() }
+        Bench { device, log, compilers, refused: 0.into(), not_free: 0.into(), other_shapes: 0.into() }
     }
 
     /// Runs the graph of this number, and shrinks it if it fails.
@@ -172,9 +174,9 @@ fn random_graphs_agree() {
     });
     let (failed, refused) = (failed.into_inner().unwrap(), bench.refused.into_inner());
     println!("{count} graphs: {} failed, and the cramped target refused {refused}", failed.len());
-    let other_shapes = bench.other_shapes.into_inner();
-    println!("their variants ran on {other_shapes} other shapes");
-    assert!(other_shapes >= count / 4);
+    let (not_free, other_shapes) = (bench.not_free.into_inner(), bench.other_shapes.into_inner());
+    println!("{not_free} need fixed sizes, and the variants of the others ran on {other_shapes} other shapes");
+    assert!(not_free <= 2 + count / 5 && other_shapes >= count / 4);
     assert!(failed.is_empty(), "these graphs failed: {failed:?}");
     assert!(refused <= 2 + count / 20);
 }

@@ -7,12 +7,12 @@ use std::sync::{
 
 use kernsmith::{
     DType::{Bool, F32, I64},
-    Device, DeviceTensor, Error, ErrorKind, OnDevice, Session, SessionOptions, Tensor,
+    Device, DeviceTensor, Error, ErrorKind, Hint, OnDevice, Options, Session, SessionOptions, Tensor,
 };
 use serde_json::{Value, json};
 
 use super::{assert_error, validated};
-use crate::harness::{assert_close, indices, random, tensor};
+use crate::harness::{FULL, assert_close, indices, model, random, tensor};
 
 fn node(op: &str, inputs: &[&str], outputs: &[&str]) -> Value {
     json!({ "op": op, "inputs": inputs, "outputs": outputs })
@@ -27,6 +27,18 @@ fn open(options: &SessionOptions, graph: &Value) -> Session {
     options.open_bytes(graph.to_string()).unwrap()
 }
 
+/// A session of the model, and one of its module.
+fn open_both(options: &SessionOptions, graph: &Value) -> [Session; 2] {
+    let module = FULL.compile(&model(graph), &Options::new()).unwrap_or_else(|error| panic!("{error}")).into_module();
+    assert!(module.free_functions().map(|function| function.runs_in_stages()).eq([true]));
+    [open(options, graph), options.open_bytes(module.to_bytes()).unwrap()]
+}
+
+/// Runs `test` on each of those, under validation.
+fn on_both(graph: &Value, test: impl Fn(Session)) {
+    validated(|options| open_both(&options, graph).into_iter().for_each(test));
+}
+
 fn list(values: &[f64]) -> Tensor {
     tensor(F32, &[values.len()], values.iter().copied())
 }
@@ -34,8 +46,7 @@ fn list(values: &[f64]) -> Tensor {
 #[test]
 fn non_zero_keeps_the_order_across_blocks() {
     let nodes = [node("Relu", &["x"], &["positive"]), node("NonZero", &["positive"], &["y"])];
-    validated(|options| {
-        let session = open(&options, &json!({ "inputs": { "x": "f32[m,n]" }, "nodes": nodes, "outputs": ["y"] }));
+    on_both(&json!({ "inputs": { "x": "f32[m,n]" }, "nodes": nodes, "outputs": ["y"] }), |session| {
         for shape in [[3, 5], [0, 4], [131, 1031]] {
             let x = random(F32, &shape, 1);
             let found = Vec::from_iter(indices(&shape).zip(x.to_f64()).filter(|(_, value)| *value > 0.0));
@@ -56,8 +67,8 @@ fn assignment_through_a_mask_updates_state_on_the_device() {
         node("ScatterND", &["x", "places", "updates"], &["y"]),
     ];
     let graph = json!({ "inputs": { "x": "f32[300]" }, "constants": { "zero": 0.0 }, "nodes": nodes, "outputs": ["y", "picked"] });
-    validated(|options| {
-        let (session, x) = (open(&options, &graph), random(F32, &[300], 2));
+    on_both(&graph, |session| {
+        let x = random(F32, &[300], 2);
         let mut state = DeviceTensor::new(session.device(), &x).unwrap();
         let negative = Vec::from_iter(x.to_f64().into_iter().filter(|value| *value < 0.0));
         for picked in [&negative[..], &[]] {
@@ -81,8 +92,7 @@ fn computed_operands_decide_sizes_and_bad_ones_name_their_node() {
     let constants = json!({ "steps": [1, 2], "zero": 0, "halves": [1, 1] });
     let graph =
         json!({ "inputs": { "x": "f32[4]", "n": "f32[1]" }, "constants": constants, "nodes": nodes, "outputs": ["y"] });
-    validated(|options| {
-        let session = open(&options, &graph);
+    on_both(&graph, |session| {
         let run = |n: f64| session.run([("x", list(&[5.0, 6.0, 7.0, 8.0])), ("n", list(&[n]))]);
         assert_error(run(-1.0), ErrorKind::Invalid, r#"node "y" (Tile)"#);
         assert_error(run(1e12), ErrorKind::Limit, r#"node "y" (Tile)"#);
@@ -142,8 +152,7 @@ fn growing() -> Value {
 
 #[test]
 fn a_loop_ends_on_its_condition_with_shapes_that_change() {
-    validated(|options| {
-        let session = open(&options, &growing());
+    on_both(&growing(), |session| {
         for (iterations, width) in [(3, 2), (0, 2), (2, 200)] {
             let (last, go) = (tensor(F32, &[], [iterations as f64 - 1.0]), tensor(Bool, &[], [iterations as f64]));
             let inputs = [("x", list(&[9.0])), ("last", last), ("go", go), ("wide", list(&vec![2.0; width]))];
@@ -219,15 +228,96 @@ fn a_loop_carries_a_sequence_that_grows() {
     let append = node("SequenceInsert", &["items", "item"], &["longer"]);
     let of_the_input = [node("Neg", &["x"], &["item"]), append.clone()];
     let of_the_last = [node("SequenceAt", &["items", "last"], &["end"]), node("Neg", &["end"], &["item"]), append];
-    validated(|options| {
-        for (nodes, signs) in [(&of_the_input[..], [1.0, -1.0, -1.0]), (&of_the_last[..], [1.0, -1.0, 1.0])] {
-            let (session, x) = (open(&options, &repeat(nodes)), random(F32, &[200], 1));
+    for (nodes, signs) in [(&of_the_input[..], [1.0, -1.0, -1.0]), (&of_the_last[..], [1.0, -1.0, 1.0])] {
+        on_both(&repeat(nodes), |session| {
+            let x = random(F32, &[200], 1);
             for trips in [2, 0] {
                 let outputs = session.run([("x", &x), ("trips", &tensor(I64, &[], [trips as f64]))]).unwrap();
                 let want =
                     signs[..=trips].iter().flat_map(|sign| x.to_f64().into_iter().map(move |value| sign * value));
                 assert_eq!(outputs["y"], list(&Vec::from_iter(want)));
             }
+        });
+    }
+}
+
+#[test]
+fn the_branches_of_a_module_may_differ_in_rank() {
+    let branch = |node: Value| json!({ "graph": { "nodes": [node], "outputs": ["r"] } });
+    let branches = json!({
+        "then_branch": branch(node("Tile", &["x", "twice"], &["r"])),
+        "else_branch": branch(with(node("ReduceSum", &["x"], &["r"]), json!({ "keepdims": 0 }))),
+    });
+    let nodes = [with(node("If", &["flag"], &["chosen"]), branches), node("Neg", &["chosen"], &["y"])];
+    let inputs = json!({ "x": "f32[n]", "flag": "bool[]" });
+    on_both(&json!({ "inputs": inputs, "constants": { "twice": [2] }, "nodes": nodes, "outputs": ["y"] }), |session| {
+        let run = |flag: f64| session.run([("x", list(&[1.0, 2.0])), ("flag", tensor(Bool, &[], [flag]))]).unwrap();
+        assert_eq!(run(1.0)["y"], list(&[-1.0, -2.0, -1.0, -2.0]));
+        assert_eq!(run(0.0)["y"], tensor(F32, &[], [-3.0]));
+    });
+}
+
+#[test]
+fn a_window_may_start_from_either_end() {
+    let nodes = [node("Add", &["at", "two"], &["end"]), node("Slice", &["x", "at", "end"], &["y"])];
+    let inputs = json!({ "x": "f32[5]", "at": "i64[1]" });
+    on_both(&json!({ "inputs": inputs, "constants": { "two": [2] }, "nodes": nodes, "outputs": ["y"] }), |session| {
+        for (at, want) in [(0.0, &[0.0, 1.0][..]), (4.0, &[4.0]), (-4.0, &[1.0, 2.0]), (-2.0, &[]), (70_000.0, &[])] {
+            let inputs = [("x", list(&[0.0, 1.0, 2.0, 3.0, 4.0])), ("at", tensor(I64, &[1], [at]))];
+            assert_eq!(session.run(inputs).unwrap()["y"], list(want), "at {at}");
         }
     });
+}
+
+/// One stage would need a variant for each set of classes that are empty.
+#[test]
+fn a_module_holds_a_count_for_each_of_many_classes() {
+    const CLASSES: usize = 9;
+    let names = |stem: &str| Vec::from_iter((0..CLASSES).map(|class| format!("{stem}{class}")));
+    let (rows, kept) = (names("row"), names("kept"));
+    let mut nodes =
+        vec![json!({ "op": "Split", "inputs": ["x"], "outputs": rows, "attrs": { "num_outputs": CLASSES } })];
+    for ((row, mask), kept) in rows.iter().zip(names("mask")).zip(&kept) {
+        nodes.extend([node("Greater", &[row, "zero"], &[&mask]), node("Compress", &[row, &mask], &[kept])]);
+    }
+    nodes.push(json!({ "op": "Concat", "inputs": kept, "outputs": ["y"], "attrs": { "axis": 0 } }));
+    let inputs = json!({ "x": format!("f32[{}]", 2 * CLASSES) });
+    on_both(&json!({ "inputs": inputs, "constants": { "zero": 0.0 }, "nodes": nodes, "outputs": ["y"] }), |session| {
+        for seed in 0..3 {
+            let x = random(F32, &[2 * CLASSES], seed);
+            let positive = Vec::from_iter(x.to_f64().into_iter().filter(|value| *value > 0.0));
+            assert_eq!(session.run([("x", x)]).unwrap()["y"], list(&positive));
+        }
+    });
+}
+
+#[test]
+fn a_scan_of_free_length_is_a_loop_in_a_module() {
+    let nodes = [node("Add", &["sum", "item"], &["next"]), node("Identity", &["next"], &["kept"])];
+    let body = json!({ "graph": { "inputs": ["sum", "item"], "nodes": nodes, "outputs": ["next", "kept"] } });
+    let scan = with(node("Scan", &["zero", "x"], &["total", "sums"]), json!({ "body": body, "num_scan_inputs": 1 }));
+    let graph =
+        json!({ "inputs": { "x": "f32[n]" }, "constants": { "zero": 0.0 }, "nodes": [scan], "outputs": ["sums"] });
+    on_both(&graph, |session| {
+        assert_eq!(session.run([("x", list(&[1.0, 2.0, 4.0]))]).unwrap()["sums"], list(&[1.0, 3.0, 7.0]));
+        assert_eq!(session.run([("x", list(&[]))]).unwrap()["sums"], list(&[]));
+    });
+}
+
+#[test]
+fn what_no_module_can_hold_names_its_node() {
+    let nodes = [node("ReduceMax", &["x"], &["end"]), node("Range", &["zero", "end", "step"], &["y"])];
+    let constants = json!({ "zero": 0.0, "step": 0.5 });
+    let graph = json!({ "inputs": { "x": "f32[2]" }, "constants": constants, "nodes": nodes, "outputs": ["y"] });
+    let refused = FULL.compile(&model(&graph), &Options::new());
+    assert!(refused.as_ref().is_err_and(|error| error.hints().contains(&Hint::RunInSession)));
+    assert_error(refused, ErrorKind::Unsupported, r#"node "y" (Range): its shape depends on "end""#);
+    assert_eq!(open(&Session::options(), &graph).run([("x", list(&[1.0, 0.0]))]).unwrap()["y"], list(&[0.0, 0.5]));
+}
+
+#[test]
+fn a_function_in_stages_cannot_be_prepared() {
+    let module = FULL.compile(&model(&idle()), &Options::new()).unwrap().into_module();
+    let mut runner = Device::open().unwrap().load(&module).unwrap();
+    assert_error(runner.prepare("n=2"), ErrorKind::Unsupported, "reads a size or a condition midway");
 }

@@ -15,10 +15,7 @@ pub(super) const RULES: Rules =
 
 fn cut(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (value, count) = (args.input(0)?, args.input(1)?);
-    if b.numel(count) == 0 {
-        return Ok(vec![value]);
-    }
-    let axis = axis(b.rank(count) as i64 - 1, b.rank(value))?;
+    let axis = axis(args.int("axis")?, b.rank(value))?;
     Ok(vec![b.cut(Count { value, axis, count })?])
 }
 
