@@ -85,7 +85,7 @@ struct Interned {
     views: HashMap<(Access, ValueType), ValueId>,
     constants: HashMap<Tensor, ValueId>,
     /// Larger constants, by the address of their bytes: each iteration of a loop meets its body's weights again.
-    weights: HashMap<(usize, TensorType), ValueId>,
+    weights: HashMap<(Vec<(usize, usize)>, TensorType), ValueId>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -263,7 +263,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
-        self.budget.earn(tensor.bytes().len());
+        self.budget.earn(tensor.ty().byte_len());
         self.intern(tensor)
     }
 
@@ -279,9 +279,9 @@ impl<'a> Builder<'a> {
         let Interned { constants, weights, .. } = &mut self.interned;
         let is_list = matches!(tensor.dtype(), DType::I32 | DType::I64) && tensor.shape().len() == 1;
         let most_bytes = if is_list { SMALL_LIST_BYTES } else { SMALL_CONSTANT_BYTES };
-        match tensor.bytes() {
+        match tensor.rope() {
             small if small.len() <= most_bytes => *constants.entry(tensor.clone()).or_insert_with(add),
-            large => *weights.entry((large.as_ptr().addr(), tensor.ty().clone())).or_insert_with(add),
+            large => *weights.entry((large.addresses(), tensor.ty().clone())).or_insert_with(add),
         }
     }
 

@@ -307,7 +307,7 @@ impl Compiler {
     ) -> Result<FixedFunction> {
         self.lower_graph(graph, options, &|| Ok(()), &mut Sink { chooser, store, dump }, |scheduled, matches, sink| {
             let (values, limits) = (scheduled.sizes.evaluate(&[]), &self.target.limits);
-            let spill = Spill::ToWeights(&mut |bytes| sink.store.weight(bytes, &Memo::default()));
+            let spill = Spill::ToWeights(&mut |bytes| sink.store.weight(&bytes.into(), &Memo::default()));
             let plan = plan(&scheduled.schedule, &values, limits, options.layout, spill)?;
             log::info!("planned them in {} bytes of scratch", plan.function.scratch.iter().sum::<u64>());
             if options.dump {

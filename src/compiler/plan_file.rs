@@ -125,7 +125,7 @@ impl WeightsFile {
                 return None;
             }
             self.starts.insert(weight.hash, self.bytes.len());
-            self.bytes.extend(&weight.bytes);
+            weight.bytes.pieces().iter().for_each(|piece| self.bytes.extend_from_slice(piece));
         }
         Some(json!({ "offset": self.starts[&weight.hash], "bytes": len }))
     }

@@ -41,13 +41,18 @@ impl Memo {
         Memo(Some(self.0.clone().unwrap_or_default()))
     }
 
-    /// What `make` gives, which must depend only on `recipe` and the contents of `source`.
-    pub fn get<T: Clone + Send + 'static>(&self, recipe: fmt::Arguments, source: Bytes, make: impl FnOnce() -> T) -> T {
-        let Ok(value) = self.try_get(recipe, [source], || Ok::<_, Infallible>(make()));
+    /// What `make` gives, which must depend only on `recipe` and the contents of `sources`.
+    pub fn get<T: Clone + Send + 'static>(
+        &self,
+        recipe: fmt::Arguments,
+        sources: impl IntoIterator<Item = Bytes>,
+        make: impl FnOnce() -> T,
+    ) -> T {
+        let Ok(value) = self.try_get(recipe, sources, || Ok::<_, Infallible>(make()));
         value
     }
 
-    /// As [`get`](Self::get), for work that can fail and may have several sources.
+    /// As [`get`](Self::get), for work that can fail.
     pub fn try_get<T: Clone + Send + 'static, E>(
         &self,
         recipe: fmt::Arguments,
@@ -110,7 +115,7 @@ mod tests {
         let memo = Memo::default().or_new();
         let [a, b] = [1, 2].map(|byte| Bytes::from(vec![byte; LEAST_BYTES]));
         let get =
-            |recipe: &str, source: &Bytes, value: u32| memo.get(format_args!("{recipe}"), source.clone(), || value);
+            |recipe: &str, source: &Bytes, value: u32| memo.get(format_args!("{recipe}"), [source.clone()], || value);
         assert_eq!([get("f", &a, 1), get("f", &a, 2), get("g", &a, 3), get("f", &b, 4)], [1, 1, 3, 4]);
         for _ in 0..=LIFETIME {
             memo.age();

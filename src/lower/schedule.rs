@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::{CompiledLaunch, Owners, Store};
@@ -17,6 +18,7 @@ use crate::{
     shader::{Interface, ParameterValue, STEP, Slot, Storage, WORKING_GROUPS},
     size::blame,
     spelling::suggestion,
+    tensor::Rope,
 };
 
 /// A schedule, and what its parts were made from.
@@ -46,7 +48,9 @@ pub(crate) fn schedule<'a>(
 ) -> Result<Scheduled<'a>> {
     let memories = launches.iter().flat_map(|launch| &launch.shader.interface.memories);
     let owners = Owners::new(graph, memories.filter(|memory| memory.written).filter_map(|memory| memory.value));
-    let values = values_in_memory(graph, launches, &owners);
+    let (constants, values): (Vec<ValueId>, _) =
+        values_in_memory(graph, launches, &owners).into_iter().partition(|&value| graph.is_constant(value));
+    store.expect(constants.iter().filter_map(|&value| Some(graph.constant_base(value)?.rope())).collect(), &graph.memo);
     let mut scheduler = Scheduler { graph, store, sizes: SizeTable::default(), owners, values, launches: Vec::new() };
     let (state, inputs): (Vec<ValueId>, Vec<_>) =
         graph.inputs.iter().partition(|&&id| *graph[id].name == *Generator::NAME);
@@ -65,13 +69,12 @@ pub(crate) fn schedule<'a>(
 }
 
 /// The values that need a place, in order.
-fn values_in_memory(graph: &Graph, launches: &[CompiledLaunch], owners: &Owners) -> Vec<ValueId> {
+fn values_in_memory(graph: &Graph, launches: &[CompiledLaunch], owners: &Owners) -> BTreeSet<ValueId> {
     let mut values = BTreeSet::from_iter(graph.outputs.iter().map(|&(_, output)| graph.base(output)));
     for launch in launches {
         values.extend(launch.shader.interface.memories.iter().filter_map(|memory| memory.value));
     }
-    let owned: BTreeSet<ValueId> = values.into_iter().map(|value| owners.of(value)).collect();
-    owned.into_iter().filter(|&value| !graph.is_constant(value)).collect()
+    values.into_iter().map(|value| owners.of(value)).collect()
 }
 
 impl<'a> Scheduler<'a, '_> {
@@ -109,7 +112,7 @@ impl<'a> Scheduler<'a, '_> {
         }
         let access = graph.access(value);
         let backing = match graph.constant_base(access.base) {
-            Some(constant) => Some(Backing::Weight(self.store.weight(constant.shared_bytes(), &graph.memo))),
+            Some(constant) => Some(Backing::Weight(self.store.weight(constant.rope(), &graph.memo))),
             None => self.tensor(access.base).map(Backing::Tensor),
         };
         let start = self.size(access.view.offset() * port.dtype.size());
@@ -241,9 +244,7 @@ impl<'a> Scheduler<'a, '_> {
                 None => Backing::Status(first_fault),
                 Some(value) => match (self.tensor(value), self.graph.constant_base(value)) {
                     (Some(tensor), _) => Backing::Tensor(tensor),
-                    (None, Some(constant)) => {
-                        Backing::Weight(self.store.weight(constant.shared_bytes(), &self.graph.memo))
-                    }
+                    (None, Some(constant)) => Backing::Weight(self.store.weight(constant.rope(), &self.graph.memo)),
                     (None, None) => bail!(Internal, "`{}` is neither a tensor nor a constant", memory.name),
                 },
             };
@@ -262,34 +263,39 @@ impl<'a> Scheduler<'a, '_> {
             pieces.push((memory.value, constant, memory.windows[window].clone()));
         }
         let (first, constant, _) = pieces[0];
-        let len = constant.bytes().len() as u64;
+        let len = constant.rope().len() as u64;
         let is_one_weight =
             pieces.iter().all(|(value, _, bytes)| *value == first && bytes.end <= len.next_multiple_of(16));
-        let (bytes, mut ranges) = if is_one_weight {
-            (constant.shared_bytes(), pieces.into_iter().map(|(_, _, bytes)| bytes).collect())
-        } else {
-            let (mut joined, mut ranges) = (Vec::new(), Vec::new());
-            for (_, constant, bytes) in pieces {
-                // A window that depends on a free dimension may lie anywhere in its constant.
-                let first = bytes.start.constant().unwrap_or(0) as usize;
-                let end = bytes.end.constant().map_or(constant.bytes().len().next_multiple_of(32), |end| end as usize);
-                let start = joined.len().next_multiple_of(ALIGNMENT as usize);
-                joined.resize(start, 0);
-                joined.extend(&constant.bytes()[first..constant.bytes().len().min(end)]);
-                joined.resize(start + end - first, 0);
-                ranges.push(bytes.start - first + start..bytes.end - first + start);
-            }
-            (joined.into(), ranges)
+        let (bytes, mut ranges) = match is_one_weight {
+            true => (constant.rope().clone(), pieces.into_iter().map(|(_, _, bytes)| bytes).collect()),
+            false => join(pieces.into_iter().map(|(_, constant, bytes)| (constant.rope(), bytes))),
         };
         if interface.is_plain {
             // The planner knows no weight's length, which an exact binding must have.
             ranges[0].end = ranges[0].start + len;
         }
-        let weight = Backing::Weight(self.store.weight(bytes, &self.graph.memo));
+        let weight = Backing::Weight(self.store.weight(&bytes, &self.graph.memo));
         Ok(ranges.into_iter().map(|bytes| self.window(weight, bytes, false)).collect())
     }
 
     fn window(&mut self, of: Backing, bytes: Range<Size>, is_written: bool) -> ScheduledWindow {
         ScheduledWindow { of, start: self.size(bytes.start), end: self.size(bytes.end), is_written }
     }
+}
+
+/// These windows of constants, one after another, and where each then lies.
+fn join<'a>(windows: impl Iterator<Item = (&'a Rope, Range<Size>)>) -> (Rope, Vec<Range<Size>>) {
+    static ZEROS: [u8; 2 * ALIGNMENT as usize] = [0; _];
+    let (mut pieces, mut ranges, mut start) = (Vec::new(), Vec::new(), 0);
+    for (constant, bytes) in windows {
+        // A window that depends on a free dimension may lie anywhere in its constant.
+        let first = bytes.start.constant().unwrap_or(0) as usize;
+        let end = bytes.end.constant().map_or(constant.len().next_multiple_of(32), |end| end as usize);
+        let padded = (end - first).next_multiple_of(ALIGNMENT as usize);
+        pieces.extend(constant.pieces_between(first, end));
+        pieces.push(Bytes::from_static(&ZEROS[..padded - (constant.len().min(end) - first)]));
+        ranges.push(bytes.start - first + start..bytes.end - first + start);
+        start += padded;
+    }
+    (Rope::join(pieces), ranges)
 }

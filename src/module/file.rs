@@ -14,6 +14,7 @@ use flate2::{Compression, bufread::DeflateDecoder, write::DeflateEncoder};
 use serde::{Deserialize, Serialize};
 
 use super::{ALIGNMENT, Module, ModuleKernel, Program, Weight};
+use crate::tensor::Rope;
 use crate::{
     Hint, Result,
     files::{self, Holding, InputFile},
@@ -55,8 +56,8 @@ struct FileSection {
 }
 
 impl FileSection {
-    fn new(bytes: &[u8], hash: blake3::Hash) -> Self {
-        Self { len: bytes.len() as u64, blake3: hash.to_string() }
+    fn new(len: usize, hash: blake3::Hash) -> Self {
+        Self { len: len as u64, blake3: hash.to_string() }
     }
 }
 
@@ -99,19 +100,23 @@ impl Module {
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let code = self.kernels.iter().map(|kernel| deflate(&little_endian(&kernel.words)));
+        let code = self.kernels.iter().map(|kernel| Ok(Rope::Whole(deflate(&little_endian(&kernel.words))?.into())));
         let code = code.collect::<io::Result<Vec<_>>>()?;
-        let entry = |(kernel, code): (&ModuleKernel, &Vec<u8>)| IndexedKernel {
+        let entry = |(kernel, code): (&ModuleKernel, &Rope)| IndexedKernel {
             name: kernel.name.clone(),
             subgroup_size: kernel.subgroup_size,
-            code: FileSection::new(code, blake3::hash(code)),
+            code: FileSection::new(code.len(), blake3::hash(code)),
         };
         let index = deflate(&serde_json::to_vec(&ModuleIndex {
             kernels: self.kernels.iter().zip(&code).map(entry).collect(),
-            weights: self.weights.iter().map(|weight| FileSection::new(&weight.bytes, weight.hash.into())).collect(),
+            weights: self
+                .weights
+                .iter()
+                .map(|weight| FileSection::new(weight.bytes.len(), weight.hash.into()))
+                .collect(),
             programs: Cow::Borrowed(&self.programs),
         })?)?;
-        let sections = || code.iter().map(Vec::as_slice).chain(self.weights.iter().map(|weight| &weight.bytes[..]));
+        let sections = || code.iter().chain(self.weights.iter().map(|weight| &weight.bytes));
 
         let mut end = HEADER_LEN + index.len();
         let file_len = sections().fold(end, |end, section| aligned(end) + section.len());
@@ -121,7 +126,7 @@ impl Module {
         out.write_all(&index)?;
         for section in sections() {
             out.write_all(&[0; ALIGNMENT as usize][..aligned(end) - end])?;
-            out.write_all(section)?;
+            section.pieces().iter().try_for_each(|piece| out.write_all(piece))?;
             end = aligned(end) + section.len();
         }
         Ok(())

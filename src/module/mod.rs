@@ -57,6 +57,7 @@ pub(crate) use stage::{
     Awaited, AwaitedInputs, CompiledStage, ElementForm, StageFunction, ValueForm, ValuePiece, can_be_carried,
 };
 
+use crate::tensor::Rope;
 use crate::{
     Result, Target, TensorType,
     spirv::{self, Reflection},
@@ -109,14 +110,22 @@ impl ModuleKernel {
 /// Read-only bytes that the runtime places in device memory, padded with zeros to a multiple of 16.
 #[derive(Clone, Debug)]
 pub(crate) struct Weight {
-    pub bytes: Bytes,
+    pub bytes: Rope,
     /// BLAKE3 of `bytes`: its checksum in the file, and its identity on a device.
     pub hash: [u8; 32],
 }
 
 impl Weight {
     pub fn new(bytes: Bytes) -> Self {
-        Self { hash: blake3::hash(&bytes).into(), bytes }
+        Self::of_rope(bytes.into())
+    }
+
+    pub fn of_rope(bytes: Rope) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for piece in bytes.pieces() {
+            hasher.update(piece);
+        }
+        Self { hash: hasher.finalize().into(), bytes }
     }
 
     /// Its size in device memory.

@@ -18,6 +18,11 @@ pub(crate) enum Primitive {
     Sqrt,
     Rsqrt,
     Tanh,
+    Sigmoid,
+    /// As ONNX's, with the attribute `alpha`.
+    Swish,
+    /// As ONNX's, with the attribute `approximate`.
+    Gelu,
     /// Its input times the attribute `factor`.
     Scale,
     /// Its input, rounded to the result's type.
@@ -40,6 +45,8 @@ pub(crate) enum Primitive {
     PackedMatmul,
     /// As `ks.Widen`.
     Widen,
+    /// As `ks.Normalize`.
+    Normalize,
     /// As `ks.Softmax`.
     Softmax,
     /// As `ks.Reduce`.
@@ -73,7 +80,11 @@ impl Primitive {
     pub(super) fn outward(self) -> Outward {
         use Primitive::*;
         match self {
-            Neg | Reciprocal | Square | Sqrt | Rsqrt | Tanh | Cast | StoreAs | IsNan => elementwise(1..=1, &[]),
+            Neg | Reciprocal | Square | Sqrt | Rsqrt | Tanh | Sigmoid | Cast | StoreAs | IsNan => {
+                elementwise(1..=1, &[])
+            }
+            Swish => elementwise(1..=1, &["alpha"]),
+            Gelu => elementwise(1..=1, &["approximate"]),
             Scale => elementwise(1..=1, &["factor"]),
             Add | Mul | Div | Pow => elementwise(2..=2, &[]),
             Where => elementwise(3..=3, &[]),
@@ -83,6 +94,7 @@ impl Primitive {
             Matmul => with_kernels(2..=2, &["b_transposed"]),
             PackedMatmul => with_kernels(4..=5, &["bits", "block"]),
             Widen => with_kernels(2..=2, &["bits", "shape"]),
+            Normalize => with_kernels(1..=1, &["epsilon", "centre"]),
             Softmax => with_kernels(1..=1, &["log"]),
             Reduce => with_kernels(1..=1, &["combine", "parts"]),
             Attention => with_kernels(3..=usize::MAX, &["scale"]),

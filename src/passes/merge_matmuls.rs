@@ -1,25 +1,29 @@
 //! Merges the matmuls of one matrix with several weights, such as a layer's queries, keys and values, into one.
+//!
+//! What merges does not depend on the number of rows, so that all of a model's shapes share the joined weights.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{PassContext, rewrite};
+use super::{PassContext, gating::Gating, rewrite};
 use crate::{
-    Result,
+    Result, Tensor, TensorType,
     build::{Args, Builder},
     ir::{Attr, Graph, Label, Operation, ValueId, attrs},
-    ops::{Op, Primitive},
+    ops::Primitive,
+    tensor::Rope,
 };
 
 /// Each part starts at a multiple of this many columns, so that matrix kernels can read it where it lies.
 const COLUMN_STEP: usize = 8;
 
-/// A matmul with a weight of `[columns, depth]`, and perhaps a constant added to each row.
+/// A matmul with weights, and perhaps a constant added to each row.
 struct Layer {
-    op: Arc<Op>,
+    matmul: Arc<Operation>,
     x: ValueId,
-    weight: ValueId,
+    /// Each has a row for each column of the result: one matrix, or a packed one's codes, scales and zeros.
+    weights: Vec<ValueId>,
     bias: Option<ValueId>,
     result: ValueId,
     /// The matmul's, and that of any sum with the bias.
@@ -27,19 +31,20 @@ struct Layer {
 }
 
 pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph> {
-    let (readers, uses) = (graph.readers(), graph.use_counts());
+    let (readers, uses, units) = (graph.readers(), graph.use_counts(), gated_units(&graph));
     let mut families: HashMap<_, Vec<Layer>> = HashMap::default();
     for layer in graph.operations.iter().filter_map(|matmul| layer(&graph, matmul, &readers, &uses)) {
-        // A layer with an epilogue of its own would lose it.
+        // A layer with an epilogue of its own would lose it, but for a gated unit, which a matvec takes in whole.
+        let unit = units.get(&layer.result);
         let has_epilogue = readers[layer.result.index()].iter().any(|reader| reader.op.is_elementwise());
-        if !has_epilogue {
-            let types = [layer.weight, layer.result].map(|id| graph.dtype(id));
+        if !has_epilogue || unit.is_some() {
+            let widths = layer.weights.iter().map(|&id| (graph.dtype(id), graph.fixed_shape(id)[1]));
             let key = (
-                layer.op.clone(),
-                graph.access(layer.x),
-                graph.dims(layer.x)[1].key(),
-                types,
-                layer.bias.map(|bias| graph.dtype(bias)),
+                (layer.matmul.op.clone(), Vec::from_iter(layer.matmul.attrs.values().map(Attr::to_value))),
+                (graph.access(layer.x), graph.dims(layer.x)[1].key()),
+                Vec::from_iter(widths),
+                [Some(layer.result), layer.bias].map(|id| id.map(|id| graph.dtype(id))),
+                unit,
             );
             families.entry(key).or_default().push(layer);
         }
@@ -62,13 +67,37 @@ pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph
     })
 }
 
-fn layer(graph: &Graph, matmul: &Operation, readers: &[Vec<Arc<Operation>>], uses: &[usize]) -> Option<Layer> {
-    let (&[Some(x), Some(weight)], &[result]) = (&matmul.inputs[..], &matmul.outputs[..]) else { return None };
+/// The result of the gated unit that each packed matmul's result is a half of.
+fn gated_units(graph: &Graph) -> HashMap<ValueId, ValueId> {
+    let is_packed =
+        |&id: &ValueId| graph.producer(id).is_some_and(|matmul| matmul.op.computes(Primitive::PackedMatmul));
+    let mut units = HashMap::default();
+    for product in &graph.operations {
+        let halves = Gating::of(graph, product).map(|gating| [gating.gate, gating.other]);
+        if let Some(halves) = halves.filter(|halves| halves.iter().all(is_packed)) {
+            units.extend(halves.map(|half| (graph.base(half), product.outputs[0])));
+        }
+    }
+    units
+}
+
+fn layer(graph: &Graph, matmul: &Arc<Operation>, readers: &[Vec<Arc<Operation>>], uses: &[usize]) -> Option<Layer> {
+    let (x, weights) = match matmul.inputs[..] {
+        [Some(x), Some(weight)] if matmul.op.computes(Primitive::Matmul) => {
+            // A node that half precision keeps in f32 may still be given f16, and such a matmul cannot be built anew.
+            let is_layer =
+                matmul.attrs.get("b_transposed") == Some(&Attr::Int(1)) && graph.dtype(x) == graph.dtype(weight);
+            is_layer.then_some((x, vec![weight]))?
+        }
+        [Some(x), Some(codes), Some(scales), Some(zeros)] if matmul.op.computes(Primitive::PackedMatmul) => {
+            (x, vec![codes, scales, zeros])
+        }
+        _ => return None,
+    };
+    let result = matmul.outputs[0];
     let &[rows, columns] = graph.dims(result) else { return None };
-    let is_layer = matmul.op.computes(Primitive::Matmul) && matmul.attrs.get("b_transposed") == Some(&Attr::Int(1));
-    // A node that half precision keeps in f32 may still be given f16, and such a matmul cannot be built anew.
-    let is_layer = is_layer && graph.dtype(x) == graph.dtype(weight);
-    if !is_layer || !graph.is_known(weight) || graph.is_constant(x) || !columns.is_multiple_of(COLUMN_STEP) {
+    let has_weights = weights.iter().all(|&weight| graph.is_known(weight));
+    if !has_weights || graph.is_constant(x) || !columns.is_multiple_of(COLUMN_STEP) {
         return None;
     }
     let biased =
@@ -82,16 +111,18 @@ fn layer(graph: &Graph, matmul: &Operation, readers: &[Vec<Arc<Operation>>], use
         });
     let result = bias.map_or(result, |(_, sum)| sum);
     let labels = [matmul.label.clone(), graph.producer(result)?.label.clone()];
-    Some(Layer { op: matmul.op.clone(), x, weight, bias: bias.map(|(bias, _)| bias), result, labels })
+    Some(Layer { matmul: matmul.clone(), x, weights, bias: bias.map(|(bias, _)| bias), result, labels })
 }
 
 /// Each layer's old result, and the columns of the joint result that stand for it.
 fn merge(b: &mut Builder, x: ValueId, family: &[Layer]) -> Result<Vec<(ValueId, ValueId)>> {
-    let widths: Vec<usize> = family.iter().map(|layer| b.fixed_shape(layer.weight)[0]).collect();
-    let weights = b.op("Concat", &Vec::from_iter(family.iter().map(|layer| layer.weight)), attrs! { axis: 0 })?;
-    let dtype = b.dtype(family[0].result);
-    let mut joint =
-        b.call(Args::new(&family[0].op, vec![Some(x), Some(weights)], attrs! { b_transposed: true }, 1))?[0];
+    let widths: Vec<usize> = family.iter().map(|layer| b.fixed_shape(layer.weights[0])[0]).collect();
+    let mut inputs = vec![Some(x)];
+    for position in 0..family[0].weights.len() {
+        inputs.push(Some(stack(b, family.iter().map(|layer| layer.weights[position]).collect())?));
+    }
+    let (matmul, dtype) = (&family[0].matmul, b.dtype(family[0].result));
+    let mut joint = b.call(Args::new(&matmul.op, inputs, matmul.attrs.clone(), 1))?[0];
 
     let first_row = |(bias, &width): (ValueId, &usize)| b.strided(bias, &[width], &[1], 0);
     let biases =
@@ -108,4 +139,15 @@ fn merge(b: &mut Builder, x: ValueId, family: &[Layer]) -> Result<Vec<(ValueId, 
         .zip(starts.zip(&widths))
         .map(|(layer, (start, &width))| Ok((layer.result, b.slice(joint, 1, start, width, 1)?)))
         .collect()
+}
+
+/// The rows of known matrices, one after another. The result shares their bytes.
+fn stack(b: &mut Builder, parts: Vec<ValueId>) -> Result<ValueId> {
+    let shape = [parts.iter().map(|&part| b.fixed_shape(part)[0]).sum(), b.fixed_shape(parts[0])[1]];
+    let (dtype, first) = (b.dtype(parts[0]), b.splat(&b.access(parts[0])));
+    if first.is_some() && parts.iter().all(|&part| b.splat(&b.access(part)) == first) {
+        return b.strided(parts[0], &shape, &[0, 0], 0);
+    }
+    let pieces = parts.iter().map(|&part| Ok(b.known(part)?.shared_bytes())).collect::<Result<Vec<_>>>()?;
+    Ok(b.add_constant(Tensor::from_rope(TensorType::new(dtype, shape)?, Rope::join(pieces))?))
 }

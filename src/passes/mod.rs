@@ -7,7 +7,9 @@ mod attention;
 mod cut;
 #[cfg(test)]
 mod file_tests;
+mod gating;
 mod kernels;
+mod matvec;
 mod merge_matmuls;
 mod merge_moves;
 mod outputs;
@@ -41,6 +43,7 @@ pub(crate) const OPTIMISE: &[Pass] = &[
     Pass { name: "find-mask-extents", run: attention::find_mask_extents, is_wanted: |context| context.fuses },
     Pass { name: "half-precision", run: precision::halve, is_wanted: |context| context.halves },
     Pass { name: "merge-matmuls", run: merge_matmuls::merge_matmuls, is_wanted: |context| context.fuses },
+    Pass { name: "find-matvecs", run: matvec::find_matvecs, is_wanted: |context| context.fuses },
 ];
 
 /// These make it one that the target can run.

@@ -5,6 +5,8 @@ use std::ops::Range;
 use super::{Memory, Slot, Storage};
 use crate::{Target, ir::Size, module::ALIGNMENT};
 
+const LARGE_WEIGHT_BYTES: i64 = 1 << 14;
+
 /// There are more than the target has only if no two more can share.
 pub(super) fn assign(memories: &[Memory], target: &Target) -> Vec<Slot> {
     let mut slots = Slots { memories, limit: target.limits.storage_buffer_bytes, slots: Vec::new() };
@@ -30,7 +32,9 @@ struct Slots<'a> {
 struct SharingCost {
     /// Parts in different kinds of memory must be copied together.
     is_mixed: bool,
-    /// Weights share at no cost. A slot of scratch covers all that lies between its parts, and so may cost a barrier.
+    /// A large weight that is joined to others would be held again by each function that joins it otherwise.
+    joins_large_weight: bool,
+    /// Small weights share at no cost. A slot of scratch covers all between its parts, and so may cost a barrier.
     is_scratch: bool,
     /// That is more likely when it is written.
     is_written: bool,
@@ -68,6 +72,7 @@ impl Slots<'_> {
         (memories().all(|memory| memory.windows.len() == 1) && bytes.can_assume_at_most(self.limit)).then(|| {
             SharingCost {
                 is_mixed: storage == Storage::Carried || memories().any(|memory| memory.storage != storage),
+                joins_large_weight: storage == Storage::Weight && bytes.example() >= LARGE_WEIGHT_BYTES,
                 is_scratch: storage != Storage::Weight,
                 is_written: memories().any(|memory| memory.written),
                 bytes: bytes.example(),

@@ -10,6 +10,7 @@ mod npy;
 pub mod npz;
 pub(crate) mod proto;
 mod random;
+mod rope;
 
 use std::{fmt, str::FromStr};
 
@@ -22,6 +23,7 @@ pub use dtype::DType;
 pub use element::Element;
 pub(crate) use element::Scalar;
 pub(crate) use file::refuse_failed_download;
+pub(crate) use rope::Rope;
 
 use crate::{Error, Result, memory};
 
@@ -123,7 +125,7 @@ impl From<TensorType> for String {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Tensor {
     ty: TensorType,
-    bytes: Bytes,
+    bytes: Rope,
 }
 
 impl Tensor {
@@ -145,6 +147,10 @@ impl Tensor {
     }
 
     pub(crate) fn from_shared(ty: TensorType, bytes: Bytes) -> Result<Self> {
+        Self::from_rope(ty, bytes.into())
+    }
+
+    pub(crate) fn from_rope(ty: TensorType, bytes: Rope) -> Result<Self> {
         ensure!(bytes.len() == ty.byte_len(), Invalid, "{ty} takes {} bytes, not {}", ty.byte_len(), bytes.len());
         Ok(Self { ty, bytes })
     }
@@ -189,7 +195,12 @@ impl Tensor {
 
     #[cfg(feature = "compiler")]
     pub(crate) fn shared_bytes(&self) -> Bytes {
-        self.bytes.clone()
+        self.bytes.together().clone()
+    }
+
+    #[cfg(feature = "compiler")]
+    pub(crate) fn rope(&self) -> &Rope {
+        &self.bytes
     }
 
     pub(crate) fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {

@@ -3,9 +3,8 @@
 {% set four = {"1": "word", "2": "pair", "4": "quad", "8": ""}["" ~ memory.bytes] %}
 {{ memory.glsl }} read_{{ m }}(uint at) {
 {% if memory.bytes < 4 %}
-    uint word = ks_{{ m }}_get_word(at / {{ 4 // memory.bytes }}u);
-    return ks_decode_{{ type }}(
-        bitfieldExtract(word, int(at % {{ 4 // memory.bytes }}u) * {{ memory.bytes * 8 }}, {{ memory.bytes * 8 }}));
+    uint word = ks_{{ m }}_get_word(at / {{ 4 // memory.bytes }}u) >> at % {{ 4 // memory.bytes }}u * {{ memory.bytes * 8 }}u;
+    return ks_decode_{{ type }}(word & {{ "0xffu" if memory.bytes == 1 else "0xffffu" }});
 {% else %}
     return ks_decode_{{ type }}(ks_{{ m }}_get_{{ "word" if four else "pair" }}(at));
 {% endif %}

@@ -4,7 +4,10 @@
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/lane_order.glsl" %}
-{% include "matmul/keep_halves.glsl" %}
+{% include "matmul/halves.glsl" %}
+
+const uint batch = 0u;
+{% include "matmul/hooks.glsl" %}
 
 const uint CHUNKS = BK / 8u, PITCH = CHUNKS + 1u;
 shared uvec4 columns[ACROSS * FN * PITCH];
@@ -15,8 +18,13 @@ void main() {
     [[unroll]] for (uint iter = 0u; iter < FN * CHUNKS / LANES; iter++) {
         uint place = iter * LANES + gl_SubgroupInvocationID;
         uint n = min(across * FN + place / CHUNKS, N - 1u), k = step * BK + place % CHUNKS * 8u;
+{% if hooks.right %}
+        RightRun run = fetch_right_at(n, k);
+        columns[own + place + place / CHUNKS] = DECODE(right_elements, run, k);
+{% else %}
         columns[own + place + place / CHUNKS] =
             k < K ? keep(read_bits_b(b_OFFSET + n * b_STRIDE{{ b.rank - 2 }} + k), K - k) : uvec4(0u);
+{% endif %}
     }
     barrier();
     [[unroll]] for (uint slice = 0u; slice < BK / FK; slice++) {

@@ -1,6 +1,6 @@
 {# The hook `rows` of a plain matmul: where the left factor's elements lie. #}
 #define Row uint
-#define A_PITCH a_STRIDE{{ a.rank - 2 }}
+#define A_PITCH a_STRIDE{{ a.rank - 2 if a is defined else 0 }}
 
 Row find_row(uint start, uint m) {
     return start + m * A_PITCH;

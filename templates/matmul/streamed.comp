@@ -5,6 +5,7 @@
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
+{% include "matmul/hooks.glsl" %}
 {% include "matmul/halves.glsl" %}
 {% include "matmul/staging_left.glsl" %}
 {% include "matmul/fragments.glsl" %}

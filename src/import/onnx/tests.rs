@@ -26,6 +26,31 @@ fn values(model: &Model, name: &str) -> Vec<f64> {
 }
 
 #[test]
+fn narrow_weights_stay_bytes_beside_the_node_that_widens_them() {
+    let int4 = |name: &str| TensorProto { name: name.into(), dims: vec![3], data_type: 22, ..TensorProto::default() };
+    let attribute = AttributeProto {
+        name: "value".into(),
+        t: Some(TensorProto { int32_data: vec![0xf7, 0x08], ..int4("") }.into()),
+        ..AttributeProto::default()
+    };
+    let graph = |raw_data: &'static [u8]| GraphProto {
+        initializer: vec![TensorProto { raw_data: raw_data.into(), ..int4("w") }],
+        ..GraphProto::default()
+    };
+    let node = NodeProto {
+        op_type: "Constant".into(),
+        output: vec!["c".into()],
+        attribute: vec![attribute],
+        ..NodeProto::default()
+    };
+    let model = Model::from_bytes(encoded(GraphProto { node: vec![node], ..graph(&[0x21, 0x03]) })).unwrap();
+    assert_eq!([values(&model, "w (bytes)"), values(&model, "c (bytes)")], [[33.0, 3.0], [247.0, 8.0]]);
+    assert_eq!(values(&model, "w (levels)")[7..9], [7.0, -8.0]);
+    assert_eq!(Vec::from_iter(model.graph.nodes.iter().map(|node| node.op.as_str())), ["ks.Widen"; 2]);
+    assert_refused(Model::from_bytes(encoded(graph(&[0x21]))), ErrorKind::Invalid, "initializer \"w\"");
+}
+
+#[test]
 fn inputs_and_initializers_are_read_as_onnx_wrote_them() {
     let model = Model::open(fixture("features.onnx")).unwrap();
     assert_eq!(model.opsets, [("".into(), 21), ("acme".into(), 2)].into());

@@ -34,18 +34,19 @@ impl Lender {
         Lender { file: file.clone(), hooks: entry.hooks.clone(), kernels: entry.kernels.clone() }
     }
 
-    /// Its kernels for a borrower with these inputs, whose hooks may stand in for others that the kernels address.
-    /// A kernel with a pass that asks for such an input by name is not lent.
+    /// Its kernels for a borrower with these inputs. Its hooks may stand in for an input that the kernels address,
+    /// which it may then lack. So a pass that reads such an input gets all the borrower's.
     pub(super) fn lent_to(&self, inputs: &[&String]) -> Lender {
         let mut kernels = self.kernels.clone();
-        kernels.retain_mut(|kernel| {
-            let KernelEntry { direct, passes, .. } = kernel.get_mut();
-            let is_lacking = |name: &Mention| !inputs.contains(&name.get_ref());
-            let mut reads = passes.iter().flat_map(|pass| pass.reads.iter().flatten());
-            let can_run = !reads.any(|name| direct.contains_key(name) && is_lacking(name));
-            direct.retain(|name, _| !is_lacking(name));
-            can_run
-        });
+        for KernelEntry { direct, passes, .. } in kernels.iter_mut().map(Spanned::get_mut) {
+            for reads in passes.iter_mut().filter_map(|pass| pass.reads.as_mut()) {
+                if let Some(place) = reads.iter().find(|&name| direct.contains_key(name)).map(Spanned::span) {
+                    reads.retain(|name| !direct.contains_key(name));
+                    reads.extend(inputs.iter().map(|&name| Spanned::new(place.clone(), name.clone())));
+                }
+            }
+            direct.retain(|name, _| inputs.contains(&name.get_ref()));
+        }
         Lender { file: self.file.clone(), hooks: self.hooks.clone(), kernels }
     }
 }

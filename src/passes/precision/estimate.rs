@@ -132,7 +132,7 @@ fn largest_magnitude(operands: &[&TypedInput], is_fixed: bool) -> f32 {
 /// The largest finite magnitude in the f32 constant that `id` is a view of.
 pub(super) fn peak_of_constant(graph: &Graph, id: ValueId) -> Option<f32> {
     let tensor = graph.constant_base(id).filter(|tensor| tensor.dtype() == DType::F32)?;
-    Some(graph.memo.get(format_args!("peak"), tensor.shared_bytes(), || peak(tensor)))
+    Some(graph.memo.get(format_args!("peak"), [tensor.shared_bytes()], || peak(tensor)))
 }
 
 fn peak(tensor: &Tensor) -> f32 {

@@ -167,7 +167,7 @@ impl DeviceContext {
     }
 }
 
-fn is_heap_full(error: &Error) -> bool {
+pub(super) fn is_heap_full(error: &Error) -> bool {
     error.source().and_then(|cause| cause.downcast_ref()) == Some(&vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
 }
 

@@ -11,6 +11,7 @@ mod learning;
 mod math;
 mod movement;
 mod norms;
+mod packed;
 mod products;
 mod quantized;
 mod random;
