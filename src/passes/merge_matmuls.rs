@@ -34,17 +34,17 @@ pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph
     let (readers, uses, units) = (graph.readers(), graph.use_counts(), gated_units(&graph));
     let mut families: HashMap<_, Vec<Layer>> = HashMap::default();
     for layer in graph.operations.iter().filter_map(|matmul| layer(&graph, matmul, &readers, &uses)) {
-        // A layer with an epilogue of its own would lose it, but for a gated unit, which a matvec takes in whole.
-        let unit = units.get(&layer.result);
+        // A layer with an epilogue of its own loses it. Packed ones merge all the same, as each dispatch must prepare
+        // its rows; but a gated unit keeps to itself, so that a matvec can take it in whole.
         let has_epilogue = readers[layer.result.index()].iter().any(|reader| reader.op.is_elementwise());
-        if !has_epilogue || unit.is_some() {
+        if !has_epilogue || layer.matmul.op.computes(Primitive::PackedMatmul) {
             let widths = layer.weights.iter().map(|&id| (graph.dtype(id), graph.fixed_shape(id)[1]));
             let key = (
                 (layer.matmul.op.clone(), Vec::from_iter(layer.matmul.attrs.values().map(Attr::to_value))),
                 (graph.access(layer.x), graph.dims(layer.x)[1].key()),
                 Vec::from_iter(widths),
                 [Some(layer.result), layer.bias].map(|id| id.map(|id| graph.dtype(id))),
-                unit,
+                units.get(&layer.result),
             );
             families.entry(key).or_default().push(layer);
         }

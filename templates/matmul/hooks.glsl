@@ -1,4 +1,4 @@
-{# The factors that an op gives by the hooks `left` and `right`, in runs of eight along K. See docs/matmul-hooks.md. #}
+{# The factors that an op gives by the hooks `left` and `right`, in runs of eight along K. See docs/weights.md. #}
 {% for side in [["left", "Left", hooks.left], ["right", "Right", hooks.right]] %}
 {% if side[2] %}
 {% set name = side[0] %}
