@@ -17,10 +17,15 @@ uint thread, team, lane, part, batch, key_head, top;
 // Each row sees the keys from `firsts` to before `ends`. This part has those from `first` to before `end`.
 uvec4 firsts, ends;
 uint first, end;
-vec4 queries[4][K_RUNS], keys[AT_ONCE][K_RUNS], values[AT_ONCE][V_RUNS], results[4][V_RUNS], peaks, totals;
+vec4 queries[4][K_RUNS], results[4][V_RUNS], peaks, totals;
+
+// A thread's runs of AT_ONCE keys and values.
+struct Block {
+    vec4 keys[AT_ONCE][K_RUNS], values[AT_ONCE][V_RUNS];
+};
 
 #define RUN(j) (lane + (j) * TEAM)
-#define KEY(block, i) ((block) + (i) * TEAMS + team)
+#define KEY(start, i) ((start) + (i) * TEAMS + team)
 #define HAS_RUN(j, runs) (runs % TEAM == 0u || RUN(j) < runs)
 
 // Rows past the last repeat it.
@@ -91,27 +96,32 @@ void find_keys() {
 }
 
 // Keys past the part's last repeat it, since the rest of a cache may hold NaN.
-void fetch(uint block) {
+Block fetch(uint start) {
+    Block block;
     EACH(i, AT_ONCE) {
-        uint key = min(KEY(block, i), end - 1u);
-        EACH(j, K_RUNS) keys[i][j] = HAS_RUN(j, DEPTH_RUNS) ? read4_k(start_in_k(key) + 4u * RUN(j)) : vec4(0.0);
-        EACH(j, V_RUNS) values[i][j] = HAS_RUN(j, WIDTH_RUNS) ? read4_v(start_in_v(key) + 4u * RUN(j)) : vec4(0.0);
+        uint key = min(KEY(start, i), end - 1u), k = start_in_k(key), v = start_in_v(key);
+        EACH(j, K_RUNS) block.keys[i][j] = HAS_RUN(j, DEPTH_RUNS) ? read4_k(k + 4u * RUN(j)) : vec4(0.0);
+        EACH(j, V_RUNS) block.values[i][j] = HAS_RUN(j, WIDTH_RUNS) ? read4_v(v + 4u * RUN(j)) : vec4(0.0);
     }
+    return block;
 }
 
 {% if appends %}
-void fetch_and_append() {
+// The new key and value, which one team writes into the cache.
+Block fetch_and_append() {
+    Block block;
     uint matrix = batch * KEY_HEADS + key_head;
 {% for x in [["k", "keys", "K_RUNS", "DEPTH"], ["v", "values", "V_RUNS", "WIDTH"]] %}
     EACH(j, {{ x[2] }}) {
         vec4 run = HAS_RUN(j, {{ x[3] }}_RUNS) ? load4_new_{{ x[0] }}(matrix * {{ x[3] }} + 4u * RUN(j)) : vec4(0.0);
-        EACH(i, AT_ONCE) {{ x[1] }}[i][j] = run;
+        EACH(i, AT_ONCE) block.{{ x[1] }}[i][j] = run;
     }
 {% endfor %}
-    if (top > 0u || team > 0u) return;
+    if (top > 0u || team > 0u) return block;
     uint line = matrix * KEYS + first;
-    EACH(j, K_RUNS) if (HAS_RUN(j, DEPTH_RUNS)) store4_k(line * DEPTH + 4u * RUN(j), keys[0][j]);
-    EACH(j, V_RUNS) if (HAS_RUN(j, WIDTH_RUNS)) store4_v(line * WIDTH + 4u * RUN(j), values[0][j]);
+    EACH(j, K_RUNS) if (HAS_RUN(j, DEPTH_RUNS)) store4_k(line * DEPTH + 4u * RUN(j), block.keys[0][j]);
+    EACH(j, V_RUNS) if (HAS_RUN(j, WIDTH_RUNS)) store4_v(line * WIDTH + 4u * RUN(j), block.values[0][j]);
+    return block;
 }
 
 {% endif %}
@@ -148,15 +158,15 @@ vec4 biased_scores(vec4 products, uint key) {
     return scores;
 }
 
-void attend(uint block) {
+void attend(Block block, uint start) {
     vec4 scores[AT_ONCE], raised = peaks;
 {% for i in range(end=AT_ONCE) %}
     scores[{{ i }}] = vec4(0.0);
-    EACH(row, 4u) EACH(j, K_RUNS) scores[{{ i }}][row] += dot(queries[row][j], keys[{{ i }}][j]);
+    EACH(row, 4u) EACH(j, K_RUNS) scores[{{ i }}][row] += dot(queries[row][j], block.keys[{{ i }}][j]);
 {% endfor %}
     add_across_team(scores);
 {% for i in range(end=AT_ONCE) %}
-    scores[{{ i }}] = biased_scores(scores[{{ i }}], KEY(block, {{ i }}u));
+    scores[{{ i }}] = biased_scores(scores[{{ i }}], KEY(start, {{ i }}u));
     raised = max(raised, scores[{{ i }}]);
 {% endfor %}
     vec4 weights = weight_of(peaks - raised);
@@ -166,7 +176,7 @@ void attend(uint block) {
 {% for i in range(end=AT_ONCE) %}
     weights = weight_of(scores[{{ i }}] - peaks);
     totals += weights;
-    EACH(row, 4u) EACH(j, V_RUNS) results[row][j] = fma(vec4(weights[row]), values[{{ i }}][j], results[row][j]);
+    EACH(row, 4u) EACH(j, V_RUNS) results[row][j] += weights[row] * block.values[{{ i }}][j];
 {% endfor %}
 }
 
@@ -209,11 +219,13 @@ void main() {
         staged_queries[run] = load4_q(line_of(run / DEPTH_RUNS) * DEPTH + run % DEPTH_RUNS * 4u);
     }
     find_keys();
+    Block next;
 {% if appends %}
-    if (part == PARTS - 1u) fetch_and_append();
-    else
+    if (part == PARTS - 1u) next = fetch_and_append();
+    else if (first < end) next = fetch(first);
+{% else %}
+    if (first < end) next = fetch(first);
 {% endif %}
-    if (first < end) fetch(first);
     barrier();
     EACH(row, 4u) {
         EACH(j, K_RUNS) queries[row][j] = HAS_RUN(j, DEPTH_RUNS) ? staged_queries[row * DEPTH_RUNS + RUN(j)] : vec4(0.0);
@@ -221,9 +233,11 @@ void main() {
     }
     peaks = vec4(NO_PEAK);
     totals = vec4(0.0);
-    [[dont_unroll]] for (uint block = first; block < end; block += AT_ONCE * TEAMS) {
-        if (block > first) fetch(block);
-        attend(block);
+    // One block is in flight while another is used. That of the last round is never used, but a branch would wait for it.
+    [[dont_unroll]] for (uint start = first; start < end; start += AT_ONCE * TEAMS) {
+        Block block = next;
+        next = fetch(start + AT_ONCE * TEAMS);
+        attend(block, start);
     }
     store_part();
 }
