@@ -2,6 +2,7 @@
 //!
 //! All have fixed sizes, and read their position from a tensor. So each is recorded once, whatever the cache's length.
 
+mod positions;
 mod roles;
 mod wrap;
 

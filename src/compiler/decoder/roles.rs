@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::positions::casts_to_angles;
 use crate::{
     DType, Model, Options, Precision, Result,
     build::{Bindings, build},
@@ -22,10 +23,13 @@ pub(super) enum Role {
     One,
 }
 
+const INPUT_IDS: &str = "input_ids";
+const ATTENTION_MASK: &str = "attention_mask";
+const POSITION_IDS: &str = "position_ids";
 const ROLES: [(&str, Role); 7] = [
-    ("input_ids", Role::Tokens),
-    ("attention_mask", Role::Mask),
-    ("position_ids", Role::Positions),
+    (INPUT_IDS, Role::Tokens),
+    (ATTENTION_MASK, Role::Mask),
+    (POSITION_IDS, Role::Positions),
     ("cache_position", Role::Positions),
     ("use_cache_branch", Role::One),
     ("num_logits_to_keep", Role::One),
@@ -37,6 +41,8 @@ pub(super) struct Roles<'a> {
     pub supplied: Vec<(&'a Declared, Role)>,
     pub caches: Vec<CacheRole<'a>>,
     pub logits: &'a str,
+    /// If it takes no positions: the nodes that make angles of those that it counts itself.
+    pub casts_to_angles: Vec<usize>,
 }
 
 pub(super) struct CacheRole<'a> {
@@ -54,8 +60,8 @@ impl<'a> Roles<'a> {
     pub fn of(model: &'a Model, bindings: &Bindings, ops: &Ops, options: &Options) -> Result<Roles<'a>> {
         let (mut supplied, mut pasts) = (Vec::new(), Vec::new());
         let inputs = || quoted(model.graph.inputs.iter().map(|input| input.name.as_str()));
-        let has_tokens = model.graph.inputs.iter().any(|input| input.name == ROLES[0].0);
-        ensure!(has_tokens, Invalid, "it has no input {:?}; its inputs are {}", ROLES[0].0, inputs());
+        let has_tokens = model.graph.inputs.iter().any(|input| input.name == INPUT_IDS);
+        ensure!(has_tokens, Invalid, "it has no input {INPUT_IDS:?}; its inputs are {}", inputs());
         for input in model.graph.inputs.iter().filter(|input| !bindings.constants.contains_key(&input.name)) {
             match ROLES.iter().find(|(name, _)| *name == input.name) {
                 Some(&(_, role)) => supplied.push((input, role)),
@@ -73,7 +79,11 @@ impl<'a> Roles<'a> {
         let presents = paired(&pasts, Vec::from_iter(outputs.iter().filter(may_be_present)))?;
         let caches = pasts.iter().zip(presents).map(|(past, present)| CacheRole::new(past, present, options)).collect();
 
-        let mut roles = Roles { model, supplied, caches, logits: &logits.name };
+        let mut roles = Roles { model, supplied, caches, logits: &logits.name, casts_to_angles: Vec::new() };
+        if !roles.takes(POSITION_IDS) {
+            let padded = pasts.iter().map(|past| past.name.as_str()).chain([ATTENTION_MASK]);
+            roles.casts_to_angles = casts_to_angles(&model.graph, padded);
+        }
         if roles.caches.iter().any(|cache| cache.heads * cache.channels == 0) {
             roles.infer_caches(bindings, ops).map_err(|error| error.within("finding the sizes of its cache"))?;
         }
@@ -97,11 +107,15 @@ impl<'a> Roles<'a> {
         if !step.operations.iter().any(|operation| operation.op.computes(Primitive::LatestRows)) {
             return Ok(());
         }
-        for (name, role) in &ROLES[1..=2] {
-            let is_told = self.supplied.iter().any(|(input, own)| input.name == *name && own == role);
+        let has_positions = self.takes(POSITION_IDS) || !self.casts_to_angles.is_empty();
+        for (name, is_told) in [(ATTENTION_MASK, self.takes(ATTENTION_MASK)), (POSITION_IDS, has_positions)] {
             ensure!(is_told, Unsupported, "it concatenates its cache, and so must be exported with the input {name:?}");
         }
         Ok(())
+    }
+
+    fn takes(&self, name: &str) -> bool {
+        self.supplied.iter().any(|(input, _)| input.name == name)
     }
 }
 

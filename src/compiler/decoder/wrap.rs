@@ -52,7 +52,12 @@ impl Roles<'_> {
             let attrs = attrs! { count: capacity - count, to: cache.seen_as };
             wrapper.define(cache.past, "ks.LatestRows", &[&name_of(cache), POSITION], attrs);
         }
-        wrapper.graph.nodes.extend_from_slice(&self.model.graph.nodes);
+        for (place, mut node) in self.model.graph.nodes.iter().cloned().enumerate() {
+            if self.casts_to_angles.contains(&place) {
+                node.inputs[0] = wrapper.without_padding(&node.inputs[0], capacity - count);
+            }
+            wrapper.graph.nodes.push(node);
+        }
         for cache in &self.caches {
             wrapper.output(&next(&name_of(cache)), "ks.UpdatedCache", &[cache.present, &name_of(cache)]);
         }
@@ -139,6 +144,13 @@ impl Wrapper {
         let [start, end, step] = [offset, offset + count as i32, 1].map(|value| self.number(value));
         let offsets = self.node("Range", &[&start, &end, &step], attrs! {});
         self.node("Add", &[POSITION, &offsets], attrs! {})
+    }
+
+    /// True positions for those that a model counts from the end of a past of `rows`.
+    fn without_padding(&mut self, positions: &str, rows: usize) -> String {
+        let (narrow, rows) = (self.node("Cast", &[positions], attrs! { to: DType::I32 }), self.number(rows as i32));
+        let offsets = self.node("Sub", &[&narrow, &rows], attrs! {});
+        self.node("Add", &[&offsets, POSITION], attrs! {})
     }
 
     fn new_name(&mut self) -> String {

@@ -37,7 +37,7 @@ fn all_logits(form: Form, tokens: &[u32]) -> Vec<Tensor> {
         ("input_ids".to_owned(), row(tokens.iter().map(|&token| token.into()).collect())),
         ("attention_mask".to_owned(), row(vec![1.0; tokens.len()])),
     ];
-    if form != Form::Grouped {
+    if matches!(form, Form::WrittenOut | Form::MultiHead) {
         inputs.push(("position_ids".to_owned(), row((0..tokens.len()).map(|position| position as f64).collect())));
     }
     let pasts = (0..LAYERS).flat_map(|layer| ["key", "value"].map(|part| format!("past.{layer}.{part}")));

@@ -15,7 +15,7 @@ pub enum Form {
     Grouped,
     /// Concat, two matmuls and a softmax, with learned positions and a mask that is made from shapes.
     WrittenOut,
-    /// The same with two masks, so that it is not found to be attention.
+    /// The same with two masks, so that it is not found to be attention, and with angles that count from its past.
     Unrecognised,
     /// MultiHeadAttention, which appends to its past itself.
     MultiHead,
@@ -76,12 +76,17 @@ impl Writer {
         self.with_attrs("Transpose", &[&split], json!({ "perm": [0, 2, 1, 3] }))
     }
 
-    /// What is added to the scores for causality, and for padding.
-    fn masks(&mut self) -> [String; 2] {
+    /// The positions of the keys, and as a column those of the queries.
+    fn ranges(&mut self) -> [String; 2] {
         let (total, new) = (self.length_of("attention_mask"), self.length_of("input_ids"));
         let (past, [zero, one]) = (self.node("Sub", &[&total, &new]), [0, 1].map(|value| self.constant(json!(value))));
         let (keys, queries) = (self.node("Range", &[&zero, &total, &one]), self.node("Range", &[&past, &total, &one]));
-        let queries = self.with_constant("Unsqueeze", &queries, json!([1]));
+        [keys, self.with_constant("Unsqueeze", &queries, json!([1]))]
+    }
+
+    /// What is added to the scores for causality, and for padding.
+    fn masks(&mut self) -> [String; 2] {
+        let ([keys, queries], one) = (self.ranges(), self.constant(json!(1)));
         let flags = self.with_constant("Unsqueeze", "attention_mask", json!([1, 2]));
         let seen = [self.node("LessOrEqual", &[&keys, &queries]), self.node("Equal", &[&flags, &one])];
         let [nothing, low] = [0.0, -1e30].map(|value| self.constant(json!(value)));
@@ -154,7 +159,12 @@ pub fn graph(form: Form) -> Value {
     writer.inputs.insert("attention_mask".into(), "i64[batch,total]".into());
     let table = writer.weight(WORDS, width, 1.0);
     let mut x = writer.node("Gather", &[&table, "input_ids"]);
-    if form != Form::Grouped {
+    if form == Form::Unrecognised {
+        let [_, positions] = writer.ranges();
+        let angles = writer.with_attrs("Cast", &[&positions], json!({ "to": 1 }));
+        let places = writer.node("Sin", &[&angles]);
+        x = writer.node("Add", &[&x, &places]);
+    } else if form != Form::Grouped {
         writer.inputs.insert("position_ids".into(), "i64[batch,new]".into());
         let table = writer.weight(POSITIONS, width, 1.0);
         let places = writer.node("Gather", &[&table, "position_ids"]);
