@@ -53,9 +53,7 @@ impl<'a> Evaluator<'a> {
             Form::Helper { arguments, body, snippet } => return self.helper(arguments, body, snippet),
             Form::Not(operand) => Ok((!self.value_of(operand)?.is_true()).into()),
             Form::Negate(operand) => Operator::Multiply.apply(&Value::Int(-1), &*self.value_of(operand)?),
-            Form::Binary(operator, operands) => {
-                operator.apply(&*self.value_of(&operands[0])?, &*self.value_of(&operands[1])?)
-            }
+            Form::Binary(operator, operands) => self.binary(*operator, operands)?,
             Form::Builtin(builtin, arguments) => (builtin.apply)(&self.all(arguments)?),
             Form::Index { of, index, is_optional } => match self.holder(of, *is_optional)? {
                 Some(of) => operators::index(&of, &*self.value_of(index)?),
@@ -78,6 +76,18 @@ impl<'a> Evaluator<'a> {
             self.spend(expr, value.weight())?;
         }
         Ok(Cow::Owned(value))
+    }
+
+    fn binary(&mut self, operator: Operator, [left, right]: &'a [Expr; 2]) -> Result<Result<Value, String>> {
+        // To find the least of free sizes would guard on their order, which a bound on all of them does not need.
+        if let Some(list) = left.bounded_list(operator)
+            && let Some(items) = self.evaluate(list)?.as_list().filter(|items| items.iter().any(Value::is_symbolic))
+        {
+            let bound = self.evaluate(right)?;
+            let mut answers = items.iter().map(|item| operator.apply(item, &bound));
+            return Ok(answers.find(|answer| !answer.as_ref().is_ok_and(Value::is_true)).unwrap_or(Ok(true.into())));
+        }
+        Ok(operator.apply(&*self.value_of(left)?, &*self.value_of(right)?))
     }
 
     fn global(&self, place: usize, name: &str) -> Result<&'a Value> {

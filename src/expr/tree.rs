@@ -104,3 +104,16 @@ pub(super) struct CallArgument {
     pub keyword: Option<String>,
     pub value: Expr,
 }
+
+impl Expr {
+    /// The list of which this is the least or the greatest item, if `self operator BOUND` says the same of every item.
+    pub fn bounded_list(&self, operator: Operator) -> Option<&Expr> {
+        let Form::Builtin(builtin, arguments) = &self.form else { return None };
+        match (builtin.name, operator) {
+            ("min", Operator::Greater | Operator::GreaterOrEqual) | ("max", Operator::Less | Operator::LessOrEqual) => {
+                arguments.first()
+            }
+            _ => None,
+        }
+    }
+}

@@ -238,6 +238,12 @@ pub(crate) struct Region {
     pub len: u64,
 }
 
+impl Region {
+    pub fn contains(self, part: Region) -> bool {
+        self.space == part.space && self.offset <= part.offset && part.offset + part.len <= self.offset + self.len
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Command {

@@ -11,7 +11,8 @@ use super::{
 use crate::{
     Result,
     module::{
-        ALIGNMENT, Descriptor, Dispatch, Region, ScheduledBinding, ScheduledLaunch, ScheduledWindow, Space, Word,
+        ALIGNMENT, Descriptor, Dispatch, Region, ScheduledBinding, ScheduledLaunch, ScheduledWindow, SizeValues, Space,
+        Word,
     },
 };
 
@@ -60,6 +61,36 @@ struct Covered<'a> {
     windows: SmallVec<[Located<'a>; 1]>,
 }
 
+/// What one dispatch's parameters are evaluated from.
+struct Words<'a, 't> {
+    values: &'a SizeValues,
+    step: u32,
+    line: u32,
+    covered: &'a [Covered<'t>],
+}
+
+impl Words<'_, '_> {
+    fn evaluate(&self, word: &Word) -> Result<u32> {
+        match *word {
+            Word::Size(size) => self.values.word(size),
+            Word::Bits(bits) => Ok(bits),
+            Word::Step => Ok(self.step),
+            Word::Groups => Ok(self.line),
+            Word::Offset { binding, window, first, element_bytes } => {
+                let Covered { region, windows } = &self.covered[binding as usize];
+                let before = (windows[window as usize].region.offset - region.offset) / u64::from(element_bytes);
+                let offset = before + self.values.count::<u64>(first)?;
+                u32::try_from(offset).map_err(|_| error!(Limit, "an operand starts at {offset}, past 32-bit indices"))
+            }
+        }
+    }
+
+    /// They are only an estimate, so too many are no error.
+    fn flops(&self, launch: &ScheduledLaunch) -> u64 {
+        if self.step == 0 { self.values.count(launch.flops).unwrap_or(u64::MAX) } else { 0 }
+    }
+}
+
 impl<'a> Planner<'a, '_> {
     /// The dispatch of one of the launch's grids, unless that has no workgroup.
     pub(super) fn bind(
@@ -84,19 +115,9 @@ impl<'a> Planner<'a, '_> {
         }
         let bytes = touches.iter().map(|touch| touch.region.len).sum();
 
-        let (values, step) = (self.values, launch.first_step.saturating_add((grid + iteration) as u32));
-        let evaluate = |word: &Word| match *word {
-            Word::Size(size) => values.word(size),
-            Word::Bits(bits) => Ok(bits),
-            Word::Step => Ok(step),
-            Word::Groups => Ok(fitted.line),
-            Word::Offset { binding, window, first, element_bytes } => {
-                let Covered { region, windows } = &covered[binding as usize];
-                let before = (windows[window as usize].region.offset - region.offset) / u64::from(element_bytes);
-                let offset = before + values.count::<u64>(first)?;
-                u32::try_from(offset).map_err(|_| error!(Limit, "an operand starts at {offset}, past 32-bit indices"))
-            }
-        };
+        let step = launch.first_step.saturating_add((grid + iteration) as u32);
+        let words = Words { values: self.values, step, line: fitted.line, covered: &covered };
+        let evaluate = |word: &Word| words.evaluate(word);
         let push = launch.push.iter().map(evaluate).collect::<Result<_>>()?;
         let mut spilled = None;
         if let Some(block) = &launch.spilled {
@@ -126,11 +147,40 @@ impl<'a> Planner<'a, '_> {
             set: self.set_number(set),
             push,
             groups: fitted.groups,
-            // They are only an estimate, so too many are no error.
-            flops: if step == 0 { values.count(launch.flops).unwrap_or(u64::MAX) } else { 0 },
+            flops: words.flops(launch),
             bytes,
         };
         Ok(Some(Bound { dispatch, touches, moved, spilled }))
+    }
+
+    /// Gives `dispatch`, which was bound for other sizes, the grid and the parameters for these. Fails unless its descriptors,
+    /// `set`, hold the operands.
+    pub(super) fn rebind(
+        &self,
+        dispatch: &mut Dispatch,
+        launch: &ScheduledLaunch,
+        grid: usize,
+        set: &[Descriptor],
+        memory: &PhaseMemory,
+    ) -> Option<()> {
+        let fitted = grid::fit(launch.grids[grid], self.values, self.limits.workgroup_count).ok()?;
+        let (mut covered, mut bytes) = (Vec::with_capacity(set.len()), 0);
+        for (binding, &Descriptor { region, .. }) in launch.bindings.iter().zip(set) {
+            let windows = binding.windows.iter().map(|window| self.locate_window(window, memory).ok());
+            let windows: SmallVec<[Located; 1]> = windows.collect::<Option<_>>()?;
+            if !windows.iter().all(|window| region.contains(window.region)) {
+                return None;
+            }
+            bytes += hull(&windows).len;
+            covered.push(Covered { region, windows });
+        }
+        let step = launch.first_step.saturating_add(grid as u32);
+        let words = Words { values: self.values, step, line: fitted.line, covered: &covered };
+        for (pushed, word) in dispatch.push.iter_mut().zip(&launch.push) {
+            *pushed = words.evaluate(word).ok()?;
+        }
+        (dispatch.groups, dispatch.flops, dispatch.bytes) = (fitted.groups, words.flops(launch), bytes);
+        (!fitted.groups.contains(&0)).then_some(())
     }
 
     /// The smallest region that holds a binding's windows.

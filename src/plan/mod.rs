@@ -14,6 +14,7 @@ mod memory;
 mod occupancy;
 mod order;
 mod phase;
+mod refit;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
 mod variant;

@@ -34,7 +34,7 @@ pub(super) struct PhaseMemory {
 }
 
 impl<'a> Planner<'a, '_> {
-    pub(super) fn add_phase(&mut self, kind: PhaseKind, order: &PhaseOrder) -> Result<()> {
+    pub(super) fn add_phase(&mut self, kind: PhaseKind, order: &PhaseOrder) -> Result<PhaseMemory> {
         let (phase, space): (_, fn(u32) -> Space) = match kind {
             PhaseKind::Setup => (&self.schedule.setup, Space::State),
             PhaseKind::Run => (&self.schedule.run, Space::Scratch),
@@ -78,10 +78,10 @@ impl<'a> Planner<'a, '_> {
 
         let Function { setup, state, commands, scratch, .. } = &mut self.plan.function;
         match kind {
-            PhaseKind::Setup => (*setup, *state) = (recorder.commands, memory.buffer_sizes),
-            PhaseKind::Run => (*commands, *scratch) = (recorder.commands, memory.buffer_sizes),
+            PhaseKind::Setup => (*setup, *state) = (recorder.commands, memory.buffer_sizes.clone()),
+            PhaseKind::Run => (*commands, *scratch) = (recorder.commands, memory.buffer_sizes.clone()),
         }
-        Ok(())
+        Ok(memory)
     }
 
     /// Gives a place to each tensor that the phase writes or uploads, to its status words, and to spilled parameters.

@@ -5,12 +5,16 @@ use super::{
     order::{PhaseOrder, order},
     phase::PhaseKind,
     plan,
+    refit::RoomyPlan,
 };
 use crate::{
     Module, Result,
     module::{Checker, Function, Region, SizeValues, Variant},
     target::Limits,
 };
+
+/// How many plans a variant keeps for smaller sizes. With several dimensions, no one need hold all the others.
+const MAX_ROOMY: usize = 4;
 
 /// The part of a variant's plans that is the same for all sizes.
 pub(crate) struct VariantPlanner {
@@ -19,6 +23,8 @@ pub(crate) struct VariantPlanner {
     /// Where the setup leaves its tensors.
     places: Vec<Option<Region>>,
     run: PhaseOrder,
+    /// The latest that were made, the latest last.
+    roomy: Vec<RoomyPlan>,
 }
 
 impl VariantPlanner {
@@ -29,18 +35,36 @@ impl VariantPlanner {
         planner.add_phase(PhaseKind::Setup, &setup).map_err(|error| error.within("the setup, which has no symbols"))?;
         let Plan { function, places, .. } = planner.finish();
         checker.check(&function)?;
-        Ok(VariantPlanner { setup: function, places, run })
+        Ok(VariantPlanner { setup: function, places, run, roomy: Vec::new() })
     }
 
     /// The variant that this was made for, at these sizes, as a checked function with no setup of its own.
-    pub fn instance(&self, variant: &Variant, values: &SizeValues, checker: &Checker) -> Result<Function> {
+    pub fn instance(&mut self, variant: &Variant, values: &SizeValues, checker: &Checker) -> Result<Function> {
         let mut planner = Planner::new(&variant.schedule, values, checker.limits);
         planner.plan.places.clone_from(&self.places);
         planner.plan.function.state.clone_from(&self.setup.state);
-        planner.add_phase(PhaseKind::Run, &self.run)?;
-        let function = planner.finish().function;
+        let memory = planner.add_phase(PhaseKind::Run, &self.run)?;
+        let plan = planner.finish();
+        let function = plan.function.clone();
         checker.check(&function)?;
+        self.roomy.extend(RoomyPlan::new(plan, memory, &variant.schedule, &self.run));
+        self.roomy.drain(..self.roomy.len().saturating_sub(MAX_ROOMY));
         Ok(function)
+    }
+
+    /// As [`instance`](Self::instance) but quickly, in the places of an earlier one that lie within `scratch`.
+    pub fn refit(
+        &self,
+        variant: &Variant,
+        values: &SizeValues,
+        checker: &Checker,
+        scratch: &[u64],
+    ) -> Option<Function> {
+        let fits = |needed: &[u64]| needed.len() <= scratch.len() && needed.iter().zip(scratch).all(|(a, b)| a <= b);
+        let mut plans = self.roomy.iter().rev().filter(|plan| fits(plan.scratch()));
+        let function = plans.find_map(|plan| plan.refit(&variant.schedule, values, checker.limits))?;
+        debug_assert_eq!(checker.check(&function).err().map(|error| error.to_string()), None);
+        Some(function)
     }
 }
 
@@ -63,7 +87,7 @@ pub(crate) fn verify_variants(module: &Module) -> Result<()> {
         for function in &program.free_functions {
             for (index, variant) in function.variants.iter().enumerate() {
                 let planner = VariantPlanner::new(variant, &checker);
-                planner.and_then(|planner| planner.instance(variant, &variant.example(), &checker)).map_err(
+                planner.and_then(|mut planner| planner.instance(variant, &variant.example(), &checker)).map_err(
                     |error| {
                         let (target, name) = (&program.needs.name, &function.name);
                         error.within(format_args!("the program for {target:?}: function {name:?}: variant {index}"))

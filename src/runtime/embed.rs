@@ -242,7 +242,10 @@ impl Embedded {
     fn instantiate(&mut self, name: &str) -> Result<InstanceKey> {
         let chosen = self.functions.by_name(name)?;
         if let Entry::Vacant(new) = self.instances.entry(chosen.key()) {
-            new.insert(EmbeddedInstance { function: self.functions.instantiate(&chosen, &self.shared)?, ready: None });
+            new.insert(EmbeddedInstance {
+                function: self.functions.instantiate(&chosen, &self.shared, &self.shared.scratch_sizes())?,
+                ready: None,
+            });
         }
         Ok(chosen.key())
     }

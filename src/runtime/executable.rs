@@ -1,6 +1,6 @@
 //! All that a function's commands refer to, but for its inputs and outputs: pipelines, descriptor sets and memory.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use ash::vk;
 use indexmap::IndexSet;
@@ -33,7 +33,7 @@ impl PortBuffers {
 }
 
 pub(super) struct Executable {
-    sets: DescriptorSets,
+    pub sets: Arc<DescriptorSets>,
     pipelines: Pipelines,
     pub memory: BoundMemory,
 }
@@ -66,16 +66,37 @@ impl Executable {
         Self::bind(shared, function, pipelines, memory, spare)
     }
 
+    /// As [`new`](Self::new), with the sets of a function that [binds alike](Function::binds_like) in the same memory.
+    pub fn with_sets(
+        shared: &mut ProgramResources,
+        function: &Function,
+        state: SharedBuffers,
+        sets: Arc<DescriptorSets>,
+    ) -> Result<Self> {
+        let pipelines = Pipelines::new(&shared.context, &shared.kernels, &mut shared.pipelines, function)?;
+        Ok(Self {
+            sets,
+            pipelines,
+            memory: BoundMemory { state, scratch: shared.scratch.clone(), loans: Loans::default() },
+        })
+    }
+
     /// With other tensors in place of the same buffers.
     pub fn with_loans(self, shared: &ProgramResources, function: &Function, loans: Loans) -> Result<Self> {
         if function.carried.is_empty() {
             return Ok(self);
         }
-        Self::bind(shared, function, self.pipelines, BoundMemory { loans, ..self.memory }, self.sets.into_pool())
+        Self::bind(
+            shared,
+            function,
+            self.pipelines,
+            BoundMemory { loans, ..self.memory },
+            DescriptorSets::into_pool(self.sets),
+        )
     }
 
     pub fn into_pool(self) -> Option<DescriptorPool> {
-        self.sets.into_pool()
+        DescriptorSets::into_pool(self.sets)
     }
 
     fn bind(
@@ -88,7 +109,7 @@ impl Executable {
         let uses = function.dispatches().map(|dispatch| (dispatch.set, pipelines.get(function, dispatch)));
         let buffer = |space: Space| memory.buffer(shared, space);
         let sets = DescriptorSets::new(&shared.context, function.pool, spare, &function.sets, uses, buffer)?;
-        Ok(Self { sets, pipelines, memory })
+        Ok(Self { sets: sets.into(), pipelines, memory })
     }
 
     pub fn encode_all(
@@ -227,6 +248,15 @@ fn first_output(commands: &[Command]) -> Result<Option<usize>> {
 }
 
 impl Function {
+    /// Whether both use the same descriptor sets, and neither takes a caller's tensor for a buffer.
+    pub(super) fn binds_like(&self, other: &Function) -> bool {
+        let used = |dispatch: &Dispatch| dispatch.set;
+        (&self.scratch, &self.sets) == (&other.scratch, &other.sets)
+            && self.carried.is_empty()
+            && other.carried.is_empty()
+            && self.dispatches().map(used).eq(other.dispatches().map(used))
+    }
+
     /// Whether a uniform buffer lies in memory that commands can write.
     pub(super) fn writes_uniforms(&self) -> bool {
         self.sets.iter().flatten().any(|binding| binding.uniform && !matches!(binding.region.space, Space::Weight(_)))

@@ -195,8 +195,14 @@ impl Functions {
         bail!(Invalid, "there is no function {name:?}; the functions are {names}")
     }
 
-    /// The commands for a choice. Those of a free function are planned and checked here.
-    pub fn instantiate(&mut self, chosen: &Chosen, shared: &ProgramResources) -> Result<Arc<Function>> {
+    /// The commands for a choice. Those of a free function are planned and checked here, or
+    /// fitted into an earlier plan that needs no more than `scratch`.
+    pub fn instantiate(
+        &mut self,
+        chosen: &Chosen,
+        shared: &ProgramResources,
+        scratch: &[u64],
+    ) -> Result<Arc<Function>> {
         let (index, fit) = match *chosen {
             Chosen::Fixed(index) => return Ok(self.fixed[index].clone()),
             Chosen::Free(index, ref fit) => (index, fit),
@@ -207,7 +213,8 @@ impl Functions {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(VariantPlanner::new(variant, &checker)?),
         };
-        let planned = planner.instance(variant, &fit.values, &checker);
+        let refitted = planner.refit(variant, &fit.values, &checker, scratch);
+        let planned = refitted.map_or_else(|| planner.instance(variant, &fit.values, &checker), Ok);
         let mut instance =
             planned.map_err(|error| error.within(format_args!("at {}", variant.bindings(&fit.symbols))))?;
         instance.name = function.name_for(&Vec::from_iter(instance.inputs.iter().map(|port| port.ty.shape())));

@@ -1,7 +1,8 @@
 //! The pipeline behind each of a function's dispatches.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
+use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{
 
 pub(super) struct Pipelines {
     /// In the order of `built`.
-    keys: IndexSet<PipelineKey>,
+    keys: IndexSet<PipelineKey, RandomState>,
     built: Vec<Arc<Pipeline>>,
     submit_budget: u64,
 }
@@ -56,7 +57,7 @@ impl Pipelines {
         function: &Function,
     ) -> Result<Self> {
         let submit_budget = context.submit_budget;
-        let keys =
+        let keys: IndexSet<_, RandomState> =
             IndexSet::from_iter(function.dispatches().map(|each| PipelineKey::of(function, each, submit_budget)));
         let missing = Vec::from_iter(keys.iter().filter(|key| !cache.0.contains_key(key)));
         let kernels = missing.iter().map(|key| key.kernel(kernels)).collect::<Result<Vec<_>>>()?;

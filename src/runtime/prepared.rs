@@ -8,7 +8,7 @@ use super::{
     DeviceTensor,
     executable::{Executable, PortBuffers, report_faults},
     functions::InstanceKey,
-    gpu::{Batch, Encoder, HostBuffers},
+    gpu::{Batch, DescriptorSets, Encoder, HostBuffers},
     loans::Loans,
     resources::{ProgramResources, SharedBuffers},
 };
@@ -147,9 +147,13 @@ impl Recording {
         Self::new(executable, shared, ports, residents, Some(self.batch))
     }
 
+    pub fn sets(&self) -> Arc<DescriptorSets> {
+        self.executable.sets.clone()
+    }
+
     /// Leaves its descriptor pool to the next executable, and gives its batch for the next recording.
     pub fn dismantle(self, shared: &mut ProgramResources) -> Batch {
-        shared.spare_pool = self.executable.into_pool();
+        shared.spare_pool = self.executable.into_pool().or(shared.spare_pool.take());
         self.batch
     }
 

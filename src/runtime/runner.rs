@@ -9,7 +9,7 @@ use super::{
     device::first_that_fits,
     executable::Executable,
     functions::{Chosen, Functions, Taker},
-    gpu::{DeviceContext, HostBuffers},
+    gpu::{DescriptorSets, DeviceContext, HostBuffers},
     loans::Loans,
     lru::Lru,
     prepared::{HostPorts, Prepared, Recording, Residents, host_sizes},
@@ -231,7 +231,9 @@ impl Runner {
         let key = chosen.key();
         let function = match self.prepared.iter().find(|prepared| prepared.key == key) {
             Some(prepared) => prepared.function.clone(),
-            None => self.functions.instantiate(chosen, &self.shared)?,
+            // Within a budget, a shape takes only the memory that it needs.
+            None if self.limits.bytes < u64::MAX => self.functions.instantiate(chosen, &self.shared, &[])?,
+            None => self.functions.instantiate(chosen, &self.shared, &self.shared.scratch_sizes())?,
         };
         let residents = on_device.arrange(&function, &self.shared.context)?;
         let is_resident = Vec::from_iter(residents.iter().map(Option::is_some));
@@ -262,6 +264,7 @@ impl Runner {
 
     /// `spent` is a recording that has gone, whose memory a new one can use.
     fn call_latest(&mut self, residents: &Residents, spent: Option<Recording>) -> Result<Call<'_>> {
+        let twin_sets = self.sets_for_latest();
         let Prepared { recording, function, state, is_resident, own_buffers, .. } =
             self.prepared.latest().expect("the function that is called is kept");
         let (shared, buffers) = (&mut self.shared, own_buffers.as_mut().unwrap_or(&mut self.staging));
@@ -270,13 +273,30 @@ impl Runner {
             Some(known) => known.aimed_at(shared, &ports, residents)?,
             None => {
                 let spent = spent.map(|spent| spent.dismantle(shared));
-                let executable = Executable::new(shared, function, state.clone(), Loans::new(function, residents))?;
+                let executable = match twin_sets {
+                    Some(sets) => Executable::with_sets(shared, function, state.clone(), sets)?,
+                    None => Executable::new(shared, function, state.clone(), Loans::new(function, residents))?,
+                };
                 let new = Recording::new(executable, shared, &ports, residents, spent)?;
                 log::info!("recorded the function {:?} in {} submits", function.name, new.batch.submit_count());
                 new
             }
         };
         Ok(Call { function, shared, ports, recording: recording.insert(recorded) })
+    }
+
+    /// The descriptor sets of another shape, if the latest has yet to be recorded and binds just the same.
+    fn sets_for_latest(&mut self) -> Option<Arc<DescriptorSets>> {
+        let latest = self.prepared.latest().filter(|it| it.recording.is_none())?;
+        let (function, state) = (latest.function.clone(), latest.state.clone());
+        let is_twin = |other: &&Prepared| Arc::ptr_eq(&other.state, &state) && other.function.binds_like(&function);
+        self.prepared
+            .iter()
+            .filter(|other| other.recording.is_some())
+            .find(is_twin)?
+            .recording
+            .as_ref()
+            .map(Recording::sets)
     }
 
     /// Makes the scratch and the staging buffers hold `function`, within the budget.

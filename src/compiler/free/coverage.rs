@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The most variants of a function whose sizes are too many to list.
-const MAX_VARIANTS: usize = 96;
+const MAX_VARIANTS: usize = 192;
 /// And the most traces that may find their sizes wrong.
 const MAX_FAILURES: usize = 256;
 

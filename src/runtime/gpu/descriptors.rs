@@ -84,8 +84,9 @@ impl DescriptorSets {
         self.sets[index as usize]
     }
 
-    pub fn into_pool(self) -> Option<DescriptorPool> {
-        self.pool
+    /// `None` while another holds them.
+    pub fn into_pool(self: Arc<Self>) -> Option<DescriptorPool> {
+        Arc::into_inner(self)?.pool
     }
 }
 

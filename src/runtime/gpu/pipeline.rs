@@ -11,6 +11,7 @@ use std::{
 };
 
 use ash::vk;
+use smallvec::SmallVec;
 
 use super::{DeviceContext, Owned, descriptors::descriptor_type, pipeline_cache::DiskCache};
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(in crate::runtime) struct PipelineInterface {
     /// Each slot in order, and whether it is a uniform buffer.
-    slots: Vec<(u32, bool)>,
+    slots: SmallVec<[(u32, bool); 8]>,
     push_bytes: u32,
     /// Whether it is dispatched in pieces, each from a base workgroup.
     pub has_base: bool,
@@ -32,7 +33,7 @@ pub(in crate::runtime) struct PipelineInterface {
 impl PipelineInterface {
     pub fn of(function: &Function, dispatch: &Dispatch) -> Self {
         let set = &function.sets[dispatch.set as usize];
-        let mut slots: Vec<_> = set.iter().map(|binding| (binding.slot, binding.uniform)).collect();
+        let mut slots: SmallVec<_> = set.iter().map(|binding| (binding.slot, binding.uniform)).collect();
         slots.sort_unstable();
         Self { slots, push_bytes: size_of_val(&dispatch.push[..]) as u32, has_base: false }
     }

@@ -35,6 +35,16 @@ fn each_shape_takes_the_nearest_variant_and_all_share_one_setup() {
 }
 
 #[test]
+fn a_smaller_shape_takes_the_places_and_the_descriptors_of_a_larger_one() {
+    validated(|device| {
+        let mut runner = device.load(&free_module([], [blend(400, 2)])).unwrap();
+        [1000, 7, 999, 1001, 64].into_iter().for_each(|n| assert_blend(&mut runner, n, 2));
+        let [first, second, larger] = [1000, 7, 1001].map(|n| runner.stage(inputs(n, n)).unwrap().recording.sets());
+        assert!(Arc::ptr_eq(&first, &second) && !Arc::ptr_eq(&first, &larger));
+    });
+}
+
+#[test]
 fn a_live_runner_takes_more_variants_and_no_second_copy_of_a_weight() {
     validated(|device| {
         let mut runner = device.empty_runner().unwrap();

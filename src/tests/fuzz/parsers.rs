@@ -127,7 +127,7 @@ fn plan_other_sizes(module: &Module) {
         drop(signature.to_string());
         for variant in &signature.0.variants {
             drop(variant.conditions());
-            let Ok(planner) = VariantPlanner::new(variant, &checker) else { continue };
+            let Ok(mut planner) = VariantPlanner::new(variant, &checker) else { continue };
             for size in [1, 65, 100_000, 1 << 31, i64::MAX] {
                 drop(planner.instance(variant, &variant.sizes.evaluate(&vec![size; variant.symbols.len()]), &checker));
             }
