@@ -46,7 +46,7 @@ impl Variant {
             .collect()
     }
 
-    /// A line for each number of a dispatch that depends on a symbol, as `groups = (seq + 63) / 64`.
+    /// A line for each number of a dispatch that depends on a symbol, as `groups = (seq + 63) // 64`.
     pub fn free_sizes(&self, launch: &ScheduledLaunch, grid: usize, kernel: &Reflection) -> Vec<String> {
         let is_free = |size: &SizeId| !matches!(self.sizes.get(*size), Some(SizeExpr::Constant(_)));
         let mut lines = Vec::new();

@@ -186,9 +186,9 @@ fn exports_that_repeat_heads_cap_scores_and_fill_them_become_one_kernel() {
 }
 
 #[test]
-fn one_query_against_many_keys_is_two_matmuls() {
+fn one_query_against_many_keys_is_split_over_the_keys() {
     let factors = Factors::new(F32, [1, 4, 2], [1, 300], 8);
     let (y, ops) = run_nodes(&LEAST, Options::new(), &factors.named(), json!({}), &["Attention q k v y"]);
-    assert_eq!(ops.iter().filter(|op| *op == "ks.MatMul").count(), 2, "{ops:?}");
+    assert_eq!(ops, ["ks.Attention"; 2]);
     assert_close(&y, &factors.attended(0.0, |_, product| Some(product / 8f64.sqrt())));
 }

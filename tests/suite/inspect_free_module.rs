@@ -25,7 +25,7 @@ fn inspect_shows_sizes_as_expressions() {
     assert_eq!(variant["guards"], json!(["m >= n, for node \"blend\""]));
     assert_eq!((&variant["dispatches"], &variant["setup_dispatches"]), (&json!(1), &json!(1)));
 
-    assert!(printed(&["inspect", MODULE, "--html"]).contains("groups = (n + 63) / 64"));
+    assert!(printed(&["inspect", MODULE, "--html"]).contains("groups = (n + 63) // 64"));
 }
 
 #[cfg(feature = "runtime")]

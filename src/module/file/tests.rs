@@ -11,7 +11,8 @@ fn sample() -> Vec<u8> {
 /// The file with its index edited, and its checksum made right again.
 pub(crate) fn with_index(file: &[u8], edit: impl Fn(&str) -> String) -> Vec<u8> {
     let (old, mut inflater) = read_header(file).unwrap();
-    let index = deflate(edit(str::from_utf8(&inflater.inflate(old).unwrap()).unwrap()).as_bytes()).unwrap();
+    let index = edit(str::from_utf8(&inflater.inflate(old).unwrap()).unwrap()).into_bytes();
+    let index = if inflater.room.is_some() { deflate(&index).unwrap() } else { index };
     let sections = &file[aligned(HEADER_LEN + old.len())..];
     let start = aligned(HEADER_LEN + index.len());
     let fields = [&file[..16], &to_field(start + sections.len()), &to_field(index.len())].concat();

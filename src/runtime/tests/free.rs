@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{errors::assert_error, *};
 use crate::{
-    ErrorKind, Module, Session, Target,
+    Compiler, ErrorKind, Model, Module, Options, Session, Target,
     module::{Command, Space, testing::*},
 };
 
@@ -36,10 +36,17 @@ fn each_shape_takes_the_nearest_variant_and_all_share_one_setup() {
 
 #[test]
 fn a_smaller_shape_takes_the_places_and_the_descriptors_of_a_larger_one() {
+    let nodes = r#"[{"op": "Neg", "inputs": ["x"], "outputs": ["y"]}]"#;
+    let model =
+        Model::from_json(&format!(r#"{{"inputs": {{"x": "i32[n]"}}, "nodes": {nodes}, "outputs": ["y"]}}"#)).unwrap();
+    let options = Options::new().dim_range("n", 900..=1100);
+    let module = Compiler::new(Target::minimum()).unwrap().compile(&model, &options).unwrap().into_module();
     validated(|device| {
-        let mut runner = device.load(&free_module([], [blend(400, 2)])).unwrap();
-        [1000, 7, 999, 1001, 64].into_iter().for_each(|n| assert_blend(&mut runner, n, 2));
-        let [first, second, larger] = [1000, 7, 1001].map(|n| runner.stage(inputs(n, n)).unwrap().recording.sets());
+        let mut runner = device.load(&module).unwrap();
+        let [first, second, larger] = [1001, 903, 1099].map(|n| {
+            assert_eq!(runner.run([("x", integers(0..n))]).unwrap()["y"], integers((0..n).map(|i| -i)));
+            runner.stage([("x", integers(0..n))]).unwrap().recording.sets()
+        });
         assert!(Arc::ptr_eq(&first, &second) && !Arc::ptr_eq(&first, &larger));
     });
 }

@@ -1,5 +1,5 @@
 //! The differential test. Each random graph runs fused in reused memory, and again unfused with guard bytes around
-//! every tensor, both over poisoned scratch. Both must agree with a naive reference. Then it runs [with free
+//! every tensor, both over poisoned scratch. Both must agree with a naive reference. A second test runs it [with free
 //! dimensions](free).
 
 mod array;
@@ -50,6 +50,12 @@ fn cramped() -> Target {
     target
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Dimensions {
+    Fixed,
+    Free,
+}
+
 struct Bench {
     device: Device,
     log: ValidationLog,
@@ -76,7 +82,7 @@ impl Bench {
     }
 
     /// Runs the graph of this number, and shrinks it if it fails.
-    fn try_graph(&self, number: u64) -> Result<(), String> {
+    fn try_graph(&self, number: u64, dimensions: Dimensions) -> Result<(), String> {
         let dice = &mut Dice(number);
         let (compiler, halved) = (&self.compilers[dice.pick(&[0, 0, 1, 2])], dice.one_in(4));
         let has_infinities = compiler.target().has(Feature::PreserveSpecials32);
@@ -92,6 +98,10 @@ impl Bench {
         let seeds = prop::collection::vec(any::<u64>().no_shrink(), 1..20);
         let outcome = TestRunner::new(config).run(&seeds, |seeds| {
             let draft = GraphDraft::grow(&seeds, arithmetic);
+            if dimensions == Dimensions::Free {
+                let compared = free::compare(self, compiler, &fused, &draft, number);
+                return compared.map_err(|error| TestCaseError::fail(format!("free: {error}")));
+            }
             for (name, options) in [("fused", &fused), ("unfused", &unfused)] {
                 match self.run(compiler, options, &draft) {
                     Err(error) if error.kind() == ErrorKind::Limit && compiler.target().name == "cramped" => {
@@ -102,8 +112,7 @@ impl Bench {
                     done => done.map_err(|error| TestCaseError::fail(format!("{name}: {error}")))?,
                 }
             }
-            free::compare(self, compiler, &fused, &draft, number)
-                .map_err(|error| TestCaseError::fail(format!("free: {error}")))
+            Ok(())
         });
         outcome.map_err(|failure| {
             let TestError::Fail(reason, seeds) = failure else { return failure.to_string() };
@@ -154,8 +163,8 @@ fn long_run() -> Option<Range<u64>> {
     Some(first.parse().expect(LONG_MODE)..end.parse().expect(LONG_MODE))
 }
 
-#[test]
-fn random_graphs_agree() {
+/// Fails unless every graph agrees. Gives the bench, and how many there were.
+fn try_graphs(dimensions: Dimensions) -> (Bench, usize) {
     let (bench, numbers) = (Bench::new(long_run().is_some()), long_run().unwrap_or(0..FEW));
     let count = numbers.clone().count();
     let (numbers, failed) = (Mutex::new(numbers), Mutex::new(Vec::new()));
@@ -164,7 +173,7 @@ fn random_graphs_agree() {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(number) = next() {
-                    if let Err(report) = bench.try_graph(number) {
+                    if let Err(report) = bench.try_graph(number, dimensions) {
                         println!("{report}");
                         failed.lock().unwrap().push(number);
                     }
@@ -172,13 +181,26 @@ fn random_graphs_agree() {
             });
         }
     });
-    let (failed, refused) = (failed.into_inner().unwrap(), bench.refused.into_inner());
-    println!("{count} graphs: {} failed, and the cramped target refused {refused}", failed.len());
+    let failed = failed.into_inner().unwrap();
+    println!("{count} graphs: {} failed", failed.len());
+    assert!(failed.is_empty(), "these graphs failed: {failed:?}");
+    (bench, count)
+}
+
+#[test]
+fn random_graphs_agree() {
+    let (bench, count) = try_graphs(Dimensions::Fixed);
+    let refused = bench.refused.into_inner();
+    println!("the cramped target refused {refused}");
+    assert!(refused <= 2 + count / 20);
+}
+
+#[test]
+fn free_graphs_agree() {
+    let (bench, count) = try_graphs(Dimensions::Free);
     let (not_free, other_shapes) = (bench.not_free.into_inner(), bench.other_shapes.into_inner());
     println!("{not_free} need fixed sizes, and the variants of the others ran on {other_shapes} other shapes");
     assert!(not_free <= 2 + count / 5 && other_shapes >= count / 4);
-    assert!(failed.is_empty(), "these graphs failed: {failed:?}");
-    assert!(refused <= 2 + count / 20);
 }
 
 /// lavapipe takes its subgroup size from the environment, once in a process. Other drivers run these as they are.
@@ -186,7 +208,7 @@ fn random_graphs_agree() {
 fn other_subgroup_sizes_agree() {
     for (size, graphs) in [(4, "100..106"), (16, "200..206")] {
         let mut test = Command::new(std::env::current_exe().unwrap());
-        test.args(["random_graphs_agree", "--nocapture"]).env(LONG_MODE, graphs);
+        test.args(["_graphs_agree", "--nocapture"]).env(LONG_MODE, graphs);
         let done = test.env("LP_NATIVE_VECTOR_WIDTH", (32 * size).to_string()).output().unwrap();
         let said = String::from_utf8_lossy(&done.stdout);
         assert!(done.status.success() && said.contains("6 graphs: 0 failed"), "{said}");

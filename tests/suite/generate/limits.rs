@@ -3,10 +3,11 @@
 use std::{fs::File, process::Command};
 
 use assert_cmd::assert::Assert;
+use kernsmith::{Model, Options};
 use serde_json::{Value, json};
 
 use super::{Folder, node};
-use crate::assert_fails;
+use crate::{assert_fails, harness::LEAST};
 
 /// Runs `gen` with 256 MB, and with the processor time that a second of an optimised build stands for.
 #[track_caller]
@@ -112,8 +113,11 @@ fn unrolling() {
         let innermost = node("Identity", &[&format!("x{count}")], &format!("y{count}"));
         graph("f32[4]", json!({ "turns": turns }), vec![(1..=count).rev().fold(innermost, around)])
     };
-    assert_refused(loops(1, 1 << 40), "past 4096 iterations");
-    assert_refused(loops(4, 4000), "expand to over 1000000 nodes");
+    // What is too long to unroll stays a loop.
+    for long in [loops(1, 1 << 40), loops(4, 4000)] {
+        let module = LEAST.compile(&Model::from_json(&long).unwrap(), &Options::new()).unwrap().into_module();
+        assert!(module.free_functions().map(|function| function.runs_in_stages()).eq([true]));
+    }
     let steps = graph("f32[70000,1,1]", json!({ "w": [[[0.5]]] }), vec![node("RNN", &["x", "w", "w"], "y")]);
     assert_refused(steps, "a pass repeats 70000 times; the limit is 65536");
 }

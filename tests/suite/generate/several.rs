@@ -81,7 +81,8 @@ fn a_listed_range_is_a_function_for_each_value_over_shared_kernels() {
     let module = Module::open(folder.path("m.ksm")).unwrap();
     let names: Vec<String> = [3].into_iter().chain(33..=48).map(|seq| format!("seq={seq}")).collect();
     assert_eq!(Vec::from_iter(module.functions().map(|function| function.name())), names);
-    let kernels = folder.read("m.ksm").windows(4).filter(|word| **word == 0x0723_0203u32.to_le_bytes()).count();
+    let summary = stdout(&folder.run("inspect m.ksm --json").success()).parse::<serde_json::Value>().unwrap();
+    let kernels = summary["kernels"].as_array().unwrap().len();
     assert!((1..=4).contains(&kernels), "{kernels} kernels");
 
     npz::write(folder.path("x.npz"), [("x", &random(F32, &[1, 49, 1, 1], 1))]).unwrap();

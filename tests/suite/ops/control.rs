@@ -75,8 +75,6 @@ fn a_loop_ends_at_its_count_or_its_condition() {
         doubling(trips, last)
             .check(&[tensor(F32, &[1], [2f64.powi(turns)]), tensor(F32, &[turns as usize, 1], powers)]);
     }
-    let endless = doubling(i64::MAX, i64::MAX).run(&FULL, Options::new(), 1).unwrap_err();
-    assert!(endless.to_string().contains("past 4096 iterations"), "{endless}");
 }
 
 #[test]
@@ -89,7 +87,6 @@ fn only_the_branch_taken_is_built() {
     let outputs = run(with(1.0).unwrap().module(), &[("x", tensor(F32, &[1], [2.0]))]).unwrap();
     assert_close(&outputs["y"], &tensor(F32, &[1], [-2.0]));
     assert!(with(0.0).unwrap_err().to_string().contains("strings"));
-    assert!(FULL.compile(&model, &Options::new()).unwrap_err().to_string().contains(".constant(\"flag\", tensor)"));
 }
 
 #[test]

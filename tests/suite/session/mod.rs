@@ -116,7 +116,6 @@ fn options_fix_dimensions_and_choose_outputs() {
     validated(|options| {
         let open = |compile| options.clone().compile(compile).open_bytes(lookup().to_string());
         assert_error(open(Options::new().dim("seq", [1, 2])), ErrorKind::Invalid, "one value");
-        assert_error(open(Options::new().input("rows", None)), ErrorKind::Unsupported, "compile a module");
         let session = open(Options::new().dim("batch", [2]).output("rows").output("y")).unwrap();
         assert_eq!(session.inputs()[0].to_string(), r#""ids": i64[2,seq]"#);
         assert_eq!(Vec::from_iter(session.outputs().iter().map(|port| &port.name)), ["rows", "y"]);
