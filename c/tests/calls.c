@@ -1,5 +1,6 @@
 // Free sizes and bad input. It takes the module of lookup.json, and prints nothing.
 
+#include <errno.h>
 #include <kernsmith_vulkan.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@ static void check(bool holds, const char *text, int line) {
 }
 
 // These take the place of glibc's, to count the blocks that this thread holds.
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), __libc_free(void *);
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_memalign(size_t, size_t), __libc_free(void *);
 static __thread long blocks;
 
 void *malloc(size_t size) {
@@ -28,6 +29,12 @@ void *malloc(size_t size) {
 void *calloc(size_t count, size_t size) {
     blocks++;
     return __libc_calloc(count, size);
+}
+
+int posix_memalign(void **block, size_t alignment, size_t size) {
+    blocks++;
+    *block = __libc_memalign(alignment, size);
+    return *block ? 0 : ENOMEM;
 }
 
 void free(void *block) {

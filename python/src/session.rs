@@ -1,6 +1,6 @@
 //! Sessions, and tensors on their devices.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf, sync::OnceLock};
 
 use kernsmith::{Dim, Model, ModelFiles, OnDevice, PortInfo, Tensor, TensorType, runtime::DeviceOptions};
 use pyo3::{
@@ -198,6 +198,7 @@ impl Session {
         mut written: Vec<(String, Option<String>, PyRefMut<'py, DeviceTensor>)>,
         kept: Vec<String>,
     ) -> PyResult<(Bound<'py, PyDict>, Vec<(String, DeviceTensor)>)> {
+        let mut places = Vec::from_iter(kept.iter().map(|_| OnceLock::new()));
         let mut on_device = read.iter().fold(OnDevice::new(), |all, (name, tensor)| all.input(name, &tensor.0));
         for (output, input, tensor) in &mut written {
             on_device = match input {
@@ -205,13 +206,15 @@ impl Session {
                 None => on_device.output(output, &mut tensor.0),
             };
         }
+        for (name, place) in kept.iter().zip(&mut places) {
+            on_device = on_device.new_output(name, place);
+        }
         let tensors = on_host.into_iter().map(|(name, given)| Ok((name, given.into_tensor()?)));
         let outputs = released(py, || self.0.run_with(tensors.collect::<kernsmith::Result<Vec<_>>>()?, on_device))?;
         let named = PyDict::new(py);
         outputs.iter().try_for_each(|(name, tensor)| named.set_item(name, returned(py, tensor)?))?;
-        let upload = |name: String| {
-            Ok((name.clone(), DeviceTensor(kernsmith::DeviceTensor::new(self.0.device(), &outputs[&name])?)))
-        };
-        Ok((named, released(py, || kept.into_iter().map(upload).collect())?))
+        let made =
+            kept.into_iter().zip(places).filter_map(|(name, place)| Some((name, DeviceTensor(place.into_inner()?))));
+        Ok((named, made.collect()))
     }
 }

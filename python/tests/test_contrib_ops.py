@@ -169,7 +169,7 @@ class Quantised(Case):
         self.check("QLinearMul", [*x, *other, np.float32(0.02), np.uint8(128)])
         self.check("QLinearWhere", [floats(3, 20) > 0, *x, *other, *self.RESULT])
         self.check("QLinearLeakyRelu", [*x, *self.RESULT], alpha=0.3)
-        self.check("QLinearSigmoid", [*x, np.float32(1 / 256)])
+        self.check("QLinearSigmoid", [*x, np.float32(1 / 256), np.uint8(0)])
         self.check(
             "QuantizeLinear", [floats(3, 20), abs(floats(3)) / 99, np.array([1, 2, 3], np.int16)], error=0, axis=0
         )

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -135,6 +135,8 @@ pub struct OnDevice<'a> {
     pub(crate) inputs: Vec<(&'a str, &'a DeviceTensor)>,
     /// Each was lent exclusively.
     pub(crate) outputs: Vec<(&'a str, &'a DeviceTensor)>,
+    /// Where each tensor goes that the run is to make.
+    new_outputs: Vec<(&'a str, &'a OnceLock<DeviceTensor>)>,
 }
 
 impl<'a> OnDevice<'a> {
@@ -153,6 +155,31 @@ impl<'a> OnDevice<'a> {
     pub fn output(mut self, name: &'a str, tensor: &'a mut DeviceTensor) -> Self {
         self.outputs.push((name, tensor));
         self
+    }
+
+    /// Leaves the output `name` in `place`, in a new tensor of whatever shape it has. What was there is dropped.
+    pub fn new_output(mut self, name: &'a str, place: &'a mut OnceLock<DeviceTensor>) -> Self {
+        place.take();
+        self.new_outputs.push((name, place));
+        self
+    }
+
+    /// These, with each new output made and among the others. `types` gives those of all the outputs.
+    pub(super) fn with_new_outputs(
+        &self,
+        context: &Arc<DeviceContext>,
+        types: impl FnOnce() -> Result<Vec<(String, TensorType)>>,
+    ) -> Result<Self> {
+        let mut all = Self { inputs: self.inputs.clone(), outputs: self.outputs.clone(), new_outputs: Vec::new() };
+        let types = if self.new_outputs.is_empty() { Vec::new() } else { types()? };
+        for &(name, place) in &self.new_outputs {
+            let Some((_, ty)) = types.iter().find(|(own, _)| own == name) else {
+                bail!(Invalid, "there is no output {name:?}")
+            };
+            let tensor = DeviceTensor::allocate(context, ty.clone())?;
+            all.outputs.push((name, place.get_or_init(|| tensor)));
+        }
+        Ok(all)
     }
 
     /// Reads `input` from `tensor` and then replaces it with `output`, as for a key-value cache of fixed capacity.

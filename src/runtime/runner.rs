@@ -181,7 +181,10 @@ impl Runner {
         on_device: &OnDevice,
     ) -> Result<Outputs> {
         match self.functions.by_inputs(function, &on_device.types_with(inputs)?)? {
-            Taker::Whole(chosen) => self.stage_with(&chosen, inputs, on_device)?.finish(),
+            Taker::Whole(chosen) => {
+                let on_device = on_device.with_new_outputs(self.context(), || self.functions.output_types(&chosen))?;
+                self.stage_with(&chosen, inputs, &on_device)?.finish()
+            }
             Taker::Staged(steps) => run_steps(&self.context().clone(), self, &steps, inputs, on_device),
         }
     }

@@ -58,7 +58,8 @@ fn deliver(
     mut results: IndexMap<&str, StageValue>,
     on_device: &OnDevice,
 ) -> Result<Outputs> {
-    let mut writes = Vec::new();
+    let types = || results.iter().map(|(&name, result)| Ok((name.to_owned(), result.ty()?.clone()))).collect();
+    let (on_device, mut writes) = (on_device.with_new_outputs(context, types)?, Vec::new());
     for &(name, tensor) in &on_device.outputs {
         let Some(result) = results.shift_remove(name) else {
             bail!(Invalid, "there is no output {name:?}, or it is given twice")
