@@ -21,8 +21,9 @@ LIMIT_US = 100
 
 def median_us(call: Callable[[], object]) -> float:
     """Its result lives until the next one has been made, as in `y = kernel(x)`."""
-    times, end, result = [], time.perf_counter() + 2 * SECONDS, call()
-    while (start := time.perf_counter()) < end:
+    result, end = call(), time.perf_counter() + 2 * SECONDS
+    times: list[float] = []
+    while (start := time.perf_counter()) < end or not times:
         result = call()
         times.append(time.perf_counter() - start)
     del result

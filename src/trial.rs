@@ -27,6 +27,7 @@ pub(crate) struct TrialSetup<'a> {
     pub forced: Option<Forced<'a>>,
     /// As in [`Layout`].
     pub guard_blocks: u64,
+    pub least_lendable_bytes: Option<u64>,
     pub push_sizes: bool,
     pub dump: Option<&'a mut Dump>,
 }
@@ -51,9 +52,9 @@ impl Trial {
         graph: Graph,
         setup: TrialSetup,
     ) -> Result<(Module, BTreeMap<ValueId, Region>)> {
-        let TrialSetup { forced, guard_blocks, push_sizes, dump } = setup;
+        let TrialSetup { forced, guard_blocks, least_lendable_bytes, push_sizes, dump } = setup;
         let mut options = Options::new();
-        options.layout = Layout { no_reuse: true, guard_blocks };
+        options.layout = Layout { no_reuse: true, guard_blocks, least_lendable_bytes };
         options.push_sizes = push_sizes;
         options.dump = dump.is_some();
         let chooser = |problem: &Problem| {

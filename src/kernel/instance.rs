@@ -12,6 +12,9 @@ use crate::{
     trial::{Trial, TrialSetup},
 };
 
+/// A smaller tensor on the device is copied, which costs less than to bind another in its place.
+const LEAST_LENT_BYTES: u64 = 1 << 21;
+
 pub(super) struct Instance {
     pub inputs: Vec<TensorType>,
     call: CallOptions,
@@ -30,7 +33,8 @@ impl Instance {
         for ((declared, ty), given) in kernel.options.outputs.iter().zip(&outputs).zip(&call.outputs) {
             ensure!(ty == given, Invalid, "the output `{}` must be {ty}, and not {given}", declared.name);
         }
-        let setup = TrialSetup { dump: Some(&mut dump), ..TrialSetup::default() };
+        let setup =
+            TrialSetup { dump: Some(&mut dump), least_lendable_bytes: Some(LEAST_LENT_BYTES), ..TrialSetup::default() };
         let (module, _) = Trial::compile(&kernel.compiler, graph, setup)?;
         crate::plan::verify(&module)?;
         // Unlike one that is loaded for its own needs, this runner shares the device's tensors.

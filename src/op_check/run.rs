@@ -101,7 +101,13 @@ impl OpChecker<'_> {
         let outputs = operation.map(|operation| operation.outputs.clone());
         let applies_to = &|problem: &Problem| outputs.as_ref() == Some(&problem.operation.outputs);
         let forced = forced.map(|(_, choice)| Forced { choice, applies_to });
-        let setup = TrialSetup { forced, guard_blocks: GUARD_BLOCKS, push_sizes: case.pushes_sizes, dump };
+        let setup = TrialSetup {
+            forced,
+            guard_blocks: GUARD_BLOCKS,
+            push_sizes: case.pushes_sizes,
+            dump,
+            ..Default::default()
+        };
         Trial::compile(&self.compiler, graph, setup)
     }
 

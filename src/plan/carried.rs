@@ -1,4 +1,4 @@
-//! Finds the inputs that a run updates in place and gives back as outputs.
+//! Finds the tensors for which a caller's own can stand, such as inputs that a run updates in place and gives back.
 
 use std::collections::HashMap;
 
@@ -27,5 +27,26 @@ impl Planner<'_, '_> {
             }
         }
         Ok(carried)
+    }
+
+    /// The port of each tensor that is the whole of one, and large enough to be lent. No input among them is written.
+    pub(super) fn lendable_tensors(&self) -> Result<HashMap<TensorId, usize>> {
+        let (schedule, mut lendable) = (self.schedule, HashMap::new());
+        let Some(least) = self.layout.least_lendable_bytes else { return Ok(lendable) };
+        let is_written =
+            |tensor| schedule.run.launches.iter().flat_map(|it| it.tensors()).any(|it| it == (tensor, true));
+        let inputs = schedule.inputs.iter().map(|input| (&input.port, input.tensor.filter(|&it| !is_written(it))));
+        let outputs = schedule.outputs.iter().map(|output| match output.source {
+            Some((Backing::Tensor(tensor), _)) => (&output.port, Some(tensor)),
+            _ => (&output.port, None),
+        });
+        for (position, (port, tensor)) in inputs.chain(outputs).enumerate() {
+            let Some(tensor) = tensor else { continue };
+            let bytes = self.values.bytes(schedule.tensors[tensor.index()].bytes)?;
+            if bytes >= least && port.evaluate(self.values)?.ty.byte_len() as u64 == bytes {
+                lendable.entry(tensor).or_insert(position);
+            }
+        }
+        Ok(lendable)
     }
 }

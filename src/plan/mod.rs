@@ -34,13 +34,15 @@ use crate::{
     target::Limits,
 };
 
-/// How tensors are laid out, for tests of kernels and of the planner.
+/// How tensors are laid out, for kernels that run alone and for tests of the planner.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Layout {
     /// No two tensors share bytes.
     pub no_reuse: bool,
     /// Unused bytes on each side of each tensor, in multiples of [`ALIGNMENT`](crate::module::ALIGNMENT).
     pub guard_blocks: u64,
+    /// An input or an output of at least this many bytes is [`lendable`](Function::lendable).
+    pub least_lendable_bytes: Option<u64>,
 }
 
 /// Where the parameters go that do not fit the push constants.

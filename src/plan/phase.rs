@@ -42,7 +42,8 @@ impl<'a> Planner<'a, '_> {
         // A caller's tensor has no guards around it.
         let may_carry = kind == PhaseKind::Run && self.layout.guard_blocks == 0;
         let carried = if may_carry { self.carried_tensors()? } else { HashMap::new() };
-        let mut memory = self.place_tensors(phase, order, space, &carried)?;
+        let lendable = if may_carry { self.lendable_tensors()? } else { HashMap::new() };
+        let mut memory = self.place_tensors(phase, order, space, &carried, &lendable)?;
         let mut dispatches = Vec::with_capacity(order.tasks.len());
         for &task in &order.tasks {
             let launch = &phase.launches[task.launch];
@@ -91,9 +92,11 @@ impl<'a> Planner<'a, '_> {
         order: &PhaseOrder,
         space: fn(u32) -> Space,
         carried: &HashMap<TensorId, (u32, u32)>,
+        lendable: &HashMap<TensorId, usize>,
     ) -> Result<PhaseMemory> {
         let (guard, throughout) = (self.layout.guard_blocks * ALIGNMENT, 0..=order.end);
-        let (apart, lifetimes): (Vec<_>, Vec<_>) = order.lifetimes.iter().partition(|it| carried.contains_key(&it.0));
+        let is_apart = |tensor| carried.contains_key(tensor) || lendable.contains_key(tensor);
+        let (apart, lifetimes): (Vec<_>, Vec<_>) = order.lifetimes.iter().partition(|it| is_apart(&it.0));
         let mut requests = Vec::with_capacity(lifetimes.len() + 2);
         for (tensor, live) in &lifetimes {
             let tensor = &self.schedule.tensors[tensor.index()];
@@ -122,10 +125,13 @@ impl<'a> Planner<'a, '_> {
             self.plan.places[tensor.index()] = Some(Region { space, offset: offset + guard, len: len - 2 * guard });
         }
         for (tensor, _) in apart {
-            let ((input, output), scratch) = (carried[tensor], buffer_sizes.len() as u32);
+            let scratch = buffer_sizes.len() as u32;
             let len = self.values.bytes(self.schedule.tensors[tensor.index()].bytes)?;
             self.plan.places[tensor.index()] = Some(Region { space: space(scratch), offset: 0, len });
-            self.plan.function.carried.push(Carried { input, output, scratch });
+            match carried.get(tensor) {
+                Some(&(input, output)) => self.plan.function.carried.push(Carried { input, output, scratch }),
+                None => self.plan.function.lendable.push((lendable[tensor], scratch)),
+            }
             buffer_sizes.push(len.next_multiple_of(ALIGNMENT));
         }
         let (status, spill_room) = (status.map(region), spill_room.map(region));

@@ -83,7 +83,7 @@ impl Executable {
 
     /// With other tensors in place of the same buffers.
     pub fn with_loans(self, shared: &ProgramResources, function: &Function, loans: Loans) -> Result<Self> {
-        if function.carried.is_empty() {
+        if function.carried.is_empty() && function.lendable.is_empty() {
             return Ok(self);
         }
         Self::bind(

@@ -1,4 +1,4 @@
-//! The caller's tensors that kernels update where they lie.
+//! The caller's tensors that kernels use where they lie.
 
 use ash::vk;
 
@@ -21,6 +21,10 @@ impl Loans {
                 loans[scratch as usize] = Some(tensor.buffer().raw());
             }
         }
+        for &(port, scratch) in &function.lendable {
+            let is_only_port = (0..residents.len()).all(|other| other == port || identity(other) != identity(port));
+            loans[scratch as usize] = residents[port].filter(|_| is_only_port).map(|tensor| tensor.buffer().raw());
+        }
         Loans(loans)
     }
 
@@ -39,6 +43,7 @@ impl Function {
     pub(super) fn least_scratch(&self) -> Vec<u64> {
         let mut sizes = self.scratch.clone();
         self.carried.iter().for_each(|carried| sizes[carried.scratch as usize] = 0);
+        self.lendable.iter().for_each(|&(_, scratch)| sizes[scratch as usize] = 0);
         sizes
     }
 }

@@ -39,7 +39,7 @@ const LONG_MODE: &str = "KERNSMITH_GRAPHS";
 const FEW: u64 = 24;
 /// NaN as f32 and as f16, and far from any value of the graphs as an integer.
 const POISON: u32 = 0x7fc1_7fc1;
-const GUARDED: Layout = Layout { no_reuse: true, guard_blocks: 1 };
+const GUARDED: Layout = Layout { no_reuse: true, guard_blocks: 1, least_lendable_bytes: None };
 
 /// The least device, shrunk until small tensors meet each of its limits.
 fn cramped() -> Target {

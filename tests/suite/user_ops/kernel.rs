@@ -37,6 +37,21 @@ fn a_kernel_runs_on_the_host_on_the_device_and_in_a_model() {
 }
 
 #[test]
+fn large_tensors_are_bound_where_they_lie_unless_one_is_both_read_and_written() {
+    const LEN: usize = (1 << 19) + 3;
+    let source = KERNEL.replace("2.0 * load_x(i)", "load_x(y_LEN - 1u - i) + 1.0");
+    let kernel = Kernel::define(source).input("x").output("y").device(DEVICE.clone()).build().unwrap();
+    let (call, counting) = (CallOptions::new(), Vec::from_iter((0..LEN).map(|k| k as f32)));
+    let [mut x, mut y] = [(); 2].map(|()| DeviceTensor::new(&DEVICE, &Tensor::new([LEN], &counting).unwrap()).unwrap());
+    kernel.call_into([&x], &mut [&mut y], &call).unwrap();
+    kernel.call_into([&y], &mut [&mut x], &call).unwrap();
+    kernel.call_into([KernelInput::Output(0)], &mut [&mut y], &call).unwrap();
+    let want = Vec::from_iter(counting.iter().map(|value| value + 2.0));
+    assert!([x, y].iter().all(|got| got.to_host().unwrap().to_vec::<f32>().unwrap() == want));
+    assert_eq!(LOG.take(), Vec::<String>::new());
+}
+
+#[test]
 fn a_closure_is_a_reference() {
     let check = Check::kernel(&twice().entry("check.vary = []").build().unwrap()).strict();
     let scaled = |factor: f64| {

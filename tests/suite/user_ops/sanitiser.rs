@@ -45,6 +45,7 @@ fn each_mistake_is_reported_with_its_line_thread_and_index() {
         (FRAME, "load4_x(i);", "thread 1 of workgroup 0 calls `load4_x` with 1, which is no multiple of 4"),
         (FRAME, "y_data[y_OFFSET + i - 1u] = v;", "thread 0 of workgroup 0 indexes `y_data` with -1"),
         (FRAME, "tile[0][t] = v;", "thread 8 of workgroup 0 indexes `tile` with 8, outside 0..8"),
+        (FRAME, "float own[4]; own[t] = v;", "thread 4 of workgroup 0 indexes `own` with 4, outside 0..4"),
         (FRAME, "part[t] = v; v += 0.0 * part[t ^ 1u];", "a race on shared memory"),
         (FRAME, "part[t] = v; subgroupMemoryBarrier(); v += 0.0 * part[t ^ 1u];", "a race on shared memory"),
         (FRAME, "flag = t;", "writes `flag`"),

@@ -1,4 +1,4 @@
-//! The probes on pointers into shared memory, and into the buffers that a template names.
+//! The probes on pointers into shared memory, into local arrays, and into the buffers that a template names.
 
 use rspirv::spirv::{CooperativeMatrixLayout, Decoration, Op, StorageClass};
 
@@ -68,8 +68,38 @@ impl Prober<'_> {
                 }
             }
             self.pointers.insert(chain.words[1], pointer);
+        } else {
+            self.check_own_array(base, &mut chain.words[3..]);
         }
         self.editor.draft.pieces.push(chain);
+    }
+
+    /// Brings into bounds the indices into an array that is a thread's own. Nothing else of such memory is watched.
+    fn check_own_array(&mut self, variable: u32, indices: &mut [u32]) {
+        let class = self.module.type_of(variable).and_then(|pointer| StorageClass::from_u32(pointer.word(1)));
+        if !matches!(class, Some(StorageClass::Function | StorageClass::Private)) {
+            return;
+        }
+        let mut pointee = self.pointee(variable);
+        for index in indices {
+            let (Some(ty), constant) = (self.module.definition(pointee), self.constants.small(*index)) else { return };
+            if ty.op == Op::TypeArray && constant.is_none() {
+                let name = self.notes.name(variable, None).unwrap_or_default();
+                let limit = Limit::Fixed { memory: self.probes.memories.len(), len: self.len(ty) };
+                self.probes.memories.push(Watched {
+                    name,
+                    cell_bytes: self.least_bytes(pointee),
+                    ..Watched::default()
+                });
+                let number = self.bits(self.type_of(*index), *index);
+                *index = self.check(number, limit);
+            }
+            pointee = match ty.op {
+                Op::TypeStruct => ty.word(1 + constant.unwrap_or(0) as usize),
+                Op::TypeArray => ty.word(1),
+                _ => return,
+            };
+        }
     }
 
     fn step_to_member(&mut self, pointer: Pointer, ty: &Instruction, member: usize) -> Pointer {
