@@ -97,10 +97,28 @@ def merge_runs(x: Array, places: Array, keep: int) -> tuple[Array, Array]:
     return first_entries(in_runs(x.reshape(rows), pair, 0), in_runs(places.reshape(rows), pair, NOWHERE), keep)
 
 
+def stretches(x: Array, parts: int) -> list[slice]:
+    length = 4 * -(-x.shape[1] // (4 * parts))
+    return [slice(part * length, (part + 1) * length) for part in range(parts)]
+
+
+def given_places(x: Array, places: Array, parts: int) -> tuple[Array, Array]:
+    x, places, parts_of = x.swapaxes(1, 2), places.swapaxes(1, 2), stretches(x, parts)
+    values, where = zip(*(first_entries(x[..., part], places[..., part], 1) for part in parts_of), strict=True)
+    return np.concatenate(values, -1).swapaxes(1, 2), np.concatenate(where, -1).swapaxes(1, 2)
+
+
+def pooled_moments(x: Array, variances: Array, counts: Array, parts: int) -> tuple[Array, Array]:
+    def means(values: Array) -> Array:
+        return np.stack([np.average(values[:, part], 1, counts[:, part]) for part in stretches(x, parts)], 1)
+
+    return means(x), means(variances + x**2) - means(x) ** 2
+
+
 def scan(x: Array, carry: Array | None, parts: int, exclusive: int = 0, reverse: int = 0) -> Array:
-    length, totals = 4 * -(-x.shape[1] // (4 * parts)), np.zeros(x.shape)
-    for part in range(parts):
-        stretch = np.arange(x.shape[1])[part * length : (part + 1) * length][:: -1 if reverse else 1]
+    totals = np.zeros(x.shape)
+    for part, places in enumerate(stretches(x, parts)):
+        stretch = np.arange(x.shape[1])[places][:: -1 if reverse else 1]
         totals[:, stretch] = x[:, stretch].cumsum(1, dtype=np.float64) - exclusive * x[:, stretch]
         totals[:, stretch] += 0 if carry is None else carry[:, [part]]
     return totals
@@ -244,6 +262,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ks.Unpack": unpack,
 }
 
+OUTPUTS: dict[Callable[..., Any], tuple[str, ...]] = {
+    given_places: ("y", "place"),
+    linear_attention: ("y", "last", "trace"),
+    merge_runs: ("y", "place"),
+    pooled_moments: ("mean", "variance"),
+    sort_blocks: ("y", "place"),
+}
+
 
 @dataclass
 class Stored:
@@ -253,7 +279,7 @@ class Stored:
     function: Callable[..., Any]
     inputs: dict[str, Array | None]
     attrs: dict[str, Any]
-    outputs: tuple[str, ...] = ("y",)
+    outputs: tuple[str, ...]
 
     def arrays(self) -> dict[str, Any]:
         results = self.function(**self.inputs, **self.attrs)
@@ -274,8 +300,7 @@ def stored() -> Iterator[Stored]:
         return np.asarray(random.randint(least, end, shape), dtype)
 
     def case(path: str, function: Callable[..., Any], attrs: dict[str, Any], **inputs: Array | None) -> Stored:
-        outputs = {sort_blocks: ("y", "place"), merge_runs: ("y", "place"), linear_attention: ("y", "last", "trace")}
-        return Stored(path, function, inputs, attrs, outputs.get(function, ("y",)))
+        return Stored(path, function, inputs, attrs, OUTPUTS.get(function, ("y",)))
 
     yield case("matmul/pivots_small", pivots, {}, x=floats(5, 3, 3))
     yield case("matmul/pivots_large", pivots, {}, x=floats(2, 11, 11))
@@ -325,6 +350,11 @@ def stored() -> Iterator[Stored]:
     yield case("sequence/recur", recur, {}, **layer, lengths=np.array([3, 2], np.int32), extra=None)
     stage = {"radix": 5, "span": 4, "kept": 60}
     yield case("signal/fourier_stage", fourier_stage, stage, x=floats(2, 60, 1, 2), roots=floats(60, 1, 2))
+
+    shuffled = random.permutation(134).reshape(1, 67, 2).astype(np.uint32)
+    yield case("reduce/given_places", given_places, {"parts": 2}, x=floats(1, 67, 2).round(1), places=shuffled)
+    spreads = {"variances": floats(1, 67, 2) ** 2, "counts": ints("u4", 1, 9, 1, 67, 2)}
+    yield case("reduce/pooled_moments", pooled_moments, {"parts": 2}, x=floats(1, 67, 2), **spreads)
 
 
 def file_of(case: Stored) -> Path:
