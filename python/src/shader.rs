@@ -103,10 +103,12 @@ impl Compiler {
 #[pyclass(frozen, module = "kernsmith._native")]
 pub struct Shader(pub kernsmith::Shader);
 
+/// The SPIR-V, the GLSL, the assembly and the workgroup's size; and in JSON the context, reflection and launch.
+type Parts<'a> = (Vec<u8>, &'a str, String, [u32; 3], String);
+
 #[pymethods]
 impl Shader {
-    /// The SPIR-V, the GLSL, the assembly and the workgroup's size; and in JSON the context, reflection and launch.
-    fn parts(&self, py: Python<'_>) -> PyResult<(Vec<u8>, &str, String, [u32; 3], String)> {
+    fn parts(&self, py: Python<'_>) -> PyResult<Parts<'_>> {
         let Shader(shader) = self;
         let described = json!([shader.context(), shader.reflection(), shader.launch()]).to_string();
         let assembly = released(py, || shader.assembly())?;

@@ -40,7 +40,7 @@ impl Compiler {
         outputs.extend(outputs.is_empty().then(|| op.output_name(0)));
 
         let call = json!({ "op": op.name, "name": op.name, "inputs": inputs, "outputs": outputs });
-        let mut model = Model::from_value(&json!({ "inputs": types, "nodes": [call], "outputs": outputs }), None)?;
+        let mut model = Model::from_value(json!({ "inputs": types, "nodes": [call], "outputs": outputs }), None)?;
         model.graph.nodes[0].attrs.clone_from(&node.attrs);
         let mut options = options.clone().keep_sources();
         options.push_sizes |= node.pushes_sizes;
