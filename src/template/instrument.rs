@@ -90,7 +90,7 @@ pub(super) fn without_tags(mut text: &str) -> String {
 /// How much of a name's value some code depends on.
 pub(super) enum NameUse {
     Whole,
-    /// As in `{% if mask %}`.
+    /// As in `{% if mask %}` or `mask is defined`.
     Truth,
     /// As in `PADS | length`.
     Length,
@@ -111,7 +111,9 @@ pub(super) fn names(mut code: &str) -> Vec<(&str, NameUse)> {
             let ends_operand = matches!(tokens[at + 1..], ["and" | "or" | "else", ..] | ["%", "}"] | ["-", "%", "}"]);
             let is_counted =
                 (at == 0 || matches!(tokens[at - 1], "=" | "(")) && matches!(tokens[at + 1..], ["|", "length", ..]);
-            let usage = match is_in_condition && starts_operand && ends_operand {
+            let is_looked_for =
+                matches!(tokens[at + 1..], ["is", "defined" | "undefined", ..] | ["is", "not", "defined", ..]);
+            let usage = match is_looked_for || is_in_condition && starts_operand && ends_operand {
                 true => NameUse::Truth,
                 false if is_counted => NameUse::Length,
                 false => NameUse::Whole,

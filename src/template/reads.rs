@@ -111,6 +111,7 @@ mod tests {
         for code in ["x.type == 'x'", "y", "if x %}", "elif y and not x -%}", "x.type if x else 0 }}"] {
             assert!(!tells_apart(code, "x", operand(3), operand(5)), "{code}");
         }
+        assert!(!tells_apart("x.type if x is defined else 0 }}", "x", operand(3), operand(5)));
         assert!(!tells_apart("N.max + N.multiple_of", "N", json!(36), json!(44)));
         assert!(tells_apart("N.multiple_of", "N", json!(36), json!(40)));
         assert!(tells_apart("N.max", "N", json!(64), json!(65)));

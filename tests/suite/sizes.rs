@@ -158,6 +158,12 @@ fn assert_stays_free(ty: &str, constants: Value, text: &str, shapes: &[&[usize]]
 }
 
 #[test]
+fn a_matmul_of_two_activations_takes_any_lengths() {
+    let text = "t = Transpose x\n y = MatMul x t";
+    assert_stays_free("f32[rows,terms]", json!({}), text, &[&[3, 5], &[40, 67], &[33, 128]]);
+}
+
+#[test]
 fn a_recurrent_layer_takes_any_length() {
     let constants = json!({ "w": weight("f32[1,15,4]", 1), "r": weight("f32[1,15,5]", 2) });
     assert_stays_free("f32[time,2,4]", constants, "y = GRU x w r", &[&[1, 2, 4], &[6, 2, 4], &[37, 2, 4]]);
