@@ -66,9 +66,12 @@ def _as_constant(value: ArrayLike) -> tuple[str, tuple[int, ...], bytes]:
     return to_native(array.astype(np.float32) if array.dtype.kind == "f" and not hasattr(value, "dtype") else array)
 
 
-def _is_file(target: Path) -> bool:
-    """Whether `target` is a path, and not the name of a preset."""
-    return not isinstance(target, str) or target.endswith(".json") or os.path.isfile(target)
+def _target_settings(target: Path | None) -> dict[str, str | None]:
+    if target is None or target == "device":
+        return {"preset": None, "target_file": None}
+    if isinstance(target, str) and not target.endswith(".json") and not os.path.isfile(target):
+        return {"preset": target, "target_file": None}
+    return {"preset": None, "target_file": os.path.abspath(target)}
 
 
 def settings_for(
@@ -87,8 +90,7 @@ def settings_for(
         "ops": [os.path.abspath(os.fspath(op)) for op in added if not callable(op)],
         "kernels": [op for op in added if callable(op)],
         "tuning": None if tuning is None else os.path.abspath(tuning),
-        "preset": None if target in (None, "device") or _is_file(target or "") else target,
-        "target_file": os.path.abspath(target) if target and _is_file(target) else None,
+        **_target_settings(target),
         "cached_shapes": 64,
         "memory_budget": None,
         **{key: [] for key in unchanged},

@@ -95,6 +95,9 @@ enum Source {
     Path(PathBuf),
 }
 
+/// The outputs that a run has left on the device, by name.
+type Made = Vec<(String, DeviceTensor)>;
+
 #[derive(IntoPyObject)]
 enum Axis {
     Size(usize),
@@ -197,7 +200,7 @@ impl Session {
         read: Vec<(String, PyRef<'py, DeviceTensor>)>,
         mut written: Vec<(String, Option<String>, PyRefMut<'py, DeviceTensor>)>,
         kept: Vec<String>,
-    ) -> PyResult<(Bound<'py, PyDict>, Vec<(String, DeviceTensor)>)> {
+    ) -> PyResult<(Bound<'py, PyDict>, Made)> {
         let mut places = Vec::from_iter(kept.iter().map(|_| OnceLock::new()));
         let mut on_device = read.iter().fold(OnDevice::new(), |all, (name, tensor)| all.input(name, &tensor.0));
         for (output, input, tensor) in &mut written {

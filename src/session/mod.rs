@@ -45,7 +45,7 @@ pub struct Session {
     outputs: Vec<PortInfo>,
     source: SessionSource,
     #[cfg(feature = "compiler")]
-    model: Option<crate::Model>,
+    model: Option<Box<crate::Model>>,
 }
 
 enum SessionSource {
@@ -85,7 +85,7 @@ impl Session {
     /// The model as its file has it, with its metadata, unless a module was opened.
     #[cfg(feature = "compiler")]
     pub fn model(&self) -> Option<&crate::Model> {
-        self.model.as_ref()
+        self.model.as_deref()
     }
 
     /// The outputs that a run gives. What a model does not state of them is inferred, as far as its nodes tell.

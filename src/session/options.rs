@@ -231,7 +231,13 @@ impl SessionOptions {
         if let Some(types) = &fixed {
             model.warm(&inputs.iter().map(|port| port.name.as_str()).zip(types).collect())?;
         }
-        Ok(Session { device, inputs, outputs, source: SessionSource::Model(Box::new(model)), model: Some(whole) })
+        Ok(Session {
+            device,
+            inputs,
+            outputs,
+            source: SessionSource::Model(Box::new(model)),
+            model: Some(Box::new(whole)),
+        })
     }
 
     fn opened_device(&self) -> Result<Device> {
