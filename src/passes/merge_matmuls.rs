@@ -30,6 +30,7 @@ struct Layer {
     labels: [Label; 2],
 }
 
+#[expect(clippy::mutable_key_type, reason = "a rope only caches its bytes, which never change")]
 pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph> {
     let (readers, uses, units) = (graph.readers(), graph.use_counts(), gated_units(&graph));
     let mut families: HashMap<_, Vec<Layer>> = HashMap::default();
