@@ -6,6 +6,7 @@ of the same sizes. The speed of neither depends on the weights' values.
 
 import argparse
 import json
+import math
 import shutil
 import statistics
 import subprocess
@@ -14,9 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import kernsmith
 import numpy as np
 import onnx
+
+import kernsmith
 
 
 class Sizes(NamedTuple):
@@ -42,7 +44,9 @@ class Sizes(NamedTuple):
         yield "output", self.words, self.width
 
     def norms(self) -> list[str]:
-        return [f"blk.{layer}.{part}_norm" for layer in range(self.layers) for part in ("attn", "ffn")] + ["output_norm"]
+        return [f"blk.{layer}.{part}_norm" for layer in range(self.layers) for part in ("attn", "ffn")] + [
+            "output_norm"
+        ]
 
     def bytes_read(self, position: float) -> float:
         """By one step: 18 for each block of 32 weights, and the cache so far."""
@@ -68,7 +72,7 @@ def codes(rows: int, columns: int) -> np.ndarray:
 
 def scales(rows: int, columns: int) -> np.ndarray:
     """Their signs cancel the codes' mean, and their size keeps activations near 1."""
-    return random.choice(np.float16([-0.2, 0.2]) / np.float16(columns**0.5), (rows, columns // 32))
+    return (random.choice([-0.2, 0.2], (rows, columns // 32)) / math.sqrt(columns)).astype(np.float16)
 
 
 def table(sizes: Sizes) -> np.ndarray:
@@ -104,7 +108,8 @@ def onnx_text(sizes: Sizes) -> str:
     norm("final", f"x{sizes.layers}")
     linear("logits", "final", "output")
     pasts, presents = (
-        ", ".join(f"{cache} {when}{n}{part}" for n in range(sizes.layers) for part in "kv") for when in ("past", "present")
+        ", ".join(f"{cache} {when}{n}{part}" for n in range(sizes.layers) for part in "kv")
+        for when in ("past", "present")
     )
     return f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
         decoder (int64[batch, ?] input_ids, int64[batch, ?] attention_mask, {pasts})
@@ -184,7 +189,9 @@ def own_rate(decoder: kernsmith.Decoder, test: Test) -> float:
 
 def llama_rate(path: Path, test: Test) -> float:
     options = f"-ngl 99 -fa 1 -o json -r {RUNS} -d {test.after} -p {test.prompt} -n {test.generated}"
-    (result,) = json.loads(subprocess.check_output(["llama-bench", "-m", path, *options.split()], stderr=subprocess.DEVNULL))
+    (result,) = json.loads(
+        subprocess.check_output(["llama-bench", "-m", path, *options.split()], stderr=subprocess.DEVNULL)
+    )
     return float(statistics.median(result["samples_ts"][WARM_RUNS:]))
 
 

@@ -4,8 +4,9 @@ import json
 import statistics
 import time
 
-import kernsmith
 import numpy as np
+
+import kernsmith
 
 CAPACITIES = [64, 512, 4096, 32768]
 STEPS = 1000

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2.sandbox
-import kernsmith
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
+
+import kernsmith
 
 
 def read_json(path: Path) -> Any:

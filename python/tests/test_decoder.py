@@ -4,11 +4,12 @@ import tempfile
 import unittest
 from pathlib import Path
 
-import kernsmith
 import numpy as np
 import onnx
 import onnxruntime
 from numpy.testing import assert_allclose
+
+import kernsmith
 
 WORDS = 40
 MODEL = """
