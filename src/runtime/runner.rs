@@ -318,7 +318,7 @@ impl Runner {
         let bytes = |(scratch, staging): &(Vec<u64>, Vec<u64>)| total(scratch).saturating_add(total(staging));
         let roomy = [self.shared.doubling(), BufferGrowth::Least].map(grown);
         let sizes = roomy.into_iter().find(|sizes| bytes(sizes) <= budget - own_bytes);
-        let sizes = sizes.unwrap_or_else(|| (scratch, staged));
+        let sizes = sizes.unwrap_or((scratch, staged));
 
         let room = budget - own_bytes - bytes(&sizes);
         self.prepared.evict(|others| others.iter().map(Prepared::own_bytes).sum::<u64>() > room);
