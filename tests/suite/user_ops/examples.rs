@@ -83,7 +83,8 @@ fn the_manual_names_every_key_and_only_functions_that_exist() {
         keys.for_each(|key| assert_holds(&page, &format!("`{key}`")));
     }
     let page = fs::read_to_string("docs/templates.md").unwrap();
-    let supplied = templates(true).replace("{{ m }}", "x").replace("{{ unit[0] }}", "word");
+    let supplied = templates(true).replace("{{ m }}", "x");
+    let supplied = ["word", "pair", "quad"].map(|unit| supplied.replace("{{ unit[0] }}", unit)).concat();
     library_names(&page).filter(|name| !name.ends_with("TYPE")).for_each(|name| assert_holds(&supplied, name));
 }
 
