@@ -214,7 +214,7 @@ fn with(sketch: Sketch, constants: Vec<(String, Tensor)>) -> Sketch {
 /// The nodes that make `w`, a matrix of 75 by 9, from int4 codes in blocks of 16 along `axis`; and its elements.
 fn int4_weights(axis: usize, rest: &str) -> (Sketch, Vec<f64>) {
     let blocks = if axis == 0 { [5, 9] } else { [75, 1] };
-    let (codes, zeros) = (bytes(&[338], 1), bytes(&[(blocks[0] * blocks[1] + 1) / 2], 2));
+    let (codes, zeros) = (bytes(&[338], 1), bytes(&[usize::div_ceil(blocks[0] * blocks[1], 2)], 2));
     let scales = random(F32, &blocks, 3);
     let signed = |bytes: &Tensor, place: usize| (code(bytes.bytes(), 4, place) + 8.0) % 16.0 - 8.0;
     let weight = |at: Vec<usize>| {
@@ -353,8 +353,8 @@ fn gelu_tanh(x: f64) -> f64 {
 
 #[test]
 fn a_feed_forward_layer_of_few_rows_is_two_dispatches() {
-    let cases: [(_, _, _, _, fn(f64) -> f64); 3] = [
-        (1, Zeros::Absent, F16, SILU, silu),
+    let cases = [
+        (1, Zeros::Absent, F16, SILU, silu as fn(f64) -> f64),
         (3, Zeros::Packed, F32, "open = Swish gate", silu),
         (5, Zeros::Absent, F32, "open = Gelu gate approximate=\"tanh\"", gelu_tanh),
     ];

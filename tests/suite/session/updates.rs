@@ -1,5 +1,7 @@
 //! Outputs that update an input in place.
 
+use std::slice;
+
 use kernsmith::{DeviceTensor, OnDevice};
 
 use super::*;
@@ -59,10 +61,10 @@ fn an_input_is_copied_only_if_something_later_needs_it() {
     };
     let (update, negate) = (write("past", "row", "present"), node("Neg", &["past"], "minus"));
     let minus = mapped(&past, |x| -x);
-    check(&[update.clone()], &["present"], &[present.clone()], 0);
+    check(slice::from_ref(&update), &["present"], slice::from_ref(&present), 0);
     check(&[negate.clone(), update.clone()], &["present", "minus"], &[present.clone(), minus.clone()], 0);
     check(&[update.clone(), negate.clone()], &["present", "minus"], &[present.clone(), minus], 1);
-    check(&[update.clone()], &["present", "past"], &[present.clone(), past.clone()], 1);
+    check(slice::from_ref(&update), &["present", "past"], &[present.clone(), past.clone()], 1);
 
     // Fusion moves this negation to after the update.
     let change = tensor(F32, &CACHE, present.to_f64().iter().zip(past.to_f64()).map(|(new, old)| new - old));
