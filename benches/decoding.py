@@ -72,7 +72,7 @@ def codes(rows: int, columns: int) -> np.ndarray:
 
 def scales(rows: int, columns: int) -> np.ndarray:
     """Their signs cancel the codes' mean, and their size keeps activations near 1."""
-    return (random.choice([-0.2, 0.2], (rows, columns // 32)) / math.sqrt(columns)).astype(np.float16)
+    return np.asarray(random.choice([-0.2, 0.2], (rows, columns // 32)) / math.sqrt(columns), np.float16)
 
 
 def table(sizes: Sizes) -> np.ndarray:
