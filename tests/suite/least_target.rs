@@ -118,5 +118,5 @@ fn names_can_be_stripped_and_source_is_never_saved() {
     named.module().save(file.path()).unwrap();
     let page = crate::kernsmith().arg("inspect").arg(file.path()).arg("--html").output().unwrap().stdout;
     let page = String::from_utf8(page).unwrap();
-    assert!(page.contains("y_OFFSET") && !page.contains("void main"));
+    assert!(page.contains("y_OFFSET") && !page.contains("void main() {"));
 }

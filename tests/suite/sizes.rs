@@ -159,7 +159,7 @@ fn assert_stays_free(ty: &str, constants: Value, text: &str, shapes: &[&[usize]]
 
 #[test]
 fn a_matmul_of_two_activations_takes_any_lengths() {
-    let text = "t = Transpose x\n y = MatMul x t";
+    let text = "t = Transpose x; y = MatMul x t";
     assert_stays_free("f32[rows,terms]", json!({}), text, &[&[3, 5], &[40, 67], &[33, 128]]);
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::{
     FreeRegion, STEPS, Specialise, Tracer,
-    samples::{Point, drawn_points, every_point, ladder, work},
+    samples::{Point, drawn_points, every_point, huge_points, ladder, work},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -51,13 +51,14 @@ struct Coverage<'a> {
 
 impl Tracer<'_> {
     pub fn function(&self, sink: &mut Sink) -> Result<FreeFunction> {
-        let listed = every_point(&self.free.dims);
+        let dims = &self.free.dims;
+        let listed = every_point(dims);
         let (variants, refused, coincidences, first_error) = Default::default();
         let (is_listed, too_large) = (listed.is_some(), None);
         let mut coverage =
             Coverage { tracer: self, is_listed, too_large, variants, refused, coincidences, first_error };
         coverage.climb(sink)?;
-        for point in listed.unwrap_or_else(|| drawn_points(&self.free.dims)) {
+        for point in listed.unwrap_or_else(|| drawn_points(dims).into_iter().chain(huge_points(dims)).collect()) {
             coverage.settle(point, sink)?;
         }
         // A model that takes only empty inputs is one that fails.

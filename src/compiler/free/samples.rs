@@ -79,6 +79,17 @@ pub(super) fn drawn_points(dims: &[FreeDim]) -> Vec<Point> {
     in_order(points)
 }
 
+/// Doubles the work from where the drawn points end, until no index would fit in 32 bits.
+pub(super) fn huge_points(dims: &[FreeDim]) -> impl Iterator<Item = Point> {
+    (MOST_BITS as usize + 1..=32).map(|bits| {
+        let value = |(place, dim): (usize, &FreeDim)| {
+            let share = (bits + place) / dims.len();
+            2usize.saturating_pow(share as u32).clamp(*dim.range.start(), *dim.range.end())
+        };
+        dims.iter().enumerate().map(value).collect()
+    })
+}
+
 /// A variant often serves smaller sizes than its own, and seldom larger ones. So within each magnitude of work the most comes
 /// first. Axes of 1 and of 0 are constants in a trace, and so points with those wait for the others.
 fn in_order(points: impl IntoIterator<Item = Point>) -> Vec<Point> {

@@ -44,8 +44,8 @@ fn the_least_target_runs_too() {
 fn a_kernel_fails_that_fits_no_target_or_breaks_a_precondition() {
     let huge = KERNEL.replace("void main() {", "shared float all[1 << 20];\nvoid main() { all[THREAD_INDEX] = 0.0;");
     assert_holds(&check(ENTRY, &huge, "", 1), "it fits no target: ");
-    let entry = ENTRY.replace(".comp\" }", ".comp\", tune.THREADS = [96] }");
+    let entry = |threads: u32| ENTRY.replace(".comp\" }", &format!(".comp\", tune.THREADS = [{threads}] }}"));
     let summing = KERNEL.replace("uint i =", "group_sum(1.0); uint i =");
-    assert_holds(&check(&entry, &summing, "", 1), "THREADS to be the workgroup's size, 64, and it is 96");
-    assert_holds(&check(&entry, &summing.replace("64", "96"), "", 1), "THREADS to be a power of two");
+    assert_holds(&check(&entry(32), &summing, "", 1), "THREADS to be the workgroup's size, 64, and it is 32");
+    assert_holds(&check(&entry(96), &summing.replace("64", "96"), "", 1), "THREADS to be a power of two");
 }
