@@ -131,9 +131,8 @@ fn watching_gives_a_verdict_for_each_save_and_outlives_a_mistake() {
 #[test]
 fn built_in_ops_pass() {
     // All of them take minutes; docs/testing.md says when to run that.
-    for op in ["Gelu", "ks.Normalize"] {
-        assert_holds(&said(".", &format!("op check {op}"), 0), &format!("{op}: ok: "));
-    }
+    assert_holds(&said(".", "op check Gelu", 0), "Gelu: ok: ");
+    assert_holds(&said(".", "op check ks.Normalize --set THREADS=64", 0), "ks.Normalize: ok: ");
     assert_holds(&said(".", "op check ks.Col2Im", 0), "compared with its stored arrays");
     assert_holds(&said(".", "op check Bernoulli --shape x=9", 0), "ran on 1 case");
 }
