@@ -113,9 +113,8 @@ impl GenCommand {
         compiled.module().save(&out)?;
         let mut programs = Vec::new();
         for program @ Program { needs, functions, .. } in &compiled.module().programs {
-            let examples = program.variants().map(|variant| plan::at_example(variant, &needs.limits));
-            let examples = examples.collect::<Result<Vec<_>>>()?;
-            let functions = || functions.iter().chain(examples.iter().map(|plan| &plan.function));
+            let examples = plan::examples(program)?;
+            let functions = || functions.iter().chain(&examples);
             let dispatches = functions().flat_map(Function::dispatches).count();
             let commands = functions().flat_map(|function| &function.commands);
             let barriers = commands.filter(|command| matches!(command, Command::Barrier { .. })).count();

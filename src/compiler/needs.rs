@@ -11,9 +11,8 @@ use crate::{
 /// within the limits of the device that runs it.
 pub(crate) fn least_target(module: &Module, program: &Program) -> Result<Target> {
     let (target, used) = (&program.needs, program.kernels());
-    let examples = program.variants().map(|variant| plan::at_example(variant, &target.limits));
-    let examples = examples.collect::<Result<Vec<_>>>()?;
-    let functions = Vec::from_iter(program.functions.iter().chain(examples.iter().map(|plan| &plan.function)));
+    let examples = plan::examples(program)?;
+    let functions = Vec::from_iter(program.functions.iter().chain(&examples));
     let kernels = || used.iter().map(|&kernel| &module.kernels[kernel as usize]);
     let mut needs = target.least_for(&kernels().map(ModuleKernel::reflection).collect::<Result<Vec<_>>>()?)?;
 

@@ -24,6 +24,8 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use self::phase::PhaseKind;
+#[cfg(feature = "compiler")]
+pub(crate) use self::variant::examples;
 pub(crate) use self::{
     order::Task,
     variant::{VariantPlanner, at_example, verify, verify_variants},

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Module, Result,
-    module::{Checker, Function, Region, SizeValues, Variant},
+    module::{Checker, Function, Program, Region, SizeValues, Variant},
     target::Limits,
 };
 
@@ -71,6 +71,12 @@ impl VariantPlanner {
 /// Both phases as one function, at the sizes that were traced.
 pub(crate) fn at_example(variant: &Variant, limits: &Limits) -> Result<Plan> {
     plan(&variant.schedule, &variant.example(), limits, Layout::default(), Spill::ByCommands)
+}
+
+/// The function of each of a program's variants at its example.
+#[cfg(feature = "compiler")]
+pub(crate) fn examples(program: &Program) -> Result<Vec<Function>> {
+    program.variants().map(|variant| Ok(at_example(variant, &program.needs.limits)?.function)).collect()
 }
 
 /// Checks the module, and the plan of each variant at its example.
