@@ -122,6 +122,8 @@ class InferenceSession:
         seed: As for `set_seed`.
     """
 
+    # Libraries read ONNX Runtime's private `_model_path`, `_model_bytes`, `_sess_options`, `_providers` and
+    # `_provider_options`, so those have its meanings.
     _loaded: Opened | None
     _device_choice: tuple[int | str, Path | None]
 
@@ -161,6 +163,7 @@ class InferenceSession:
         if any(size < 0 for shape in [(dims or {}).values(), *(shapes or {}).values()] for size in shape):
             raise InvalidArgument("a size in `dims` or `shapes` is negative")
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         source = _source(path_or_bytes, options._files)
         half = is_half(precision or chosen.get("precision"), source)
         settings = settings_for(half, keep_f32, ops, tuning, target or chosen.get("target")) | {
@@ -180,7 +183,7 @@ class InferenceSession:
         }
         recipe = Recipe(source, settings, stamp_of(source) if isinstance(source, str) else None)
         self._start(recipe, options, _default_seed if seed is None else checked_seed(seed))
-        self._provider_options = chosen
+        self._provider_options[PROVIDER] = chosen
         self._device_choice = (device if device != "" else _device_in(chosen), loader)
         self._loaded = Opened(recipe, open_device(*self._device_choice), self._seed)
         if options.optimized_model_filepath:
@@ -189,7 +192,8 @@ class InferenceSession:
     def _start(self, recipe: Recipe, options: SessionOptions, seed: int | None) -> None:
         self._recipe, self._sess_options, self._seed = recipe, options, seed
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
-        self._provider_options = {}
+        self._providers = [PROVIDER, CPU_PROVIDER]
+        self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}, CPU_PROVIDER: {}}
         self._device_choice = ("", None)
         self._loaded = None
         self._opening = threading.Lock()
@@ -211,6 +215,7 @@ class InferenceSession:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._model_path = state["path"]
+        self._model_bytes = None if self._model_path else state["recipe"].source[0]
         self._start(state["recipe"], SessionOptions(), state["seed"])
 
     def _save_model(self, path: pathlib.Path) -> None:
@@ -249,20 +254,20 @@ class InferenceSession:
         return [PROVIDER, CPU_PROVIDER]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {PROVIDER: dict(self._provider_options), CPU_PROVIDER: {}}
+        return {provider: dict(options) for provider, options in self._provider_options.items()}
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
         """Moves the session to the device that the providers' options name, if they name one."""
-        chosen = chosen_by_providers(providers or [], provider_options)
-        if any(chosen.get(key) not in (None, self._provider_options.get(key)) for key in ("precision", "target")):
+        chosen, current = chosen_by_providers(providers or [], provider_options), self._provider_options[PROVIDER]
+        if any(chosen.get(key) not in (None, current.get(key)) for key in ("precision", "target")):
             raise Unsupported("a session keeps its precision and its target; open another")
         choice = (_device_in(chosen), self._device_choice[1])
         if chosen.keys() & {"device", "device_id"} and choice != self._device_choice:
             self._loaded = Opened(self._portable_recipe(), open_device(*choice), self._seed)
             self._device_choice = choice
-        self._provider_options |= chosen
+        current.update(chosen)
 
     def disable_fallback(self) -> None:
         """There is no other provider to fall back on."""

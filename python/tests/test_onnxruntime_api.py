@@ -61,6 +61,16 @@ class AsOnnxRuntime(unittest.TestCase):
 
         self.same(script)
 
+    def test_the_private_fields_that_libraries_read(self) -> None:
+        def script(ort: Any) -> object:
+            session = ort.InferenceSession(affine())
+            self.assertEqual(session._providers, session.get_providers())
+            self.assertEqual(session._provider_options, session.get_provider_options())
+            self.assertIsInstance(session._sess_options, ort.SessionOptions)
+            return session._model_path, session._model_bytes
+
+        self.same(script)
+
     def test_options_have_the_same_fields_and_defaults(self) -> None:
         for kind in ("SessionOptions", "RunOptions"):
             ours, theirs = getattr(kernsmith, kind)(), getattr(onnxruntime, kind)()
