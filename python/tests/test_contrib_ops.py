@@ -41,6 +41,11 @@ def one_node(op: str, inputs: list[Any], outputs: list[str], attrs: dict[str, An
     return model.SerializeToString(), {"x0": np.asarray(inputs[0])}
 
 
+def run(op: str, *inputs: Any, outputs: str = "y", **attrs: Any) -> list[Any]:
+    model, feed = one_node(op, list(inputs), outputs.split(","), attrs)
+    return kernsmith.InferenceSession(model).run(None, feed)
+
+
 class Case(unittest.TestCase):
     def check(self, op: str, inputs: list[Any], outputs: str = "y", error: float = 2e-5, **attrs: Any) -> None:
         """Integers may be off by one, where a float lies near a half."""
@@ -96,18 +101,51 @@ class Transformers(Case):
         for op, inputs in [("Gelu", [x]), ("BiasGelu", [x, bias]), ("FastGelu", [x, bias]), ("QuickGelu", [x])]:
             self.check(op, inputs)
 
-    def test_ops_that_the_cpu_provider_lacks(self) -> None:
-        def run(op: str, *inputs: Any) -> Any:
-            model, feed = one_node(op, list(inputs), ["y"], {})
-            return kernsmith.InferenceSession(model).run(None, feed)[0]
 
-        x, bias, skip = floats(2, 3, 8), floats(8), floats(2, 3, 8)
-        assert_allclose(run("BiasAdd", x, bias, skip), x + bias + skip, atol=1e-6)
+class WithNoKernelInTheCpuProvider(unittest.TestCase):
+    def test_sums_and_gelus(self) -> None:
+        x, bias, skip, weights = floats(2, 3, 8), floats(8), floats(2, 3, 8), floats(8, 8)
+        assert_allclose(run("BiasAdd", x, bias, skip)[0], x + bias + skip, atol=1e-6)
         value, gate = np.split(x + bias, 2, -1)
-        assert_allclose(run("BiasSplitGelu", x, bias), value * run("Gelu", gate), atol=1e-6)
+        assert_allclose(run("BiasSplitGelu", x, bias)[0], value * run("Gelu", gate)[0], atol=1e-6)
+        assert_allclose(run("GemmFastGelu", x, weights, bias), run("FastGelu", x @ weights + bias), atol=1e-5)
+        assert_allclose(run("GemmFastGelu", x, weights), run("FastGelu", x @ weights), atol=1e-5)
+
+    def test_conv(self) -> None:
         image, filters = floats(1, 3, 4, 2), floats(5, 1, 2, 2)
         want = image[:, :, :3] @ filters[:, 0, 0].T + image[:, :, 1:] @ filters[:, 0, 1].T
-        assert_allclose(run("NhwcConv", image, filters), want, atol=1e-5)
+        assert_allclose(run("NhwcConv", image, filters)[0], want, atol=1e-5)
+
+    def test_group_norms(self) -> None:
+        x, gamma, beta, skip, bias = floats(2, 3, 5, 6), floats(6), floats(6), floats(2, 6), floats(6)
+
+        def normalized(x: Any) -> Any:
+            groups = x.astype(np.float32).reshape(2, 15, 2, 3)
+            mean, variance = groups.mean((1, 3), keepdims=True), groups.var((1, 3), keepdims=True)
+            return ((groups - mean) / np.sqrt(variance + 1e-5)).reshape(x.shape) * gamma + beta
+
+        halves = x.astype(np.float16)
+        (y,) = run("GroupNorm", halves.transpose(0, 3, 1, 2), gamma, beta, groups=2, activation=0, channels_last=0)
+        self.assertEqual(y.dtype, np.float16)
+        assert_allclose(y.transpose(0, 2, 3, 1), normalized(halves), rtol=1e-3, atol=1e-5)
+        total = x + skip[:, None, None] + bias
+        want = normalized(total) / (1 + np.exp(-normalized(total)))
+        got = run("SkipGroupNorm", x, gamma, beta, skip, bias, outputs="y,sum", groups=2, activation=1)
+        assert_allclose(got, [want, total], atol=1e-5)
+
+    def test_relative_position_bias(self) -> None:
+        """With T5's sizes. Each of a head's buckets is given by the first distance that it holds."""
+        by_head, length = floats(3, 32), np.int64(140)
+        offsets = np.arange(length) - np.arange(length)[:, None]
+        one_way = [*range(17), 19, 21, 24, 27, 31, 35, 40, 46, 52, 59, 67, 77, 87, 99, 113]
+        both_ways = [*range(9), 12, 16, 23, 32, 46, 64, 91]
+        for is_bidirectional, buckets in [
+            (0, np.digitize(np.maximum(-offsets, 0), one_way) - 1),
+            (1, np.digitize(abs(offsets), both_ways) - 1 + 16 * (offsets > 0)),
+        ]:
+            attrs: dict[str, Any] = {"max_distance": 128, "is_bidirectional": is_bidirectional}
+            (bias,) = run("RelativePositionBias", by_head.reshape(32, 3), length, length, **attrs)
+            assert_allclose(bias, by_head[None, :, buckets])
 
 
 class Fusions(Case):
@@ -139,6 +177,11 @@ class Quantised(Case):
             "MatMulIntegerToFloat",
             [codes(3, 20), weights, np.array([0.1], np.float32), scales, np.array([9], np.uint8), zeros],
         )
+
+    def test_bnb4_with_blocks_that_cross_rows(self) -> None:
+        weights = [RANDOM.integers(0, 256, 74, np.uint8), abs(floats(10))]
+        for kind in (0, 1):
+            self.check("MatMulBnb4", [floats(2, 3, 21), *weights], K=21, N=7, block_size=16, quant_type=kind)
 
     def test_gemm(self) -> None:
         inputs = [*quantised(3, 20), codes(6, 20, dtype=np.int8), abs(floats(6)) / 50, np.zeros(6, np.int8)]
@@ -186,6 +229,5 @@ class Quantised(Case):
 
     def test_mean(self) -> None:
         x, scale, zero = quantised(3, 4, 7)
-        attrs = {"axes": [-1], "keepdims": 0}
-        model, feed = one_node("QLinearReduceMean", [x, scale, zero, scale, zero], ["y"], attrs)
-        assert_allclose(kernsmith.InferenceSession(model).run(None, feed)[0], x.mean(-1).round())
+        (mean,) = run("QLinearReduceMean", x, scale, zero, scale, zero, axes=[-1], keepdims=0)
+        assert_allclose(mean, x.mean(-1).round())

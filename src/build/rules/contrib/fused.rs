@@ -1,10 +1,10 @@
-//! Products, convolutions and pools, with the activations and layouts that were fused into them.
+//! Products, convolutions, pools and norms, with the activations and layouts that were fused into them.
 
 use super::{channels_first, delegate, in_layout, plus};
 use crate::{
     Result,
     build::rules::{Args, Builder, Rules},
-    ir::{Attr, Attrs, ValueId, attrs},
+    ir::{Attr, Attrs, Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
@@ -12,7 +12,9 @@ pub(super) const RULES: Rules = &[
     ("channels_last_max_pool", channels_last_max_pool),
     ("fused_conv", fused_conv),
     ("fused_gemm", fused_gemm),
+    ("fused_group_norm", |b, args| Ok(vec![group_norm(b, args, args.input(0)?)?])),
     ("fused_matmul", fused_matmul),
+    ("skip_group_norm", skip_group_norm),
 ];
 
 fn fused_matmul(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
@@ -61,4 +63,28 @@ fn channels_last_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 fn channels_last_max_pool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     Ok(vec![in_layout(b, args.input(0)?, true, |b, x| delegate(b, "MaxPool", args, vec![Some(x)]))?])
+}
+
+/// The scale and the bias may be f32 where `x` is f16.
+fn group_norm(b: &mut Builder, args: &Args, x: ValueId) -> Result<ValueId> {
+    let attrs = attrs! { num_groups: args.int("groups")?, epsilon: args.float("epsilon")? };
+    let wide = b.widen(x)?;
+    let (gamma, beta) = (b.cast(args.input(1)?, b.dtype(wide))?, b.cast(args.input(2)?, b.dtype(wide))?);
+    let normalize = |b: &mut Builder, x| b.op("GroupNormalization", &[x, gamma, beta], attrs);
+    let mut y = in_layout(b, wide, args.flag("channels_last")?, normalize)?;
+    if args.flag("activation")? {
+        y = b.op("Swish", &[y], attrs! {})?;
+    }
+    b.store_as(y, b.dtype(x))
+}
+
+/// The result, and the sum before the norm.
+fn skip_group_norm(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
+    let mut skip = args.input(3)?;
+    if let &[batch, channels] = b.dims(skip) {
+        skip = b.reshape(skip, &[batch, Size::ONE, Size::ONE, channels])?;
+    }
+    let biased = plus(b, args.input(0)?, args.optional(4))?;
+    let sum = plus(b, biased, Some(skip))?;
+    Ok(vec![group_norm(b, args, sum)?, sum])
 }

@@ -1,8 +1,10 @@
 //! The ops that ONNX Runtime's optimiser and quantisers write, in terms of ONNX's own.
 
 mod attention;
+mod bnb4;
 mod encoder;
 mod fused;
+mod position_bias;
 mod quantized;
 mod quantized_products;
 
@@ -14,8 +16,15 @@ use crate::{
     ir::{Attrs, ValueId, attrs},
 };
 
-pub(super) const FAMILY: &[Rules] =
-    &[attention::RULES, encoder::RULES, fused::RULES, quantized::RULES, quantized_products::RULES];
+pub(super) const FAMILY: &[Rules] = &[
+    attention::RULES,
+    bnb4::RULES,
+    encoder::RULES,
+    fused::RULES,
+    position_bias::RULES,
+    quantized::RULES,
+    quantized_products::RULES,
+];
 
 /// The node's attributes that the op `name` has too.
 fn attrs_for(b: &Builder, name: &str, args: &Args) -> Result<Attrs> {
