@@ -15,13 +15,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{LEGALISE, OPTIMISE, Pass, PassContext, rewrite, run};
-use crate::{
-    ErrorKind, Result, Target,
-    build::built_in_ops,
-    ir::{Def, Graph, View},
-    ops::Ops,
-};
+use super::{LEGALISE, OPTIMISE, Pass, PassContext, run};
+use crate::{Target, build::built_in_ops, ir::Graph, ops::Ops};
 
 const RESULT: &str = "// result\n";
 
@@ -86,6 +81,7 @@ fn a_graph_is_printed_as_it_was_read() {
 }
 
 /// A pass that does `damage` to the operation at `position`.
+#[cfg(debug_assertions)]
 macro_rules! broken {
     ($position:expr, $damage:expr) => {
         |graph, context| {
@@ -103,6 +99,12 @@ macro_rules! broken {
 #[test]
 #[cfg(debug_assertions)]
 fn the_verifier_catches_a_broken_pass() {
+    use super::rewrite;
+    use crate::{
+        ErrorKind, Result,
+        ir::{Def, View},
+    };
+
     type Broken = fn(Graph, &PassContext) -> Result<Graph>;
     let passes: [(Broken, &str); 9] = [
         (
