@@ -34,19 +34,16 @@ pub(crate) struct TrialSetup<'a> {
 
 /// No two of its tensors share memory, so each can be read afterwards, and its dispatches can be repeated alone.
 pub(crate) struct Trial {
-    pub module: Module,
     pub runner: Runner,
-    /// Where each of the graph's tensors lies.
-    pub places: BTreeMap<ValueId, Region>,
 }
 
 impl Trial {
     pub fn new(compiler: &Compiler, device: &Device, graph: Graph, setup: TrialSetup) -> Result<Trial> {
-        let (module, places) = Trial::compile(compiler, graph, setup)?;
-        Ok(Trial { runner: device.load(&module)?, module, places })
+        let (module, _) = Trial::compile(compiler, graph, setup)?;
+        Ok(Trial { runner: device.load(&module)? })
     }
 
-    /// The module and the places of a trial, for any target.
+    /// The module of a trial for any target, and where each of the graph's tensors lies.
     pub fn compile(
         compiler: &Compiler,
         graph: Graph,

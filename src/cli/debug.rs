@@ -30,7 +30,7 @@ impl DebugArgs {
 
 #[cfg(feature = "compiler")]
 fn sanitise(load: &LoadArgs, seed: Option<u64>, before: impl FnOnce() -> Result<()>) -> Result<Outputs> {
-    use crate::{Compiler, sanitiser, spelling::quoted};
+    use crate::{Compiler, runtime::Workbench, sanitiser, spelling::quoted};
 
     let (model, (device, compiler, options, inputs)) = (load.model()?, load.parts()?);
     let options = options.with_shapes_of(&model, &inputs).keep_sources();
@@ -46,7 +46,7 @@ fn sanitise(load: &LoadArgs, seed: Option<u64>, before: impl FnOnce() -> Result<
 
     let shaders = Vec::from_iter(compiled.kernels().map(|(_, shader)| shader));
     let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-    let mut checker = sanitiser::Sanitiser::new(&device);
+    let mut checker = sanitiser::Sanitiser::new(Workbench::new(&device));
     checker.seed = seed.unwrap_or_default();
     let sanitised = checker.run(compiled.module(), &shaders, &inputs)?;
     for found in &sanitised.dispatches {

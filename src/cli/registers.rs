@@ -8,7 +8,7 @@ use super::{compile::OpsArgs, device::DeviceArgs, progress::Progress};
 use crate::{
     Device, Module, Result,
     op_check::{OpChecker, Settings},
-    runtime::profile::Statistic,
+    runtime::{Workbench, profile::Statistic},
 };
 
 /// Builds kernels with the device's own compiler, runs none, and fails if one spills
@@ -51,7 +51,8 @@ impl RegistersCommand {
         if self.modules.is_empty() {
             let (compiler, settings) = (self.ops.compiler(device.target().clone())?, Settings::default());
             let (ops, progress) = (compiler.ops.clone(), Progress::new("building"));
-            let checker = OpChecker::new(compiler, &device, &settings);
+            let bench = Workbench::new(&device);
+            let checker = OpChecker::new(compiler, &bench, &settings);
             // The others are written in terms of these.
             let ops = Vec::from_iter(ops.iter().filter(|op| op.is_elementwise() || !op.kernels().is_empty()));
             for (done, op) in ops.iter().enumerate() {

@@ -19,6 +19,7 @@ use crate::{
     Compiler, Device, DeviceTensor, Error, OnDevice, Result, Shader, Tensor, TensorType,
     ops::InlineOp,
     process,
+    runtime::Workbench,
     runtime::{Lru, Outputs, lock},
     sanitiser::{Sanitiser, leaving_room},
 };
@@ -111,7 +112,8 @@ impl Kernel {
         let target = device.target().clone();
         let target = if options.printer.is_some() { leaving_room(target, &device) } else { target };
         let compiler = Compiler::new(target)?.with_inline_op(&op)?;
-        Ok(Kernel { sanitiser: Sanitiser::new(&device), options, op, device, compiler, instances: Mutex::default() })
+        let sanitiser = Sanitiser::new(Workbench::new(&device));
+        Ok(Kernel { sanitiser, options, op, device, compiler, instances: Mutex::default() })
     }
 
     /// The device that it runs on.

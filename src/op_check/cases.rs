@@ -207,6 +207,11 @@ impl Case {
         self.inputs.get(position).is_some_and(Option::is_some)
     }
 
+    /// Whether it is larger than any that is made up, and has no stored results.
+    pub fn is_large(&self) -> bool {
+        self.stored.is_none() && self.inputs.iter().flatten().any(|input| input.tensor.ty().len() > MAX_LEN)
+    }
+
     /// The example on random values, with integers below `limit`.
     fn new(op: &Op, example: &Example, limit: Option<usize>) -> Result<Case> {
         let mut inputs = Vec::new();

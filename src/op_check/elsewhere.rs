@@ -17,7 +17,7 @@ pub(super) const MAX_CHOICES: usize = 8;
 impl<'a> OpChecker<'a> {
     /// Checkers for the least target, and for each other size that the device's subgroups can have.
     pub(super) fn for_other_targets(&self) -> Vec<OpChecker<'a>> {
-        let mut others = vec![self.for_target(leaving_room(Target::minimum(), self.device))];
+        let mut others = vec![self.for_target(leaving_room(Target::minimum(), self.bench.device()))];
         let own = self.compiler.target();
         let sizes = (0..u32::BITS).map(|power| 1 << power).filter(|&size| {
             let is_offered = (own.subgroup.min_size..=own.subgroup.max_size).contains(&size);
@@ -37,7 +37,7 @@ impl<'a> OpChecker<'a> {
 
     pub(super) fn for_target(&self, target: Target) -> OpChecker<'a> {
         let compiler = Compiler::of(self.compiler.ops.clone(), target);
-        let sanitiser = Sanitiser::new(self.device);
+        let sanitiser = Sanitiser::new(self.bench.clone());
         OpChecker { compiler, sanitiser, subgroup_size: None, others: Vec::new(), ..*self }
     }
 
@@ -82,7 +82,8 @@ impl<'a> OpChecker<'a> {
             {
                 return Ok(VariantReport { refusal: Some(error.message().to_owned()), ..found });
             }
-            found = self.examine(exam, &variant, found)?;
+            let runs = self.run_cases(exam.op, &exam.cases, &variant);
+            found = self.examine(exam, &variant, runs, found)?;
             if found.cases > 0 {
                 break;
             }

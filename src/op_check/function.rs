@@ -12,6 +12,7 @@ use crate::{
     Attr, Compiler, DType, Device, Kernel, Result, Tensor, TensorType,
     compiler::Dump,
     ops::{InlineOp, Op},
+    runtime::Workbench,
     sanitiser::leaving_room,
     tensor::Scalar,
 };
@@ -104,7 +105,8 @@ impl Check {
 
         let settings = Settings { exhaustive: self.is_exhaustive, other_targets: true, ..Settings::default() };
         let must_verify = reference.is_some();
-        let report = OpChecker::new(compiler, &device, &settings).check(&op, reference, &mut Dump::default())?;
+        let bench = Workbench::new(&device);
+        let report = OpChecker::new(compiler, &bench, &settings).check(&op, reference, &mut Dump::default())?;
         let report = report.ok_or_else(|| op.error(format!("{} has no `example` to run on", op.name)))?;
         let text = report.text(&op.name, &settings);
         let passes = match report.verdict() {

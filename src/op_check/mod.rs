@@ -6,6 +6,7 @@ mod compare;
 mod elsewhere;
 mod function;
 mod graph;
+mod many;
 mod report;
 mod run;
 mod truth;
@@ -22,11 +23,11 @@ pub(crate) use report::{Verdict, indented};
 
 use self::{cases::Case, function::ReferenceFunction, run::CaseRun, truth::Expectation, variants::KernelVariant};
 use crate::{
-    Compiler, Device, Error, ErrorKind, Result, Tensor,
+    Compiler, Error, ErrorKind, Result, Tensor,
     compiler::Dump,
     ir::Attrs,
     ops::Op,
-    runtime::profile::Statistic,
+    runtime::{Workbench, profile::Statistic},
     sanitiser::{Sanitised, Sanitiser},
 };
 
@@ -46,7 +47,7 @@ pub(crate) struct Settings {
 
 pub(crate) struct OpChecker<'a> {
     compiler: Compiler,
-    device: &'a Device,
+    bench: &'a Workbench,
     settings: &'a Settings,
     sanitiser: Sanitiser,
     /// What every pipeline must require.
@@ -130,9 +131,9 @@ struct Examination<'a> {
 }
 
 impl<'a> OpChecker<'a> {
-    pub fn new(compiler: Compiler, device: &'a Device, settings: &'a Settings) -> OpChecker<'a> {
-        let sanitiser = Sanitiser::new(device);
-        let mut checker = OpChecker { compiler, device, settings, sanitiser, subgroup_size: None, others: Vec::new() };
+    pub fn new(compiler: Compiler, bench: &'a Workbench, settings: &'a Settings) -> OpChecker<'a> {
+        let sanitiser = Sanitiser::new(bench.clone());
+        let mut checker = OpChecker { compiler, bench, settings, sanitiser, subgroup_size: None, others: Vec::new() };
         if settings.other_targets {
             checker.others = checker.for_other_targets();
         }
@@ -186,9 +187,10 @@ impl<'a> OpChecker<'a> {
         report.truths = truths.iter().flatten().map(|truth| truth.source).collect();
         let mut exam = Examination { op, peers: vec![None; cases.len()], cases, truths, report, dump };
         let mut ran = Vec::new();
-        for variant in &variants {
-            let found =
-                self.examine(&mut exam, variant, VariantReport { name: variant.name(op), ..Default::default() })?;
+        let runs: Vec<_> = variants.par_iter().map(|variant| self.run_cases(op, &exam.cases, variant)).collect();
+        for (variant, runs) in variants.iter().zip(runs) {
+            let found = VariantReport { name: variant.name(op), ..VariantReport::default() };
+            let found = self.examine(&mut exam, variant, runs, found)?;
             ran.extend(variant.choice.as_ref().filter(|_| found.cases > 0).map(|choice| &choice.kernel));
             exam.report.variants.push(found);
         }
@@ -199,16 +201,15 @@ impl<'a> OpChecker<'a> {
         Ok(Some(exam.report))
     }
 
-    /// Runs a variant on its cases, and completes `found`.
+    /// Judges a variant's runs on its cases, and completes `found`.
     fn examine(
         &self,
         exam: &mut Examination,
         variant: &KernelVariant,
+        runs: Vec<Result<CaseRun>>,
         mut found: VariantReport,
     ) -> Result<VariantReport> {
         let Examination { op, cases, truths, peers, report, dump } = exam;
-        let run = |&case: &usize| self.run_case(op, &cases[case], variant.choice.as_ref());
-        let runs: Vec<Result<CaseRun>> = variant.cases.par_iter().map(run).collect();
         for (&at, run) in variant.cases.iter().zip(runs) {
             let (case, peer) = (&cases[at], &mut peers[at]);
             let problem = match run {
@@ -230,7 +231,7 @@ impl<'a> OpChecker<'a> {
                     }
                     if found.cases == 0 && !found.is_elsewhere {
                         if problem.is_none() {
-                            self.measure(&mut run, case, &mut found)?;
+                            self.measure(&run, case, &mut found)?;
                         }
                         self.dump(op, case, variant, dump)?;
                     }

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rayon::prelude::*;
+
 use super::{
     OpChecker, Timing, VariantReport,
     cases::Case,
@@ -14,7 +16,7 @@ use super::{
     variants::KernelVariant,
 };
 use crate::{
-    Module, Result, Target, Tensor,
+    Module, Result, Runner, Target, Tensor,
     compiler::{Dump, least_target},
     ir::{Graph, ValueId},
     module::{ALIGNMENT, Region, Space},
@@ -38,55 +40,59 @@ pub(super) struct CaseRun {
     pub problem: Option<String>,
     /// What the sanitiser found, or why it could not run.
     pub sanitised: Result<Sanitised>,
-    trial: Trial,
+    /// To time it by. Drivers limit allocations, so not every run can keep its memory.
+    module: Module,
+    inputs: Vec<(String, Tensor)>,
 }
 
 impl OpChecker<'_> {
+    pub(super) fn run_cases(&self, op: &Arc<Op>, cases: &[Case], variant: &KernelVariant) -> Vec<Result<CaseRun>> {
+        variant.cases.par_iter().map(|&at| self.run_case(op, &cases[at], variant.choice.as_ref())).collect()
+    }
+
     /// Runs the case with probes first, since a kernel that those find wrong may well hang or crash without them.
-    pub(super) fn run_case(&self, op: &Arc<Op>, case: &Case, choice: Option<&Choice>) -> Result<CaseRun> {
+    fn run_case(&self, op: &Arc<Op>, case: &Case, choice: Option<&Choice>) -> Result<CaseRun> {
         let (built, mut dump) = (case.graph(op, &self.compiler.ops, false, apply)?, Dump::default());
         let CaseGraph { graph, inputs, .. } = &built;
-        let mut trial = self.trial(graph.clone(), case, choice.map(|choice| (&**op, choice)), Some(&mut dump))?;
+        let forced = choice.map(|choice| (&**op, choice));
+        let (module, places) = self.compile(graph.clone(), case, forced, Some(&mut dump))?;
         let shaders = Vec::from_iter(dump.kernels.iter().map(|(_, shader)| shader));
         let named = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-        let sanitised = match self.sanitiser.run(&trial.module, &shaders, &named) {
+        let sanitised = match self.sanitiser.run(&module, &shaders, &named) {
             Err(error) if !super::is_refusal(&error) => return Err(error),
             sanitised => sanitised,
         };
         let mut findings = sanitised.iter().flat_map(|sanitised| &sanitised.dispatches);
         if let Some(mistake) = findings.find_map(|found| found.mistake.clone()) {
-            return Ok(CaseRun { outputs: Vec::new(), problem: Some(mistake), sanitised, trial });
+            return Ok(CaseRun {
+                outputs: Vec::new(),
+                problem: Some(mistake),
+                sanitised,
+                module,
+                inputs: built.inputs,
+            });
         }
 
+        let mut runner = self.load(&module)?;
         let mut run = |poison: u32| -> Result<(Vec<Tensor>, Option<String>)> {
-            trial.runner.poison_scratch(poison);
-            trial.runner.set_seed(self.sanitiser.seed)?;
-            let mut call = trial.runner.stage(inputs)?;
+            runner.poison_scratch(poison);
+            runner.set_seed(self.sanitiser.seed)?;
+            let mut call = runner.stage(inputs)?;
             call.submit()?;
             let results = built.results(call.outputs()?.into_values().collect(), &self.compiler.ops)?;
-            Ok((results, broken_guard(&call, graph, &trial.places, poison)?))
+            Ok((results, broken_guard(&call, graph, &places, poison)?))
         };
         let ((outputs, first), (again, second)) = (run(POISONS[0])?, run(POISONS[1])?);
         let unsteady = compare::outputs(op, &outputs, &again, "a second run").map(|problem| {
             format!("{problem}; the kernel leaves it unwritten, reads memory that nothing wrote, or has a race")
         });
-        Ok(CaseRun { outputs, problem: first.or(second).or(unsteady), sanitised, trial })
+        Ok(CaseRun { outputs, problem: first.or(second).or(unsteady), sanitised, module, inputs: built.inputs })
     }
 
-    pub(super) fn trial(
-        &self,
-        graph: Graph,
-        case: &Case,
-        forced: Option<(&Op, &Choice)>,
-        dump: Option<&mut Dump>,
-    ) -> Result<Trial> {
-        let (mut module, places) = self.compile(graph, case, forced, dump)?;
-        if let Some(size) = self.subgroup_size {
-            require_subgroup_size(&mut module, size, self.device.target())?;
-        }
-        let mut runner = self.device.load(&module)?;
+    pub(super) fn load(&self, module: &Module) -> Result<Runner> {
+        let mut runner = self.bench.load(module)?;
         runner.set_seed(self.sanitiser.seed)?;
-        Ok(Trial { runner, module, places })
+        Ok(runner)
     }
 
     /// `graph` with guards between its tensors, and perhaps with a given choice for its first use of an op.
@@ -108,11 +114,16 @@ impl OpChecker<'_> {
             dump,
             ..Default::default()
         };
-        Trial::compile(&self.compiler, graph, setup)
+        let (mut module, places) = Trial::compile(&self.compiler, graph, setup)?;
+        if let Some(size) = self.subgroup_size {
+            require_subgroup_size(&mut module, size, self.bench.device().target())?;
+        }
+        Ok((module, places))
     }
 
-    pub(super) fn measure(&self, run: &mut CaseRun, case: &Case, report: &mut VariantReport) -> Result<()> {
-        let (mut call, start) = (run.trial.call()?, Instant::now());
+    pub(super) fn measure(&self, run: &CaseRun, case: &Case, report: &mut VariantReport) -> Result<()> {
+        let mut runner = self.load(&run.module)?;
+        let (mut call, start) = (runner.stage(&run.inputs)?, Instant::now());
         while !self.settings.shapes.is_empty() && start.elapsed() < WARM_UP {
             call.submit()?;
         }
@@ -121,8 +132,8 @@ impl OpChecker<'_> {
         let tensors = case.inputs.iter().flatten().map(|input| &input.tensor).chain(&run.outputs);
         let (time, bytes) = (dispatches.iter().map(|one| one.duration).sum(), tensors.map(|t| t.bytes().len()).sum());
         report.timing = (time > Duration::ZERO).then(|| Timing { case: case.to_string(), time, bytes });
-        for kernel in (0..run.trial.module.kernels.len() as u32).filter(|_| self.settings.statistics) {
-            report.statistics.extend(self.device.statistics(&run.trial.module, kernel)?.into_iter().flatten());
+        for kernel in (0..run.module.kernels.len() as u32).filter(|_| self.settings.statistics) {
+            report.statistics.extend(self.bench.device().statistics(&run.module, kernel)?.into_iter().flatten());
         }
         Ok(())
     }
@@ -130,7 +141,7 @@ impl OpChecker<'_> {
     pub(super) fn dump(&self, op: &Arc<Op>, case: &Case, variant: &KernelVariant, dump: &mut Dump) -> Result<()> {
         if self.settings.dump {
             let graph = case.graph(op, &self.compiler.ops, false, apply)?.graph;
-            self.trial(graph, case, variant.choice.as_ref().map(|choice| (&**op, choice)), Some(dump))?;
+            self.compile(graph, case, variant.choice.as_ref().map(|choice| (&**op, choice)), Some(dump))?;
         }
         Ok(())
     }

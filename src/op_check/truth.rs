@@ -80,7 +80,7 @@ impl OpChecker<'_> {
         // Pushed sizes let the cases share the reference's shaders.
         let case = Case { pushes_sizes: true, ..case.clone() };
         let inputs = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor));
-        match self.trial(graph.clone(), &case, None, None).and_then(|mut trial| trial.runner.run(inputs)) {
+        match self.compile(graph.clone(), &case, None, None).and_then(|(module, _)| self.load(&module)?.run(inputs)) {
             Ok(outputs) => built.results(outputs.into_values().collect(), &self.compiler.ops).map(Some),
             Err(error) if is_refusal(&error) || error.kind() == ErrorKind::NoDevice => Ok(None),
             Err(error) => Err(error),
@@ -110,7 +110,8 @@ impl OpChecker<'_> {
         }
         graph.outputs = call.outputs.iter().map(|name| Declared::named(name)).collect();
         let model = Model { graph, ..reference.model.clone() };
-        let session = Session::options().with_compiler(self.device.clone(), self.compiler.with_empty_cache(), model);
+        let (device, compiler) = (self.bench.device().clone(), self.compiler.with_empty_cache());
+        let session = Session::options().with_compiler(device, compiler, model);
         match session.and_then(|session| session.run(inputs)) {
             Err(error) if is_refusal(&error) => Ok(None),
             outputs => Ok(Some(outputs?.into_values().collect())),

@@ -35,7 +35,7 @@ impl OpChecker<'_> {
         let unreached = |why: String, is_wrong| Unreached { name: kernel.name.clone(), why, is_wrong };
 
         let presets = Description::presets().iter().map(|preset| &preset.target);
-        let targets = [self.compiler.target(), self.device.target()].into_iter().chain(presets);
+        let targets = [self.compiler.target(), self.bench.device().target()].into_iter().chain(presets);
         let mut first_error = None;
         for target in targets.filter(|target| kernel.needs.iter().all(|&need| target.has(need))) {
             match self.for_target(Target::clone(target)).compile_kernel(op, cases, kernel) {

@@ -72,10 +72,23 @@ pub(super) fn select(cases: &[Case], choices: &[Vec<Option<Choice>>], exhaustive
     }
     let count = by_kernel.values().map(IndexMap::len).sum();
     let all = by_kernel.into_values().map(|variants| Vec::from_iter(variants.into_values()));
-    (
-        all.flat_map(|all| if exhaustive || all.len() <= MAX_UNSAMPLED { all } else { sample(all, cases) }).collect(),
-        count,
-    )
+    let thin = |all: Vec<KernelVariant>| match all.len() {
+        _ if exhaustive => all,
+        0..=MAX_UNSAMPLED => share_large_cases(all, cases),
+        _ => sample(all, cases),
+    };
+    (all.flat_map(thin).collect(), count)
+}
+
+/// A large example is there for the kernels and the values that only its size leads to. So of one kernel's variants,
+/// the first runs it, and any that has no smaller case.
+fn share_large_cases(mut all: Vec<KernelVariant>, cases: &[Case]) -> Vec<KernelVariant> {
+    let mut cases_run = HashSet::new();
+    for variant in &mut all {
+        let has_only_large = variant.cases.iter().all(|&case| cases[case].is_large());
+        variant.cases.retain(|&case| cases_run.insert(case) || has_only_large || !cases[case].is_large());
+    }
+    all
 }
 
 /// A few of one kernel's variants, in which each tuning value occurs. They share the cases out, and each also takes the

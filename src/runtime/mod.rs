@@ -36,6 +36,8 @@ mod status;
 mod submits;
 #[cfg(all(test, feature = "compiler"))]
 mod tests;
+#[cfg(feature = "compiler")]
+mod workbench;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -55,6 +57,8 @@ pub(crate) use runner::CacheLimits;
 pub use runner::{Outputs, Runner};
 #[cfg(feature = "compiler")]
 pub(crate) use stages::{Called, StageArguments, Stager};
+#[cfg(feature = "compiler")]
+pub(crate) use workbench::Workbench;
 
 pub use crate::module::{Dim, PortInfo};
 #[cfg(feature = "compiler")]

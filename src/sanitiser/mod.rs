@@ -24,9 +24,9 @@ use self::{
     log::Log,
 };
 use crate::{
-    Device, ErrorKind, Module, Result, Runner, Shader, Target, Tensor,
+    Device, ErrorKind, Module, Result, Shader, Target, Tensor,
     module::{Function, Port},
-    runtime::Outputs,
+    runtime::{Outputs, Workbench},
     spirv::probes::Watched,
 };
 
@@ -41,7 +41,7 @@ const MAX_RUNS: usize = 3;
 
 /// Sanitises functions, and keeps their kernels for the next.
 pub(crate) struct Sanitiser {
-    device: Device,
+    bench: Workbench,
     /// Of random numbers. A function may run several times, and must do the same each time.
     pub seed: u64,
     /// By their GLSL.
@@ -55,8 +55,6 @@ pub(crate) struct Sanitised {
     /// Or the fault that a kernel reported.
     pub outputs: Result<Outputs>,
     pub dispatches: Vec<Findings>,
-    /// It keeps the pipelines for other runs.
-    _runner: Option<Runner>,
 }
 
 pub(crate) struct Findings {
@@ -89,8 +87,8 @@ pub(crate) fn leaving_room(mut target: Target, device: &Device) -> Target {
 }
 
 impl Sanitiser {
-    pub fn new(device: &Device) -> Sanitiser {
-        Sanitiser { device: device.clone(), seed: 0, kernels: Mutex::default() }
+    pub fn new(bench: Workbench) -> Sanitiser {
+        Sanitiser { bench, seed: 0, kernels: Mutex::default() }
     }
 
     /// Runs a module of one function, given the shader of each of its dispatches.
@@ -98,8 +96,8 @@ impl Sanitiser {
         let function = &module.programs[0].functions[0];
         let dispatches = Vec::from_iter(function.dispatches());
         if dispatches.is_empty() {
-            let outputs = self.device.load(module)?.call(&function.name, inputs.iter().copied());
-            return Ok(Sanitised { outputs, dispatches: Vec::new(), _runner: None });
+            let outputs = self.bench.load(module)?.call(&function.name, inputs.iter().copied());
+            return Ok(Sanitised { outputs, dispatches: Vec::new() });
         }
         let most_events = MAX_EVENTS.min(MAX_EVENTS_IN_ALL / dispatches.len()).max(1);
         let watches = dispatches.par_iter().zip(shaders).map(|(&dispatch, &shader)| {
@@ -125,7 +123,7 @@ impl Sanitiser {
                 is_complete: log.is_whole() && watch.watched_groups() == watch.all_groups(),
             }
         });
-        Ok(Sanitised { dispatches: findings.collect(), outputs: attempt.outputs, _runner: Some(attempt.runner) })
+        Ok(Sanitised { dispatches: findings.collect(), outputs: attempt.outputs })
     }
 
     fn kernel(&self, shader: &Shader) -> Result<Arc<ProbedKernel>> {
@@ -142,8 +140,8 @@ impl Sanitiser {
         watches: &[Watch],
         inputs: &[(&str, &Tensor)],
     ) -> Result<Attempt> {
-        let (probed, places) = module::probed(module, function, watches, self.device.target())?;
-        let mut runner = self.device.load(&probed)?;
+        let (probed, places) = module::probed(module, function, watches, self.bench.device().target())?;
+        let mut runner = self.bench.load(&probed)?;
         runner.set_seed(self.seed)?;
         let mut call = runner.stage(inputs.iter().copied())?;
         let ended = match call.submit() {
@@ -158,14 +156,13 @@ impl Sanitiser {
             Ok((port.name.clone(), Tensor::from_bytes(port.ty.clone(), call.output(&port.name)?.to_vec())?))
         };
         let (logs, outputs) = (logs.collect(), ended.and_then(|()| function.outputs.iter().map(output).collect()));
-        Ok(Attempt { outputs, logs, runner })
+        Ok(Attempt { outputs, logs })
     }
 }
 
 struct Attempt {
     outputs: Result<Outputs>,
     logs: Vec<Log>,
-    runner: Runner,
 }
 
 impl Watch {

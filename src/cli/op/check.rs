@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    Attr, Device, Result, Target,
+    Attr, Result, Target,
     cli::{
         compile::{OpsArgs, save_dump, sizes},
         device::DeviceArgs,
@@ -19,6 +19,7 @@ use crate::{
     compiler::Dump,
     op_check::{OpChecker, OpReport, Settings, VariantReport, Verdict, indented},
     ops::Op,
+    runtime::Workbench,
     sanitiser,
 };
 
@@ -80,12 +81,13 @@ impl OpCheckCommand {
             None | Some("device") => device.target().clone(),
             Some(name) => crate::target::Description::preset_or_file(name)?.target,
         };
+        let bench = Workbench::new(&device);
         if !self.watch {
-            return self.check(&device, &target);
+            return self.check(&bench, &target);
         }
         loop {
             let (seen, start) = (self.files(), Instant::now());
-            if let Err(failure) = self.check(&device, &target) {
+            if let Err(failure) = self.check(&bench, &target) {
                 note!("error: {}", hints::worded(&failure));
             }
             say!("watching for changes; that took {:.2} s\n", start.elapsed().as_secs_f64())?;
@@ -97,8 +99,8 @@ impl OpCheckCommand {
         }
     }
 
-    fn check(&self, device: &Device, target: &Target) -> Result<()> {
-        let compiler = self.ops.compiler(sanitiser::leaving_room(target.clone(), device))?;
+    fn check(&self, bench: &Workbench, target: &Target) -> Result<()> {
+        let compiler = self.ops.compiler(sanitiser::leaving_room(target.clone(), bench.device()))?;
         let known = compiler.ops.clone();
         let mut ops: Vec<&Arc<Op>> = self.names.iter().map(|name| known.find(name)).collect::<Result<_>>()?;
         if ops.is_empty() {
@@ -113,21 +115,23 @@ impl OpCheckCommand {
             statistics: self.stats,
             dump: self.dump_asm || self.dump_dir.is_some(),
         };
-        let (checker, mut dump) = (OpChecker::new(compiler, device, &settings), Dump::default());
+        let (checker, mut dump) = (OpChecker::new(compiler, bench, &settings), Dump::default());
         let (mut verdicts, mut described, progress) = (Vec::new(), Vec::new(), Progress::new("checking"));
         let mut failures = Vec::new();
-        for (done, op) in ops.iter().enumerate() {
-            progress.set(done, ops.len());
-            let checked = checker.check(op, None, &mut dump);
-            verdicts.push(print_report(op, &checked, &settings)?);
-            described.push(describe(op, &checked, verdicts[done]));
+        progress.set(0, ops.len());
+        checker.check_each(&ops, &mut dump, |op, checked| {
+            let verdict = print_report(op, &checked, &settings)?;
+            verdicts.push(verdict);
+            progress.set(verdicts.len(), ops.len());
+            described.push(describe(op, &checked, verdict));
             let is_all_verified = checked.iter().flatten().any(|report| report.is_all_verified());
-            match verdicts[done] {
+            match verdict {
                 Verdict::Failed => failures.push(op.name.to_string()),
                 Verdict::Ok if is_all_verified => {}
                 _ => failures.extend(self.strict.then(|| format!("{} (not all verified)", op.name))),
             }
-        }
+            Ok(())
+        })?;
         drop(progress);
         if settings.dump {
             save_dump(&dump, self.dump_folder(), true)?;

@@ -11,7 +11,7 @@ mod values;
 
 use std::collections::HashMap;
 
-use rspirv::spirv::{Op, Scope};
+use rspirv::spirv::{LoopControl, Op, Scope};
 
 use self::memory::Pointer;
 pub(crate) use self::sites::*;
@@ -115,6 +115,7 @@ impl Prober<'_> {
         for piece in function.iter().cloned() {
             match piece.op {
                 Op::FunctionCall => self.add_call(piece),
+                Op::LoopMerge => self.add_rolled_loop(piece),
                 Op::AccessChain | Op::InBoundsAccessChain => self.add_access_chain(piece),
                 _ => {
                     self.probe_before(&piece);
@@ -125,6 +126,13 @@ impl Prober<'_> {
         }
         self.sites_of.insert(id, std::mem::take(&mut self.sites));
         Ok(())
+    }
+
+    /// To unroll a loop would copy its probes, and drivers take far longer over those than over the kernel's own code.
+    fn add_rolled_loop(&mut self, mut merge: Piece) {
+        merge.truncate(3);
+        merge.words[2] = LoopControl::DONT_UNROLL.bits();
+        self.editor.draft.pieces.push(merge);
     }
 
     fn probe_before(&mut self, piece: &Piece) {
