@@ -85,8 +85,14 @@ impl<'a> Recorder<'a> {
 
     /// Records a copy, and returns the read of its result.
     pub fn copy(&mut self, from: Region, to: Region, tensor: &'a str) -> Touch<'a> {
+        self.copy_parts(from, to, tensor, [from, to])
+    }
+
+    /// Copies between `parts` of the two regions, with the barriers that any other parts would need.
+    pub fn copy_parts(&mut self, from: Region, to: Region, tensor: &'a str, parts: [Region; 2]) -> Touch<'a> {
         let touch = |region: Region, writes: bool| Touch { region, writes, tensor };
-        self.record(PipelineStage::Transfer, &[touch(from, false), touch(to, true)], Command::Copy { from, to });
+        let copy = Command::Copy { from: parts[0], to: parts[1] };
+        self.record(PipelineStage::Transfer, &[touch(from, false), touch(to, true)], copy);
         touch(to, false)
     }
 

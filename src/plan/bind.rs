@@ -11,8 +11,8 @@ use super::{
 use crate::{
     Result,
     module::{
-        ALIGNMENT, Descriptor, Dispatch, Region, ScheduledBinding, ScheduledLaunch, ScheduledWindow, SizeValues, Space,
-        Word,
+        ALIGNMENT, Backing, Descriptor, Dispatch, Region, ScheduledBinding, ScheduledLaunch, ScheduledWindow,
+        SizeValues, Space, Word,
     },
 };
 
@@ -105,15 +105,17 @@ impl<'a> Planner<'a, '_> {
             return Ok(None);
         }
         let (mut set, mut touches, mut moved, mut covered) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut bytes = 0;
+        let takes_room = !self.ample_scratch.is_empty() && launch.pushes_every_offset();
         for binding in &launch.bindings {
-            let Covered { region, windows } = self.cover(binding, memory, &mut moved)?;
+            let Covered { region, windows } = self.cover(binding, takes_room, memory, &mut moved)?;
             set.push(Descriptor { slot: binding.slot, uniform: false, region });
             if binding.reads || binding.writes {
+                bytes += if takes_room { span(&windows).len } else { region.len };
                 touches.push(Touch { region, writes: binding.writes, tensor: windows[0].tensor });
             }
             covered.push(Covered { region, windows });
         }
-        let bytes = touches.iter().map(|touch| touch.region.len).sum();
 
         let step = launch.first_step.saturating_add((grid + iteration) as u32);
         let words = Words { values: self.values, step, line: fitted.line, covered: &covered };
@@ -171,7 +173,7 @@ impl<'a> Planner<'a, '_> {
             if !windows.iter().all(|window| region.contains(window.region)) {
                 return None;
             }
-            bytes += hull(&windows).len;
+            bytes += span(&windows).len;
             covered.push(Covered { region, windows });
         }
         let step = launch.first_step.saturating_add(grid as u32);
@@ -183,23 +185,26 @@ impl<'a> Planner<'a, '_> {
         (!fitted.groups.contains(&0)).then_some(())
     }
 
-    /// The smallest region that holds a binding's windows.
+    /// The smallest region that holds a binding's windows, or with `takes_room` all the room of their tensors.
     fn cover(
         &self,
         binding: &ScheduledBinding,
+        takes_room: bool,
         memory: &mut PhaseMemory,
         moved: &mut Vec<Moved<'a>>,
     ) -> Result<Covered<'a>> {
         let mut windows: SmallVec<[Located; 1]> =
             binding.windows.iter().map(|window| self.locate_window(window, memory)).collect::<Result<_>>()?;
         let is_one_buffer = windows.iter().all(|window| window.region.space == windows[0].region.space);
-        let is_too_wide = windows.len() > 1 && hull(&windows).len > self.limits.storage_buffer_bytes;
+        let is_too_wide = windows.len() > 1 && span(&windows).len > self.limits.storage_buffer_bytes;
         let is_one_weight = is_one_buffer && matches!(windows[0].region.space, Space::Weight(_));
         if !is_one_weight && (!is_one_buffer || is_too_wide) {
             gather(binding, &mut windows, memory, moved);
+        } else if takes_room && let Some(region) = self.room_around(binding, &windows) {
+            return Ok(Covered { region, windows });
         }
 
-        let mut region = hull(&windows);
+        let mut region = span(&windows);
         let tensor = binding.windows[0].of.tensor();
         if binding.is_exact {
             let len = if tensor.is_some() { windows[0].whole.len } else { region.len };
@@ -211,6 +216,19 @@ impl<'a> Planner<'a, '_> {
             region.len = guarded.min(room).min(self.limits.storage_buffer_bytes).max(region.len);
         }
         Ok(Covered { region, windows })
+    }
+
+    /// A region that holds the windows wherever in their tensors' rooms they lie, if one descriptor can.
+    fn room_around(&self, binding: &ScheduledBinding, windows: &[Located]) -> Option<Region> {
+        let room = |(scheduled, window): (&ScheduledWindow, &Located)| match scheduled.of {
+            // Nothing need have written a tensor whose window is empty.
+            Backing::Tensor(_) if window.region.len > 0 => {
+                Region { len: window.whole.len.max(1).next_multiple_of(ALIGNMENT), ..window.whole }
+            }
+            _ => window.region,
+        };
+        let region = hull(binding.windows.iter().zip(windows).map(room));
+        (matches!(region.space, Space::Scratch(_)) && region.len <= self.limits.storage_buffer_bytes).then_some(region)
     }
 
     fn locate_window(&self, window: &ScheduledWindow, memory: &PhaseMemory) -> Result<Located<'a>> {
@@ -244,8 +262,30 @@ fn gather<'a>(
     sizes[spare] = sizes[spare].max(end);
 }
 
-fn hull(windows: &[Located]) -> Region {
-    let offset = windows.iter().map(|window| window.region.offset).min().unwrap_or(0);
-    let end = windows.iter().map(|window| window.region.offset + window.region.len).max().unwrap_or(0);
-    Region { space: windows[0].region.space, offset, len: end - offset }
+fn span(windows: &[Located]) -> Region {
+    hull(windows.iter().map(|window| window.region))
+}
+
+/// Of some regions of one buffer. The checker lets no binding be without a window.
+fn hull(regions: impl Iterator<Item = Region>) -> Region {
+    let joined = |ours: Region, theirs: Region| {
+        let offset = ours.offset.min(theirs.offset);
+        Region { offset, len: (ours.offset + ours.len).max(theirs.offset + theirs.len) - offset, ..ours }
+    };
+    regions.reduce(joined).expect("a binding has a window")
+}
+
+impl ScheduledLaunch {
+    /// Whether it is told where each window of its operands starts. If not, as where an operand takes several bindings, its
+    /// descriptors must start just there.
+    fn pushes_every_offset(&self) -> bool {
+        let is_pushed = |place: (u32, u32)| {
+            self.push
+                .iter()
+                .any(|word| matches!(*word, Word::Offset { binding, window, .. } if (binding, window) == place))
+        };
+        let places =
+            |(number, binding): (u32, &ScheduledBinding)| (0..binding.windows.len() as u32).map(move |it| (number, it));
+        (0..).zip(&self.bindings).flat_map(places).all(is_pushed)
+    }
 }

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, ops::RangeInclusive};
 
 use super::occupancy::Occupancy;
-use crate::{Result, module::ALIGNMENT};
+use crate::{
+    Result,
+    module::{ALIGNMENT, Region},
+};
 
 pub(super) struct Request {
     pub bytes: u64,
@@ -36,6 +39,14 @@ pub(super) fn place(requests: &[Request], buffer_limit: u64) -> Result<(Vec<Plac
         sizes[buffer] = sizes[buffer].max(address % limit + bytes);
     }
     Ok((addresses.into_iter().map(|address| ((address / limit) as u32, address % limit)).collect(), sizes))
+}
+
+/// Moves a region of a buffer of `from` bytes to the same part of one of `to`, which is no smaller. Regions that were apart
+/// stay so, and each takes all the room up to where the next may start.
+pub(super) fn stretch(region: Region, from: u64, to: u64) -> Region {
+    let scaled = |offset: u64| (u128::from(offset) * u128::from(to) / u128::from(from)) as u64 / ALIGNMENT * ALIGNMENT;
+    let end = region.offset + region.len.max(1).next_multiple_of(ALIGNMENT);
+    Region { offset: scaled(region.offset), len: scaled(end) - scaled(region.offset), ..region }
 }
 
 /// The most bytes that are live in any one of the intervals up to `last`.

@@ -60,7 +60,7 @@ pub(crate) struct Plan {
     pub function: Function,
     /// The task behind each dispatch, in the order of the setup's commands and then of the run's.
     pub tasks: Vec<Task>,
-    /// Where each of the schedule's tensors lies.
+    /// Where each of the schedule's tensors lies, with any room that it has to grow.
     pub places: Vec<Option<Region>>,
     /// The most bytes that are live in any barrier interval of a run: no placing could take less scratch.
     pub most_live: u64,
@@ -87,6 +87,9 @@ struct Planner<'a, 's> {
     limits: &'a Limits,
     layout: Layout,
     spill: Spill<'s>,
+    /// The sizes of scratch buffers that are there already. The tensors spread over them, and descriptors cover all the
+    /// room that each thus gets, so that larger sizes can be [refitted](refit) too.
+    ample_scratch: &'a [u64],
     plan: Plan,
     sets: HashMap<Vec<Descriptor>, u32>,
 }
@@ -95,7 +98,7 @@ impl<'a> Planner<'a, '_> {
     fn new(schedule: &'a Schedule, values: &'a SizeValues, limits: &'a Limits) -> Self {
         let plan = Plan { places: vec![None; schedule.tensors.len()], ..Plan::default() };
         let (layout, spill) = (Layout::default(), Spill::ByCommands);
-        Planner { schedule, values, limits, layout, spill, plan, sets: HashMap::new() }
+        Planner { schedule, values, limits, layout, spill, ample_scratch: &[], plan, sets: HashMap::new() }
     }
 
     fn set_number(&mut self, set: Vec<Descriptor>) -> u32 {

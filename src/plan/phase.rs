@@ -10,11 +10,14 @@ use super::{
     order::PhaseOrder,
 };
 
-const GENERATOR: Region = Region { space: Space::Generator, offset: 0, len: Generator::BYTES };
 use crate::{
     Result,
     module::{ALIGNMENT, Backing, Carried, Command, Function, Generator, Phase, Region, Space, TensorId},
 };
+
+const GENERATOR: Region = Region { space: Space::Generator, offset: 0, len: Generator::BYTES };
+/// No buffer is stretched past this, so that an operand's offset in its room fits a signed 32-bit index.
+const MAX_STRETCHED_BYTES: u64 = 1 << 31;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum PhaseKind {
@@ -60,7 +63,7 @@ impl<'a> Planner<'a, '_> {
         if kind == PhaseKind::Run {
             self.copy_inputs(&mut recorder)?;
         }
-        self.initialise(phase, &memory, &mut dispatches, &mut recorder);
+        self.initialise(phase, &memory, &mut dispatches, &mut recorder)?;
         for Bound { dispatch, touches, moved, .. } in dispatches {
             moved.iter().for_each(|operand| operand.fetch(&mut recorder));
             recorder.record(PipelineStage::Compute, &touches, Command::Dispatch(dispatch));
@@ -116,10 +119,19 @@ impl<'a> Planner<'a, '_> {
         let (places, mut buffer_sizes) = memory::place(&requests, self.limits.allocation_bytes)?;
         self.plan.most_live = memory::most_live(&requests, order.end);
 
+        let tight_sizes = buffer_sizes.clone();
+        let bindable = self.limits.storage_buffer_bytes.min(MAX_STRETCHED_BYTES);
+        for (size, &ample) in buffer_sizes.iter_mut().zip(self.ample_scratch) {
+            *size = (ample.min(bindable) / ALIGNMENT * ALIGNMENT).max(*size);
+        }
         let region = |request: usize| {
             let (buffer, offset) = places[request];
-            Region { space: space(buffer), offset, len: requests[request].bytes }
+            let tight = Region { space: space(buffer), offset, len: requests[request].bytes };
+            let (from, to) = (tight_sizes[buffer as usize], buffer_sizes[buffer as usize]);
+            if to > from { memory::stretch(tight, from, to) } else { tight }
         };
+        let reserved = |request: usize| Region { len: requests[request].bytes, ..region(request) };
+        let (status, spill_room) = (status.map(reserved), spill_room.map(reserved));
         for (request, (tensor, _)) in lifetimes.iter().enumerate() {
             let Region { space, offset, len } = region(request);
             self.plan.places[tensor.index()] = Some(Region { space, offset: offset + guard, len: len - 2 * guard });
@@ -134,7 +146,6 @@ impl<'a> Planner<'a, '_> {
             }
             buffer_sizes.push(len.next_multiple_of(ALIGNMENT));
         }
-        let (status, spill_room) = (status.map(region), spill_room.map(region));
         Ok(PhaseMemory { space, first_spare: buffer_sizes.len(), buffer_sizes, status, spill_room })
     }
 
@@ -154,27 +165,47 @@ impl<'a> Planner<'a, '_> {
             let port = input.port.evaluate(self.values).map_err(|error| error.within("input"))?;
             let from = Region { space: Space::Input(position), offset: 0, len: port.ty.byte_len() as u64 };
             if let Some((place, name)) = input.tensor.and_then(|tensor| self.placed(tensor)).filter(|_| from.len > 0) {
-                recorder.copy(from, place, name);
+                recorder.copy_parts(from, place, name, [from, start_of(place, from.len)]);
             }
             self.plan.function.inputs.push(port);
         }
         if let Some((place, name)) = self.schedule.generator.and_then(|[state, _]| self.placed(state)) {
-            recorder.copy(GENERATOR, place, name);
+            recorder.copy(GENERATOR, start_of(place, GENERATOR.len), name);
         }
         Ok(())
     }
 
     /// Zeroes what must start as zeros, and writes the spilled parameters, all under the barrier of the uploads.
-    fn initialise(&self, phase: &Phase, memory: &PhaseMemory, dispatches: &mut [Bound], recorder: &mut Recorder<'a>) {
-        let zeroed = phase.zeroed.iter().filter_map(|&tensor| self.placed(tensor));
-        for (region, tensor) in zeroed.chain(memory.status.map(|status| (status, "status"))) {
-            let region = Region { len: region.len.next_multiple_of(4), ..region };
-            recorder.record(PipelineStage::Transfer, &[Touch { region, writes: true, tensor }], Command::Zero(region));
+    fn initialise(
+        &self,
+        phase: &Phase,
+        memory: &PhaseMemory,
+        dispatches: &mut [Bound],
+        recorder: &mut Recorder<'a>,
+    ) -> Result<()> {
+        let mut zero = |room: Region, zeroed: Region, tensor: &'a str| {
+            let touch = Touch { region: whole_words(room), writes: true, tensor };
+            recorder.record(PipelineStage::Transfer, &[touch], Command::Zero(zeroed));
+        };
+        for &tensor in &phase.zeroed {
+            if let Some((place, name)) = self.placed(tensor) {
+                zero(place, self.zeroed_part(tensor, place)?, name);
+            }
+        }
+        if let Some(status) = memory.status {
+            zero(status, status, "status");
         }
         for (to, words) in dispatches.iter_mut().filter_map(|bound| bound.spilled.take()) {
             let touch = Touch { region: to, writes: true, tensor: "parameters" };
             recorder.record(PipelineStage::Transfer, &[touch], Command::Write { to, words });
         }
+        Ok(())
+    }
+
+    /// The words of its place that a tensor fills.
+    pub(super) fn zeroed_part(&self, tensor: TensorId, place: Region) -> Result<Region> {
+        let bytes = self.values.bytes(self.schedule.tensors[tensor.index()].bytes)?;
+        Ok(whole_words(start_of(place, bytes)))
     }
 
     /// Returns the host's reads of them.
@@ -188,12 +219,13 @@ impl<'a> Planner<'a, '_> {
                     self.locate(backing, memory).ok_or_else(|| error!(Template, "nothing writes {:?}", port.name))?;
                 let start = self.values.bytes(start)?;
                 ensure!(start + to.len <= whole.len, Invalid, "output {:?} runs past its tensor", port.name);
-                reads.push(recorder.copy(Region { offset: whole.offset + start, len: to.len, ..whole }, to, name));
+                let from = Region { offset: whole.offset + start, len: to.len, ..whole };
+                reads.push(recorder.copy_parts(whole, to, name, [from, to]));
             }
             self.plan.function.outputs.push(port);
         }
         if let Some((place, name)) = self.schedule.generator.and_then(|[_, next]| self.placed(next)) {
-            reads.push(recorder.copy(place, GENERATOR, name));
+            reads.push(recorder.copy(start_of(place, GENERATOR.len), GENERATOR, name));
         }
         Ok(reads)
     }
@@ -217,4 +249,13 @@ impl<'a> Planner<'a, '_> {
             }
         }
     }
+}
+
+/// The first `len` bytes of `place`, as far as it has them.
+fn start_of(place: Region, len: u64) -> Region {
+    Region { len: len.min(place.len), ..place }
+}
+
+fn whole_words(region: Region) -> Region {
+    Region { len: region.len.next_multiple_of(4), ..region }
 }

@@ -5,7 +5,7 @@ use super::{
     order::{PhaseOrder, order},
     phase::PhaseKind,
     plan,
-    refit::RoomyPlan,
+    refit::{RoomyPlan, can_be_refitted},
 };
 use crate::{
     Module, Result,
@@ -13,7 +13,7 @@ use crate::{
     target::Limits,
 };
 
-/// How many plans a variant keeps for smaller sizes. With several dimensions, no one need hold all the others.
+/// How many plans a variant keeps for other sizes. With several dimensions, no one need hold all the others.
 const MAX_ROOMY: usize = 4;
 
 /// The part of a variant's plans that is the same for all sizes.
@@ -38,9 +38,19 @@ impl VariantPlanner {
         Ok(VariantPlanner { setup: function, places, run, roomy: Vec::new() })
     }
 
-    /// The variant that this was made for, at these sizes, as a checked function with no setup of its own.
-    pub fn instance(&mut self, variant: &Variant, values: &SizeValues, checker: &Checker) -> Result<Function> {
+    /// The variant that this was made for, at these sizes, as a checked function with no setup of its own. It may
+    /// take all of `scratch`, and more if it needs more.
+    pub fn instance(
+        &mut self,
+        variant: &Variant,
+        values: &SizeValues,
+        checker: &Checker,
+        scratch: &[u64],
+    ) -> Result<Function> {
         let mut planner = Planner::new(&variant.schedule, values, checker.limits);
+        if can_be_refitted(&variant.schedule) {
+            planner.ample_scratch = scratch;
+        }
         planner.plan.places.clone_from(&self.places);
         planner.plan.function.state.clone_from(&self.setup.state);
         let memory = planner.add_phase(PhaseKind::Run, &self.run)?;
@@ -93,7 +103,7 @@ pub(crate) fn verify_variants(module: &Module) -> Result<()> {
         for function in &program.free_functions {
             for (index, variant) in function.variants.iter().enumerate() {
                 let planner = VariantPlanner::new(variant, &checker);
-                planner.and_then(|mut planner| planner.instance(variant, &variant.example(), &checker)).map_err(
+                planner.and_then(|mut planner| planner.instance(variant, &variant.example(), &checker, &[])).map_err(
                     |error| {
                         let (target, name) = (&program.needs.name, &function.name);
                         error.within(format_args!("the program for {target:?}: function {name:?}: variant {index}"))

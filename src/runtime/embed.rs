@@ -199,7 +199,7 @@ impl Embedded {
                     shared.replace_scratch(scratch)?;
                 }
                 let state = functions.state(&key, shared)?;
-                let executable = Executable::new(shared, function, state, Default::default())?;
+                let executable = key.executable(shared, function, state, Default::default())?;
                 ready.insert((executable, status.take(&shared.context, function.status_len())?))
             }
         };
@@ -236,6 +236,7 @@ impl Embedded {
     /// Every submitted run has ended, and no command buffer that was recorded so far is submitted again.
     pub unsafe fn forget_recordings(&mut self) {
         self.instances.clear();
+        self.shared.sets = Default::default();
         self.status = StatusPages::default();
     }
 

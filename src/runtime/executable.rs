@@ -62,28 +62,33 @@ impl Executable {
     /// Builds the pipelines that are new, and binds the present scratch, which must hold what is not lent.
     pub fn new(shared: &mut ProgramResources, function: &Function, state: SharedBuffers, loans: Loans) -> Result<Self> {
         let pipelines = Pipelines::new(&shared.context, &shared.kernels, &mut shared.pipelines, function)?;
-        let (memory, spare) = (BoundMemory { state, scratch: shared.scratch.clone(), loans }, shared.spare_pool.take());
+        let memory = BoundMemory { state, scratch: shared.scratch.clone(), loans };
+        let spare = shared.sets.spare_pool.take();
         Self::bind(shared, function, pipelines, memory, spare)
     }
 
-    /// As [`new`](Self::new), with the sets of a function that [binds alike](Function::binds_like) in the same memory.
-    pub fn with_sets(
+    /// As [`new`](Self::new), for one shape of a free function. It shares the sets of those that bind alike.
+    pub fn for_shape(
         shared: &mut ProgramResources,
         function: &Function,
         state: SharedBuffers,
-        sets: Arc<DescriptorSets>,
+        loans: Loans,
     ) -> Result<Self> {
+        if function.takes_loans() {
+            return Self::new(shared, function, state, loans);
+        }
+        let Some(sets) = shared.sets.find(function, &state) else {
+            let new = Self::new(shared, function, state.clone(), loans)?;
+            shared.sets.keep(function, state, new.sets.clone());
+            return Ok(new);
+        };
         let pipelines = Pipelines::new(&shared.context, &shared.kernels, &mut shared.pipelines, function)?;
-        Ok(Self {
-            sets,
-            pipelines,
-            memory: BoundMemory { state, scratch: shared.scratch.clone(), loans: Loans::default() },
-        })
+        Ok(Self { sets, pipelines, memory: BoundMemory { state, scratch: shared.scratch.clone(), loans } })
     }
 
     /// With other tensors in place of the same buffers.
     pub fn with_loans(self, shared: &ProgramResources, function: &Function, loans: Loans) -> Result<Self> {
-        if function.carried.is_empty() && function.lendable.is_empty() {
+        if !function.takes_loans() {
             return Ok(self);
         }
         Self::bind(
@@ -93,10 +98,6 @@ impl Executable {
             BoundMemory { loans, ..self.memory },
             DescriptorSets::into_pool(self.sets),
         )
-    }
-
-    pub fn into_pool(self) -> Option<DescriptorPool> {
-        DescriptorSets::into_pool(self.sets)
     }
 
     fn bind(
@@ -248,13 +249,9 @@ fn first_output(commands: &[Command]) -> Result<Option<usize>> {
 }
 
 impl Function {
-    /// Whether both use the same descriptor sets, and neither takes a caller's tensor for a buffer.
-    pub(super) fn binds_like(&self, other: &Function) -> bool {
-        let used = |dispatch: &Dispatch| dispatch.set;
-        (&self.scratch, &self.sets) == (&other.scratch, &other.sets)
-            && self.carried.is_empty()
-            && other.carried.is_empty()
-            && self.dispatches().map(used).eq(other.dispatches().map(used))
+    /// Whether a caller's tensor can take the place of one of its buffers.
+    fn takes_loans(&self) -> bool {
+        !self.carried.is_empty() || !self.lendable.is_empty()
     }
 
     /// Whether a uniform buffer lies in memory that commands can write.

@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    executable::run_setup,
+    executable::{Executable, run_setup},
     inputs,
+    loans::Loans,
     resources::{BufferGrowth, ProgramResources, SharedBuffers},
 };
 use crate::{
@@ -61,6 +62,27 @@ fn not_whole() -> Error {
 pub(super) enum InstanceKey {
     Fixed(usize),
     Free { function: usize, variant: usize, symbols: Vec<i64> },
+}
+
+impl InstanceKey {
+    /// Whether both are shapes of one free function.
+    pub fn is_sibling(&self, other: &InstanceKey) -> bool {
+        matches!((self, other), (Self::Free { function: ours, .. }, Self::Free { function: theirs, .. }) if ours == theirs)
+    }
+
+    /// Binds `function`, which is what this key stands for.
+    pub fn executable(
+        &self,
+        shared: &mut ProgramResources,
+        function: &Function,
+        state: SharedBuffers,
+        loans: Loans,
+    ) -> Result<Executable> {
+        match self {
+            InstanceKey::Fixed(_) => Executable::new(shared, function, state, loans),
+            InstanceKey::Free { .. } => Executable::for_shape(shared, function, state, loans),
+        }
+    }
 }
 
 impl Chosen {
@@ -195,8 +217,8 @@ impl Functions {
         bail!(Invalid, "there is no function {name:?}; the functions are {names}")
     }
 
-    /// The commands for a choice. Those of a free function are planned and checked here, or
-    /// fitted into an earlier plan that needs no more than `scratch`.
+    /// The commands for a choice. Those of a free function are fitted into an earlier plan that needs no more than
+    /// `scratch`, or else planned over all of that and checked.
     pub fn instantiate(
         &mut self,
         chosen: &Chosen,
@@ -214,7 +236,7 @@ impl Functions {
             Entry::Vacant(new) => new.insert(VariantPlanner::new(variant, &checker)?),
         };
         let refitted = planner.refit(variant, &fit.values, &checker, scratch);
-        let planned = refitted.map_or_else(|| planner.instance(variant, &fit.values, &checker), Ok);
+        let planned = refitted.map_or_else(|| planner.instance(variant, &fit.values, &checker, scratch), Ok);
         let mut instance =
             planned.map_err(|error| error.within(format_args!("at {}", variant.bindings(&fit.symbols))))?;
         instance.name = function.name_for(&Vec::from_iter(instance.inputs.iter().map(|port| port.ty.shape())));

@@ -31,6 +31,7 @@ mod relay;
 mod resident;
 mod resources;
 mod runner;
+mod shared_sets;
 mod stages;
 mod status;
 mod submits;

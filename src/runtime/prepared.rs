@@ -8,7 +8,7 @@ use super::{
     DeviceTensor,
     executable::{Executable, PortBuffers, report_faults},
     functions::InstanceKey,
-    gpu::{Batch, DescriptorSets, Encoder, HostBuffers},
+    gpu::{Batch, Encoder, HostBuffers},
     loans::Loans,
     resources::{ProgramResources, SharedBuffers},
 };
@@ -21,8 +21,10 @@ use crate::{
 pub(super) type Residents<'a> = [Option<&'a DeviceTensor>];
 
 pub(super) struct Prepared {
-    /// Made again once the scratch or the staging buffers under it are replaced.
+    /// Made again once the scratch or the staging buffers under it are replaced, or another shape has taken it.
     pub recording: Option<Recording>,
+    /// It has been asked for just once, and may never be again.
+    pub is_passing: bool,
     pub key: InstanceKey,
     pub function: Arc<Function>,
     pub state: SharedBuffers,
@@ -35,6 +37,13 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
+    /// Its scratch, and its inputs and outputs on the host.
+    pub fn bytes(&self) -> u64 {
+        let ports = self.function.inputs.iter().chain(&self.function.outputs).zip(&self.is_resident);
+        let on_host = ports.filter(|(_, is_resident)| !**is_resident).map(|(port, _)| port.ty.byte_len() as u64);
+        self.scratch.iter().copied().chain(on_host).fold(self.function.status_len(), u64::saturating_add)
+    }
+
     pub fn own_bytes(&self) -> u64 {
         self.own_buffers.iter().flat_map(HostBuffers::sizes).sum()
     }
@@ -147,13 +156,14 @@ impl Recording {
         Self::new(executable, shared, ports, residents, Some(self.batch))
     }
 
-    pub fn sets(&self) -> Arc<DescriptorSets> {
+    #[cfg(all(test, feature = "compiler"))]
+    pub fn sets(&self) -> Arc<super::gpu::DescriptorSets> {
         self.executable.sets.clone()
     }
 
     /// Leaves its descriptor pool to the next executable, and gives its batch for the next recording.
     pub fn dismantle(self, shared: &mut ProgramResources) -> Batch {
-        shared.spare_pool = self.executable.into_pool().or(shared.spare_pool.take());
+        shared.sets.recycle(self.executable.sets);
         self.batch
     }
 

@@ -5,8 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 use indexmap::IndexSet;
 
 use super::{
-    gpu::{Buffer, DescriptorPool, DeviceContext, HostBuffers},
+    gpu::{Buffer, DeviceContext, HostBuffers},
     pipelines::PipelineCache,
+    shared_sets::SharedSets,
 };
 use crate::{
     Module, Result,
@@ -24,8 +25,7 @@ pub(super) struct ProgramResources {
     pub kernels: Vec<ModuleKernel>,
     kernel_numbers: HashMap<(Arc<[u32]>, Option<u32>), u32>,
     pub pipelines: PipelineCache,
-    /// That of a recording which has gone, for the next.
-    pub spare_pool: Option<DescriptorPool>,
+    pub sets: SharedSets,
     /// Only those that some function uses.
     pub weights: Vec<Arc<Buffer>>,
     weight_hashes: IndexSet<[u8; 32]>,
@@ -51,7 +51,7 @@ impl ProgramResources {
             weight_hashes,
             weight_lens,
             scratch,
-            spare_pool: None,
+            sets: SharedSets::default(),
             poison: None,
             generator: HostBuffers::default(),
         }
@@ -117,6 +117,7 @@ impl ProgramResources {
     /// Whatever was recorded over the old scratch keeps that.
     pub fn replace_scratch(&mut self, sizes: Vec<u64>) -> Result<()> {
         log::info!("allocating {} bytes of scratch", sizes.iter().sum::<u64>());
+        self.sets.clear();
         // Freed first, so that the device need not hold both.
         self.scratch = SharedBuffers::default();
         self.scratch = self.context.device_buffers(sizes)?.into();

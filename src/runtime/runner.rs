@@ -7,9 +7,8 @@ use indexmap::IndexMap;
 use super::{
     Call, NamedTensor, OnDevice,
     device::first_that_fits,
-    executable::Executable,
-    functions::{Chosen, Functions, Taker},
-    gpu::{DescriptorSets, DeviceContext, HostBuffers},
+    functions::{Chosen, Functions, InstanceKey, Taker},
+    gpu::{DeviceContext, HostBuffers},
     loans::Loans,
     lru::Lru,
     prepared::{HostPorts, Prepared, Recording, Residents, host_sizes},
@@ -232,7 +231,9 @@ impl Runner {
     /// Plans, allocates and records whatever the choice still lacks.
     fn ready(&mut self, chosen: &Chosen, on_device: &OnDevice, inputs: InputLife) -> Result<Call<'_>> {
         let key = chosen.key();
-        let function = match self.prepared.iter().find(|prepared| prepared.key == key) {
+        // A plan from before the budget may spread over more scratch than that allows.
+        let is_affordable = |prepared: &Prepared| prepared.recording.is_some() || prepared.bytes() <= self.limits.bytes;
+        let function = match self.prepared.iter().find(|prepared| prepared.key == key && is_affordable(prepared)) {
             Some(prepared) => prepared.function.clone(),
             // Within a budget, a shape takes only the memory that it needs.
             None if self.limits.bytes < u64::MAX => self.functions.instantiate(chosen, &self.shared, &[])?,
@@ -248,27 +249,35 @@ impl Runner {
                 && prepared.own_buffers.is_some() >= owns_buffers
         });
         let prepared = match found {
-            Some(prepared) if prepared.recording.is_some() => prepared,
+            Some(prepared) if prepared.recording.is_some() => Prepared { is_passing: false, ..prepared },
             Some(prepared) => {
                 self.make_room(&function, &residents, prepared.own_buffers.is_some())?;
-                prepared
+                Prepared { is_passing: false, ..prepared }
             }
             None => {
                 self.make_room(&function, &residents, owns_buffers)?;
                 let allocate = || HostBuffers::new(&self.shared.context, host_sizes(&function, &residents));
                 let own_buffers = owns_buffers.then(allocate).transpose()?;
                 let state = self.functions.state(&key, &mut self.shared)?;
-                Prepared { recording: None, key, function, state, is_resident, scratch, own_buffers }
+                let is_passing = !owns_buffers;
+                Prepared { recording: None, is_passing, key, function, state, is_resident, scratch, own_buffers }
             }
         };
+        let spent = if prepared.recording.is_none() { self.take_passing_recording(&prepared.key) } else { None };
         let mut evicted = self.prepared.insert(prepared, |others| others.len() >= self.limits.shapes);
-        self.call_latest(&residents, evicted.pop().and_then(|prepared| prepared.recording))
+        self.call_latest(&residents, spent.or_else(|| evicted.pop()?.recording))
+    }
+
+    /// A driver takes longer to find memory for commands than to record them. So a shape keeps its recording for good only
+    /// once it has come twice, and shapes that never repeat take turns in one command buffer.
+    fn take_passing_recording(&mut self, key: &InstanceKey) -> Option<Recording> {
+        let mut passing = self.prepared.iter_mut().filter(|other| other.is_passing && other.key.is_sibling(key));
+        passing.find_map(|other| other.recording.take())
     }
 
     /// `spent` is a recording that has gone, whose memory a new one can use.
     fn call_latest(&mut self, residents: &Residents, spent: Option<Recording>) -> Result<Call<'_>> {
-        let twin_sets = self.sets_for_latest();
-        let Prepared { recording, function, state, is_resident, own_buffers, .. } =
+        let Prepared { recording, key, function, state, is_resident, own_buffers, .. } =
             self.prepared.latest().expect("the function that is called is kept");
         let (shared, buffers) = (&mut self.shared, own_buffers.as_mut().unwrap_or(&mut self.staging));
         let ports = HostPorts { function, buffers, is_resident };
@@ -276,30 +285,13 @@ impl Runner {
             Some(known) => known.aimed_at(shared, &ports, residents)?,
             None => {
                 let spent = spent.map(|spent| spent.dismantle(shared));
-                let executable = match twin_sets {
-                    Some(sets) => Executable::with_sets(shared, function, state.clone(), sets)?,
-                    None => Executable::new(shared, function, state.clone(), Loans::new(function, residents))?,
-                };
+                let executable = key.executable(shared, function, state.clone(), Loans::new(function, residents))?;
                 let new = Recording::new(executable, shared, &ports, residents, spent)?;
                 log::info!("recorded the function {:?} in {} submits", function.name, new.batch.submit_count());
                 new
             }
         };
         Ok(Call { function, shared, ports, recording: recording.insert(recorded) })
-    }
-
-    /// The descriptor sets of another shape, if the latest has yet to be recorded and binds just the same.
-    fn sets_for_latest(&mut self) -> Option<Arc<DescriptorSets>> {
-        let latest = self.prepared.latest().filter(|it| it.recording.is_none())?;
-        let (function, state) = (latest.function.clone(), latest.state.clone());
-        let is_twin = |other: &&Prepared| Arc::ptr_eq(&other.state, &state) && other.function.binds_like(&function);
-        self.prepared
-            .iter()
-            .filter(|other| other.recording.is_some())
-            .find(is_twin)?
-            .recording
-            .as_ref()
-            .map(Recording::sets)
     }
 
     /// Makes the scratch and the staging buffers hold `function`, within the budget.
@@ -334,6 +326,11 @@ impl Runner {
             self.staging = HostBuffers::new(&self.shared.context, staging)?;
         }
         Ok(())
+    }
+
+    #[cfg(all(test, feature = "compiler"))]
+    pub(super) fn recording_count(&self) -> usize {
+        self.prepared.iter().filter(|prepared| prepared.recording.is_some()).count()
     }
 
     fn forget_recordings(&mut self) {

@@ -84,6 +84,10 @@ impl DescriptorSets {
         self.sets[index as usize]
     }
 
+    pub fn is_filled(&self, index: u32) -> bool {
+        self.get(index) != vk::DescriptorSet::null()
+    }
+
     /// `None` while another holds them.
     pub fn into_pool(self: Arc<Self>) -> Option<DescriptorPool> {
         Arc::into_inner(self)?.pool

@@ -11,6 +11,9 @@ use ash::{prelude::VkResult, vk};
 /// How far on each side of the expected end to spin, at least.
 const MARGIN: Duration = Duration::from_millis(2);
 
+/// How long to spin for a batch that has never run. To wake after that adds a hundredth at most.
+const FIRST_SPIN: Duration = Duration::from_millis(10);
+
 /// Learns how long one batch takes.
 #[derive(Default)]
 pub(super) struct Waiter {
@@ -42,6 +45,9 @@ impl Waiter {
 
     /// The time after the submit in which to spin.
     fn spin(&self) -> Range<Duration> {
+        if self.expected.is_zero() {
+            return Duration::ZERO..FIRST_SPIN;
+        }
         let margin = MARGIN + self.expected / 32;
         self.expected.saturating_sub(margin)..self.expected + margin
     }
@@ -59,7 +65,7 @@ mod tests {
     #[test]
     fn short_runs_never_sleep_and_long_ones_spin_only_near_the_end() {
         let mut waiter = Waiter::default();
-        assert_eq!(waiter.spin(), Duration::ZERO..MARGIN);
+        assert_eq!(waiter.spin(), Duration::ZERO..FIRST_SPIN);
 
         let long = Duration::from_millis(100);
         waiter.learn(long);

@@ -34,20 +34,64 @@ fn each_shape_takes_the_nearest_variant_and_all_share_one_setup() {
     });
 }
 
+/// The part of `x` from its middle on, negated and padded with zeros, beside the last of those elements.
+fn later_half() -> Module {
+    let graph = r#"{
+        "inputs": {"x": "i32[n]"},
+        "constants": {"two": [2], "pads": [0, 3], "last": [-1]},
+        "nodes": [
+            {"op": "Neg", "inputs": ["x"], "outputs": ["negated"]},
+            {"op": "Shape", "inputs": ["x"], "outputs": ["n"]},
+            {"op": "Div", "inputs": ["n", "two"], "outputs": ["middle"]},
+            {"op": "Slice", "inputs": ["negated", "middle", "n"], "outputs": ["half"]},
+            {"op": "Pad", "inputs": ["half", "pads"], "outputs": ["y"]},
+            {"op": "Slice", "inputs": ["negated", "last", "n"], "outputs": ["end"]}
+        ],
+        "outputs": ["y", "end"]
+    }"#;
+    let (model, options) = (Model::from_json(graph).unwrap(), Options::new().dim_range("n", 600..=3000));
+    Compiler::new(Target::minimum()).unwrap().compile(&model, &options).unwrap().into_module()
+}
+
+/// Gives the descriptor sets that the run used.
+fn run_later_half(runner: &mut Runner, n: i32) -> Arc<super::super::gpu::DescriptorSets> {
+    let mut call = runner.stage([("x", integers(0..n))]).unwrap();
+    call.submit().unwrap();
+    let outputs = call.outputs().unwrap();
+    assert_eq!(outputs["y"], integers((n / 2..n).map(|i| -i).chain([0; 3])), "n = {n}");
+    assert_eq!(outputs["end"], integers([1 - n]), "n = {n}");
+    call.recording.sets()
+}
+
 #[test]
-fn a_smaller_shape_takes_the_places_and_the_descriptors_of_a_larger_one() {
-    let nodes = r#"[{"op": "Neg", "inputs": ["x"], "outputs": ["y"]}]"#;
-    let model =
-        Model::from_json(&format!(r#"{{"inputs": {{"x": "i32[n]"}}, "nodes": {nodes}, "outputs": ["y"]}}"#)).unwrap();
-    let options = Options::new().dim_range("n", 900..=1100);
-    let module = Compiler::new(Target::minimum()).unwrap().compile(&model, &options).unwrap().into_module();
+fn smaller_and_larger_shapes_share_a_plan_that_spreads_over_the_scratch() {
+    let module = later_half();
     validated(|device| {
         let mut runner = device.load(&module).unwrap();
-        let [first, second, larger] = [1001, 903, 1099].map(|n| {
-            assert_eq!(runner.run([("x", integers(0..n))]).unwrap()["y"], integers((0..n).map(|i| -i)));
-            runner.stage([("x", integers(0..n))]).unwrap().recording.sets()
-        });
-        assert!(Arc::ptr_eq(&first, &second) && !Arc::ptr_eq(&first, &larger));
+        runner.limits.shapes = 2;
+        runner.poison_scratch(0x7fc1_7fc1);
+        run_later_half(&mut runner, 3000);
+        let memory = runner.memory_in_use();
+        let sets = [701, 603, 1099, 2501, 777, 1801].map(|n| run_later_half(&mut runner, n));
+        assert!(sets.iter().all(|each| Arc::ptr_eq(each, &sets[0])));
+        assert_eq!(runner.memory_in_use(), memory);
+
+        // The plan of 1801 takes all the scratch, and its recording has gone to the next shape.
+        run_later_half(&mut runner, 999);
+        runner.set_memory_budget(memory * 3 / 4);
+        run_later_half(&mut runner, 1801);
+        assert!(runner.memory_in_use() <= memory * 3 / 4);
+    });
+}
+
+#[test]
+fn shapes_keep_their_recordings_once_they_have_come_twice() {
+    validated(|device| {
+        let mut runner = device.load(&free_module([], [blend(4, 1)])).unwrap();
+        [900, 10, 20, 30].into_iter().for_each(|n| assert_blend(&mut runner, n, 1));
+        assert_eq!(runner.recording_count(), 1);
+        [10, 20, 40, 50, 10, 20].into_iter().for_each(|n| assert_blend(&mut runner, n, 1));
+        assert_eq!(runner.recording_count(), 3);
     });
 }
 

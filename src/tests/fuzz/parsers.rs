@@ -129,7 +129,9 @@ fn plan_other_sizes(module: &Module) {
             drop(variant.conditions());
             let Ok(mut planner) = VariantPlanner::new(variant, &checker) else { continue };
             for size in [1, 65, 100_000, 1 << 31, i64::MAX] {
-                drop(planner.instance(variant, &variant.sizes.evaluate(&vec![size; variant.symbols.len()]), &checker));
+                let (values, scratch) = (variant.sizes.evaluate(&vec![size; variant.symbols.len()]), [1 << 20]);
+                drop(planner.refit(variant, &values, &checker, &scratch));
+                drop(planner.instance(variant, &values, &checker, &scratch));
             }
         }
     }
