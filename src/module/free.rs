@@ -20,6 +20,9 @@ pub(crate) struct FreeFunction {
     pub inputs: Vec<DeclaredPort>,
     pub outputs: Vec<DeclaredPort>,
     pub variants: Vec<Variant>,
+    /// Why no variant has these axes differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ties: Vec<Tie>,
     /// Why no variant was traced for the largest sizes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub too_large: Option<TooLarge>,
@@ -36,6 +39,14 @@ pub(crate) struct TooLarge {
     /// The product of the dimensions from which on it may hold.
     pub work: u64,
     pub reason: String,
+}
+
+/// Two axes of one name that a node needs to be equal, unless one is 1.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Tie {
+    /// The place of an input, and an axis of it.
+    pub axes: [(usize, usize); 2],
+    pub node: String,
 }
 
 /// A dimension that a name such as `seq=16` binds.
@@ -62,6 +73,9 @@ pub(crate) struct Variant {
     /// In the order in which the trace met them.
     pub guards: Vec<Guard>,
     pub schedule: Schedule,
+    /// It is there for axes that differ though they have one name, and serves only shapes that no other does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_spare: bool,
 }
 
 impl FreeFunction {
@@ -135,7 +149,8 @@ impl Variant {
     /// As `batch=2, seq=16`, given each symbol's value.
     pub fn bindings(&self, values: &[i64]) -> String {
         let binding = |(symbol, value): (&Symbol, &i64)| format!("{}={value}", symbol.name.escape_debug());
-        let bindings = Vec::from_iter(self.symbols.iter().zip(values).map(binding));
+        let needed = self.symbols.iter().zip(values).filter(|(symbol, _)| !symbol.is_idle());
+        let bindings = Vec::from_iter(needed.map(binding));
         if bindings.is_empty() { "fixed sizes".into() } else { bindings.join(", ") }
     }
 }

@@ -41,7 +41,7 @@ pub(crate) use fault::Fault;
 #[cfg(all(test, feature = "compiler", feature = "runtime"))]
 pub(crate) use file::tests::with_index;
 pub(crate) use fit::Fit;
-pub(crate) use free::{DeclaredPort, FreeFunction, NamedDim, TooLarge, Variant};
+pub(crate) use free::{DeclaredPort, FreeFunction, NamedDim, Tie, TooLarge, Variant};
 pub(crate) use generator::Generator;
 pub(crate) use naming::NamedSizes;
 pub use ports::{Dim, PortInfo};
@@ -54,7 +54,8 @@ pub(crate) use schedule::{
 pub use signature::{FreeSignature, Signature};
 pub(crate) use sizes::{Guard, SizeExpr, SizeId, SizeTable, SizeTest, SizeValues, Symbol};
 pub(crate) use stage::{
-    Awaited, AwaitedInputs, CompiledStage, ElementForm, StageFunction, ValueForm, ValuePiece, can_be_carried,
+    Awaited, AwaitedInputs, CompiledStage, ElementForm, StageFunction, ValueForm, ValuePiece, axis_label,
+    can_be_carried,
 };
 
 use crate::tensor::Rope;

@@ -65,7 +65,8 @@ impl FreeFunction {
     }
 
     fn name_with(&self, sizes: impl Iterator<Item = String>) -> String {
-        let own = (self.name != SOLE_FUNCTION).then(|| self.name.clone());
+        // No caller names a stage.
+        let own = (self.name != SOLE_FUNCTION && !self.is_stage).then(|| self.name.clone());
         let parts = Vec::from_iter(own.into_iter().chain(sizes));
         if parts.is_empty() { self.name.clone() } else { parts.join(",") }
     }

@@ -27,7 +27,7 @@ pub struct PortInfo {
 pub enum Dim {
     /// The same in every run.
     Fixed(usize),
-    /// Free, under this name. In a model, axes of one name may differ. In a module it may be an expression of names.
+    /// Free, under this name. Axes of one name may differ. In a module it may be an expression of names.
     Named(String),
     /// Free, or in a module one of several.
     Unknown,

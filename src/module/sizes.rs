@@ -41,6 +41,19 @@ pub(crate) struct Symbol {
     pub example: i64,
 }
 
+impl Symbol {
+    /// For an axis that nothing depends on.
+    #[cfg(feature = "compiler")]
+    pub fn idle(name: String) -> Symbol {
+        Symbol { name, min: 0, max: i64::MAX, example: 1 }
+    }
+
+    /// Any other size of 0 is a constant in its variant.
+    pub fn is_idle(&self) -> bool {
+        self.min == 0
+    }
+}
+
 /// What the compiler assumed of a size.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Guard {
@@ -70,10 +83,16 @@ impl SizeTable {
         self.0.get_index(size.0 as usize).copied()
     }
 
-    /// The places of the symbols that it holds.
+    /// The places of the symbols that `size` depends on.
     #[cfg(feature = "compiler")]
-    pub fn symbols(&self) -> impl Iterator<Item = u32> {
-        self.0.iter().filter_map(|expr| if let SizeExpr::Symbol(place) = expr { Some(*place) } else { None })
+    pub fn symbols_in(&self, size: SizeId) -> std::collections::BTreeSet<usize> {
+        match self.get(size) {
+            Some(SizeExpr::Symbol(place)) => [place as usize].into(),
+            Some(SizeExpr::Add(a, b) | SizeExpr::Mul(a, b) | SizeExpr::Div(a, b)) => {
+                &self.symbols_in(a) | &self.symbols_in(b)
+            }
+            Some(SizeExpr::Constant(_)) | None => Default::default(),
+        }
     }
 
     /// Fails unless each expression uses only earlier ones, and symbols below this count.

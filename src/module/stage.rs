@@ -113,3 +113,24 @@ impl ValuePiece<'_> {
         }
     }
 }
+
+/// An axis of a stage's input in the model's own terms, as `boxes.shape[0]`. That of a carrier is the magnitude of
+/// the number that it carries.
+pub(crate) fn axis_label(input: &str, axis: usize) -> String {
+    let Some((value, piece)) = input.rsplit_once('#') else { return format!("{input}.shape[{axis}]") };
+    let numbered = |stem: &str| piece.strip_prefix(stem).and_then(|number| number.parse::<usize>().ok());
+    if let Some(position) = numbered("carrier") {
+        return match value.strip_suffix("#count") {
+            Some(counted) => format!("count({counted})"),
+            None => format!("abs({value}[{position}])"),
+        };
+    }
+    match (piece, numbered("item")) {
+        (_, Some(position)) => format!("{value}[{position}].shape[{axis}]"),
+        ("stack", _) if axis == 0 => format!("len({value})"),
+        ("stack", _) => format!("{value}[0].shape[{}]", axis - 1),
+        ("whole", _) => format!("capacity({value})[{axis}]"),
+        _ if numbered("parts").is_some() => format!("part({value}, {}).shape[{axis}]", &piece["parts".len()..]),
+        _ => format!("{input}.shape[{axis}]"),
+    }
+}

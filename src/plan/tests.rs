@@ -128,7 +128,7 @@ fn malformed_variants_are_refused() {
     let cases: &[(Damage, &str)] = &[
         (|v| _ = v.sizes.intern(SizeExpr::Symbol(2)), "a symbol that is not there"),
         (|v| v.symbols.push(v.symbols[0].clone()), "no axis of an input"),
-        (|v| v.symbols[0].min = 0, "has the range 0.."),
+        (|v| v.symbols[0].min = -1, "has the range -1.."),
         (|v| v.symbols[0].example = 5, "guard 0 fails at its example"),
         (|v| v.schedule.outputs.clear(), "differ from the function's"),
         (|v| v.schedule.run.zeroed.push(TensorId(4)), "no tensor 4"),

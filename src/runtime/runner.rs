@@ -328,6 +328,12 @@ impl Runner {
         Ok(())
     }
 
+    /// As if a large shape had run before any other.
+    #[cfg(all(test, feature = "compiler"))]
+    pub(crate) fn reserve_scratch(&mut self, bytes: u64) -> Result<()> {
+        self.shared.replace_scratch(vec![bytes])
+    }
+
     #[cfg(all(test, feature = "compiler"))]
     pub(super) fn recording_count(&self) -> usize {
         self.prepared.iter().filter(|prepared| prepared.recording.is_some()).count()

@@ -47,8 +47,8 @@ impl Size {
     /// The places of the symbols that it depends on.
     pub(crate) fn symbols(self) -> Vec<usize> {
         let mut table = SizeTable::default();
-        self.export(&mut table);
-        table.symbols().map(|place| place as usize).collect()
+        let size = self.export(&mut table);
+        Vec::from_iter(table.symbols_in(size))
     }
 }
 

@@ -23,6 +23,8 @@ mod least_target;
 mod manual;
 mod modules;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod namesakes;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod ops;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod order;

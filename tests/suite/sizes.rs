@@ -8,20 +8,20 @@ use crate::{
     sketch::{nodes, with_ops},
 };
 
-fn graph(inputs: Value, constants: Value, text: &str) -> Model {
+pub fn graph(inputs: Value, constants: Value, text: &str) -> Model {
     model(&json!({ "inputs": inputs, "constants": constants, "nodes": nodes(text), "outputs": ["y"] }))
 }
 
-fn weight(ty: &str, seed: u32) -> Value {
+pub fn weight(ty: &str, seed: u32) -> Value {
     json!({ "type": ty, "random": seed, "scale": 0.5 })
 }
 
-fn inputs(shapes: &[(&'static str, &[usize])]) -> Vec<(&'static str, Tensor)> {
+pub fn inputs(shapes: &[(&'static str, &[usize])]) -> Vec<(&'static str, Tensor)> {
     shapes.iter().zip(1..).map(|(&(name, shape), seed)| (name, random(F32, shape, seed))).collect()
 }
 
 /// The module as it is after a trip through its file.
-fn free(compiler: &Compiler, model: &Model, options: &Options) -> Module {
+pub fn free(compiler: &Compiler, model: &Model, options: &Options) -> Module {
     let compiled = compiler.compile(model, options).unwrap_or_else(|error| panic!("{error}"));
     let file = tempfile::NamedTempFile::new().unwrap();
     compiled.module().save(file.path()).unwrap();
@@ -29,7 +29,7 @@ fn free(compiler: &Compiler, model: &Model, options: &Options) -> Module {
 }
 
 #[track_caller]
-fn assert_as_if_fixed(compiler: &Compiler, model: &Model, module: &Module, shapes: &[(&'static str, &[usize])]) {
+pub fn assert_as_if_fixed(compiler: &Compiler, model: &Model, module: &Module, shapes: &[(&'static str, &[usize])]) {
     let options = shapes.iter().fold(Options::new(), |options, &(name, shape)| options.shape(name, shape));
     let expected = run(compiler.compile(model, &options).unwrap().module(), &inputs(shapes)).unwrap();
     let found = run(module, &inputs(shapes)).unwrap_or_else(|error| panic!("{shapes:?}: {error}"));

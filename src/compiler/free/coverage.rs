@@ -50,7 +50,8 @@ struct Coverage<'a> {
 }
 
 impl Tracer<'_> {
-    pub fn function(&self, sink: &mut Sink) -> Result<FreeFunction> {
+    /// Axes of one name may differ if `is_hint` says so of that name.
+    pub fn function(&self, is_hint: &dyn Fn(&str) -> bool, sink: &mut Sink) -> Result<FreeFunction> {
         let dims = &self.free.dims;
         let listed = every_point(dims);
         let (variants, refused, coincidences, first_error) = Default::default();
@@ -68,8 +69,11 @@ impl Tracer<'_> {
         if let Some(error) = coverage.first_error.filter(|_| !takes_data) {
             return Err(error);
         }
+        let examples = Vec::from_iter(coverage.variants.iter().map(|kept| kept.point.clone()));
         let variants = coverage.variants.into_iter().map(|kept| (kept.point, kept.variant));
-        Ok(FreeFunction { too_large: coverage.too_large, ..self.declare(variants.collect())? })
+        let mut function = FreeFunction { too_large: coverage.too_large, ..self.declare(variants.collect())? };
+        self.add_spares(&mut function, &examples, is_hint, sink)?;
+        Ok(function)
     }
 }
 

@@ -1,6 +1,11 @@
 //! The dimensions that a model leaves free, and how its inputs' shapes follow from them.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::RangeInclusive,
+    sync::Arc,
+};
 
 use crate::{
     Hint, Model, Result,
@@ -8,6 +13,7 @@ use crate::{
     expr::{Expected, Expression, Helpers, Names, Scope, Snippet, Type},
     ir::{MAX_ELEMENTS, Size},
     model::{Declared, DeclaredDim},
+    module::axis_label,
     source::Source,
     spelling::suggestion,
 };
@@ -21,6 +27,8 @@ pub(crate) type Shapes<T> = BTreeMap<String, Vec<T>>;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FreeDim {
     pub name: String,
+    /// As errors name it.
+    pub label: String,
     pub range: RangeInclusive<usize>,
     /// It was first met as an outermost axis, on whose alignment nothing depends.
     pub is_batch: bool,
@@ -38,6 +46,18 @@ pub(crate) struct FreeDims {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub(super) struct InputAxis {
+    pub input: String,
+    pub axis: usize,
+}
+
+impl fmt::Display for InputAxis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]", self.input, self.axis)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum AxisSize {
     Fixed(usize),
     Free(usize),
@@ -114,6 +134,7 @@ impl FreeDims {
                         let is_own = kinship == Kinship::Name(name) && free.dims.iter().all(|dim| dim.name != name);
                         let name = if is_own { name.to_owned() } else { format!("{input}[{axis}]") };
                         free.dims.push(FreeDim {
+                            label: if bindings.is_stage { axis_label(input, axis) } else { name.clone() },
                             name,
                             range: ANY_SIZE,
                             is_batch: axis == 0,
@@ -153,6 +174,87 @@ impl FreeDims {
         let snippet = Snippet::new(text.to_owned(), &source, 0..text.len());
         let size = Expression::new(snippet, &names, &Helpers::default(), Expected::Int)?.size(&scope);
         size.map_err(|_| error!(Invalid, "the dimension {text:?} is no size"))
+    }
+}
+
+/// For taking axes from the dimensions that their names give them.
+impl FreeDims {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &String> {
+        self.inputs.keys()
+    }
+
+    /// The sets of several axes that have one dimension, and those that have one formula. `includes` is asked of each
+    /// axis's input and name.
+    pub(super) fn namesakes(&self, includes: impl Fn(&str, &str) -> bool) -> Vec<Vec<InputAxis>> {
+        let mut sets = BTreeMap::<&AxisSize, Vec<InputAxis>>::new();
+        for (axis, size) in self.free_axes().filter(|(axis, _)| includes(&axis.input, self.name_of(axis))) {
+            sets.entry(size).or_default().push(axis);
+        }
+        sets.into_values().filter(|axes| axes.len() > 1 || self.is_formula(&axes[0])).collect()
+    }
+
+    /// The free axes of the `unread` inputs, but for one of each dimension that no other input gives.
+    pub(super) fn idle_axes(&self, unread: &BTreeSet<String>) -> Vec<InputAxis> {
+        let (idle, read): (Vec<_>, Vec<_>) = self.free_axes().partition(|(axis, _)| unread.contains(&axis.input));
+        let mut given = BTreeSet::from_iter(read.into_iter().map(|(_, size)| size));
+        let mut axes = Vec::new();
+        for (axis, size) in idle {
+            if self.is_formula(&axis) || !given.insert(size) {
+                axes.push(axis);
+            }
+        }
+        axes
+    }
+
+    pub(super) fn add_dimension_for(&mut self, axes: &[InputAxis]) {
+        let first = &axes[0];
+        let range = self.place_of(first).map_or(ANY_SIZE, |place| self.dims[place].range.clone());
+        let (name, label) = (first.to_string(), axis_label(&first.input, first.axis));
+        let unnamed_in = Some(first.input.clone());
+        self.dims.push(FreeDim { name, label, range, is_batch: first.axis == 0, unnamed_in });
+        for axis in axes {
+            self.set(axis, AxisSize::Free(self.dims.len() - 1));
+        }
+    }
+
+    pub(super) fn fix_axis(&mut self, axis: &InputAxis, size: usize) {
+        self.set(axis, AxisSize::Fixed(size));
+    }
+
+    pub(super) fn has_namesake(&self, axis: &InputAxis) -> bool {
+        self.free_axes().any(|(other, size)| other != *axis && size == self.size_of(axis))
+    }
+
+    pub(super) fn is_formula(&self, axis: &InputAxis) -> bool {
+        matches!(self.size_of(axis), AxisSize::Formula(_))
+    }
+
+    /// That of its dimension, if it is just one.
+    pub(super) fn place_of(&self, axis: &InputAxis) -> Option<usize> {
+        if let AxisSize::Free(place) = *self.size_of(axis) { Some(place) } else { None }
+    }
+
+    pub(super) fn name_of(&self, axis: &InputAxis) -> &str {
+        match self.size_of(axis) {
+            AxisSize::Fixed(_) => "",
+            AxisSize::Free(place) => &self.dims[*place].name,
+            AxisSize::Formula(text) => text,
+        }
+    }
+
+    fn size_of(&self, axis: &InputAxis) -> &AxisSize {
+        &self.inputs[&axis.input][axis.axis]
+    }
+
+    fn set(&mut self, axis: &InputAxis, size: AxisSize) {
+        self.inputs.entry(axis.input.clone()).or_default()[axis.axis] = size;
+    }
+
+    fn free_axes(&self) -> impl Iterator<Item = (InputAxis, &AxisSize)> {
+        let all = self.inputs.iter().flat_map(|(input, sizes)| {
+            sizes.iter().enumerate().map(|(axis, size)| (InputAxis { input: input.clone(), axis }, size))
+        });
+        all.filter(|(_, size)| !matches!(size, AxisSize::Fixed(_)))
     }
 }
 

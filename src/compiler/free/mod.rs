@@ -2,8 +2,10 @@
 
 mod coverage;
 mod dims;
+mod namesakes;
 mod ports;
 mod samples;
+mod spares;
 
 pub(super) use coverage::is_contradiction;
 pub(super) use dims::ANY_SIZE;
@@ -93,7 +95,7 @@ impl Tracer<'_> {
             let fixed = compiler.function(graph, name.to_owned(), options, sink.chooser, sink.store, sink.dump)?;
             functions.fixed.push(fixed.function);
         } else {
-            functions.free.push(self.function(sink)?);
+            functions.free.push(self.function(&|_| true, sink)?);
         }
         Ok(())
     }
@@ -105,13 +107,13 @@ impl Tracer<'_> {
         let constant = |&value: &usize| (value <= 1 || specialise == Specialise::Wholly).then_some(value);
         let constants = Vec::from_iter(point.iter().map(constant));
         let mut sizes = Vec::new();
-        for ((FreeDim { name, range, is_batch, .. }, &value), constant) in
+        for ((FreeDim { label, range, is_batch, .. }, &value), constant) in
             self.free.dims.iter().zip(point).zip(&constants)
         {
             let (min, max) = (*range.start().max(&1) as i64, *range.end() as i64);
             let is_stepped = specialise == Specialise::ToSteps && !is_batch;
             let step = STEPS.into_iter().find(|&step| is_stepped && value.is_multiple_of(step)).unwrap_or(1);
-            let symbol = || trace.symbol(Symbol { name: name.clone(), min, max, example: value as i64 }, step as i64);
+            let symbol = || trace.symbol(Symbol { name: label.clone(), min, max, example: value as i64 }, step as i64);
             sizes.push(constant.map_or_else(symbol, Size::from));
         }
         let variant = self.trace(&trace, &sizes, specialise, sink);
@@ -134,12 +136,13 @@ impl Tracer<'_> {
         let (compiler, symbols) = (self.compiler, trace.symbols());
         let mut graph = compiler.graph(self.model, &self.bindings_at(sizes)?, self.options)?;
         check_symbols()?;
-        let example = Vec::from_iter(self.free.dims.iter().zip(sizes).map(|(dim, size)| (&dim.name, size.example())));
+        let example = Vec::from_iter(self.free.dims.iter().zip(sizes).map(|(dim, size)| (&dim.label, size.example())));
         let example = Vec::from_iter(example.into_iter().map(|(name, value)| format!("{name:?} = {value}"))).join(", ");
         graph.title += &format!(", traced at {example}");
         compiler.lower_graph(graph, self.options, &check_symbols, sink, |mut scheduled, matches, sink| {
             let (guards, target) = (trace.guards(&mut scheduled.sizes), &compiler.target);
-            let variant = Variant { symbols, sizes: scheduled.sizes, guards, schedule: scheduled.schedule };
+            let variant =
+                Variant { symbols, sizes: scheduled.sizes, guards, schedule: scheduled.schedule, is_spare: false };
             // Only planning shows that a grid or a tensor is past the target's limits.
             plan::at_example(&variant, &target.limits)?;
             if self.options.dump {
@@ -181,7 +184,7 @@ impl FreeDims {
     /// How to give a value to the dimension `name`, or else to all.
     fn hint(&self, name: Option<&str>) -> Hint {
         let (mut dims, mut inputs) = (Vec::new(), Vec::new());
-        for dim in self.dims.iter().filter(|dim| name.is_none_or(|name| dim.name == name)) {
+        for dim in self.dims.iter().filter(|dim| name.is_none_or(|name| dim.label == name)) {
             match &dim.unnamed_in {
                 Some(input) if inputs.contains(input) => {}
                 Some(input) => inputs.push(input.clone()),

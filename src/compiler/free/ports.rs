@@ -20,13 +20,13 @@ impl Tracer<'_> {
         for SizedPort { name, dtype, shape } in general.schedule.inputs.iter().map(|input| &input.port) {
             let shape = match shapes.get(name) {
                 Some(shape) => shape.iter().copied().map(Some).collect(),
-                None => shape.iter().map(|&size| import(size, general, &dims, &mut sizes)).collect(),
+                None => shape.iter().map(|&size| import(size, general, &self.free.dims, &mut sizes)).collect(),
             };
             inputs.push(DeclaredPort { name: name.clone(), dtype: *dtype, shape: Some(shape) });
         }
         let mut outputs = Vec::new();
         for SizedPort { name, dtype, shape } in general.schedule.outputs.iter().map(|output| &output.port) {
-            let shape = shape.iter().map(|&size| import(size, general, &dims, &mut sizes)).collect();
+            let shape = shape.iter().map(|&size| import(size, general, &self.free.dims, &mut sizes)).collect();
             outputs.push(DeclaredPort { name: name.clone(), dtype: *dtype, shape: Some(shape) });
         }
         for (point, variant) in &variants {
@@ -45,8 +45,8 @@ impl Tracer<'_> {
     }
 
     pub fn named_dims(&self) -> Vec<NamedDim> {
-        let named = |FreeDim { name, range, .. }: &FreeDim| NamedDim {
-            name: name.clone(),
+        let named = |FreeDim { label, range, .. }: &FreeDim| NamedDim {
+            name: label.clone(),
             range: *range.start() as i64..=*range.end() as i64,
         };
         self.free.dims.iter().map(named).collect()
@@ -65,12 +65,12 @@ impl Tracer<'_> {
 }
 
 /// A size of `variant`, in a table whose symbols are `dims`.
-fn import(size: SizeId, variant: &Variant, dims: &[NamedDim], table: &mut SizeTable) -> Option<SizeId> {
+fn import(size: SizeId, variant: &Variant, dims: &[FreeDim], table: &mut SizeTable) -> Option<SizeId> {
     let mut both = |a: SizeId, b: SizeId| import(a, variant, dims, table).zip(import(b, variant, dims, table));
     let expr = match variant.sizes.get(size)? {
         SizeExpr::Symbol(place) => {
             let name = &variant.symbols[place as usize].name;
-            SizeExpr::Symbol(dims.iter().position(|dim| dim.name == *name)? as u32)
+            SizeExpr::Symbol(dims.iter().position(|dim| dim.label == *name)? as u32)
         }
         SizeExpr::Add(a, b) => both(a, b).map(|(a, b)| SizeExpr::Add(a, b))?,
         SizeExpr::Mul(a, b) => both(a, b).map(|(a, b)| SizeExpr::Mul(a, b))?,
@@ -81,7 +81,7 @@ fn import(size: SizeId, variant: &Variant, dims: &[NamedDim], table: &mut SizeTa
 }
 
 /// Forgets each axis of `outputs` that is not as `variant` has it at its example, `point`.
-fn keep_agreeing(outputs: &mut [DeclaredPort], sizes: &SizeTable, point: &[usize], variant: &Variant) {
+pub(super) fn keep_agreeing(outputs: &mut [DeclaredPort], sizes: &SizeTable, point: &[usize], variant: &Variant) {
     let declared = sizes.evaluate(&Vec::from_iter(point.iter().map(|&value| value as i64)));
     let example = variant.example();
     for (output, own) in outputs.iter_mut().zip(&variant.schedule.outputs) {

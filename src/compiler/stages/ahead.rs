@@ -41,6 +41,8 @@ pub(super) struct AheadCompiler<'a, 's> {
     pub options: Options,
     pub stages: Vec<FreeFunction>,
     pub sizes: DataSizes,
+    /// The model's dimensions whose axes may differ. All other names in outlines are known to be true.
+    pub untied_dims: Vec<String>,
     /// The name of each awaited element: by its value's number, its position, and whether it is negated.
     pub elements: HashMap<(usize, usize, bool), DeclaredDim>,
     value_count: usize,
@@ -62,6 +64,7 @@ pub(in crate::compiler) fn staged_functions(
         options: tracer.options.clone().remembering_weights().for_stage(),
         stages: Vec::new(),
         sizes: DataSizes::new(&tracer.free.dims),
+        untied_dims: tracer.untied_dims(),
         elements: HashMap::new(),
         value_count: 0,
     };

@@ -59,8 +59,8 @@ impl AheadCompiler<'_, '_> {
         let (mut functions, mut results, mut first_error) = (Vec::new(), None::<StageOutputs>, None);
         for arrival in combinations(stage, &choices)? {
             let name = format!("{}#{}", self.tracer.name, self.stages.len());
-            let function = match self.function(stage, &arrival, &name) {
-                Ok(function) => function,
+            let (function, free) = match self.function(stage, &arrival, &name) {
+                Ok(compiled) => compiled,
                 // No valid run has such inputs, as where a length is negative.
                 Err(error) if is_contradiction(&error) => {
                     first_error.get_or_insert(error);
@@ -72,7 +72,7 @@ impl AheadCompiler<'_, '_> {
                     return Ok(Compiled::Instead(stage.split(blocked)?.steps));
                 }
             };
-            let own = StageOutputs::of(&function, call, frame, &mut self.sizes)?;
+            let own = StageOutputs::of(&function, &free, call, frame, &mut self.sizes)?;
             results = Some(match results {
                 Some(known) => known.or(own, &mut self.sizes),
                 None => own,
@@ -87,12 +87,14 @@ impl AheadCompiler<'_, '_> {
         ))
     }
 
-    fn function(&mut self, stage: &StageGraph, arrival: &Arrival, name: &str) -> Result<FreeFunction> {
+    fn function(&mut self, stage: &StageGraph, arrival: &Arrival, name: &str) -> Result<(FreeFunction, FreeDims)> {
         let (model, free) = self.model(stage, arrival)?;
         let (options, bindings) = (&self.options, &self.options.only_function());
         log::info!("compiling the stage {name:?}, of {} nodes", stage.graph.nodes.len());
         let tracer = Tracer { model: &model, options, name, bindings, free: &free, compiler: self.tracer.compiler };
-        Ok(FreeFunction { is_stage: true, ..tracer.function(self.sink)? })
+        let is_hint = |name: &str| self.untied_dims.iter().any(|dim| name.contains(dim));
+        let function = FreeFunction { is_stage: true, ..tracer.function(&is_hint, self.sink)? };
+        Ok((function, free))
     }
 
     /// The stage as a model, and the dimensions that this leaves free.

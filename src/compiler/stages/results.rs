@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Result,
+    compiler::FreeDims,
     model::DeclaredDim,
     module::{FreeFunction, SizeExpr, SizeId, ValuePiece, Variant, steps::StageCall},
     size::{Size, Trace},
@@ -21,6 +22,8 @@ const MAX_EXPRESSION_LEN: usize = 60;
 
 struct Outliner<'a> {
     function: &'a FreeFunction,
+    /// Those of its dimensions, as outlines have them.
+    names: Vec<&'a str>,
     sizes: &'a mut DataSizes,
     /// The name of each axis that has no expression, by its size in each variant that has it.
     unexpressed: HashMap<Vec<Option<SizeId>>, DeclaredDim>,
@@ -37,11 +40,13 @@ impl StageOutputs {
     /// The call's inputs are in `frame`.
     pub fn of(
         function: &FreeFunction,
+        free: &FreeDims,
         call: &StageCall<StageGraph>,
         frame: &Frame,
         sizes: &mut DataSizes,
     ) -> Result<Self> {
-        let mut outliner = Outliner { function, sizes, unexpressed: HashMap::new() };
+        let names = free.dims.iter().map(|dim| dim.name.as_str()).collect();
+        let mut outliner = Outliner { function, names, sizes, unexpressed: HashMap::new() };
         let outlines =
             call.outputs.iter().map(|name| outliner.value(name, &call.inputs, frame)).collect::<Result<_>>()?;
         let ports = Vec::from_iter(call.outputs.iter().map(|name| outliner.port(name)));
@@ -117,7 +122,7 @@ impl Outliner<'_> {
         let shapes = variants.iter().map(|variant| &variant.schedule.outputs[port].port.shape);
         let in_each = Vec::from_iter(shapes.map(|shape| (shape.len() == rank).then(|| shape[axis])));
         let name = self.name(outputs[port].shape.as_ref().and_then(|shape| shape[axis]), &in_each);
-        let is_dim = |name: &String| self.function.dims.iter().any(|dim| dim.name == *name);
+        let is_dim = |name: &String| self.names.contains(&name.as_str());
         if matches!(&name, DeclaredDim::Named(name) if !is_dim(name)) {
             let bounds = variants.iter().zip(in_each).filter_map(|(variant, size)| Some(upper_bound(variant, size?)));
             self.sizes.bound(&name, 0..=bounds.max().unwrap_or(0));
@@ -127,8 +132,8 @@ impl Outliner<'_> {
 
     /// For an axis that has these sizes in the variants, and that the function may have one expression for.
     fn name(&mut self, declared: Option<SizeId>, in_each: &[Option<SizeId>]) -> DeclaredDim {
-        let FreeFunction { dims, sizes, variants, .. } = self.function;
-        match declared.map(|size| axis_of(size, sizes, &Vec::from_iter(dims.iter().map(|dim| dim.name.as_str())))) {
+        let FreeFunction { sizes, variants, .. } = self.function;
+        match declared.map(|size| axis_of(size, sizes, &self.names)) {
             Some(DeclaredDim::Named(text)) if text.len() > MAX_EXPRESSION_LEN => {}
             Some(expressed) => return expressed,
             None => {}

@@ -25,7 +25,7 @@ pub(super) fn check_free_function(module: &Module, function: &FreeFunction) -> R
 }
 
 fn check_variant(module: &Module, function: &FreeFunction, variant: &Variant) -> Result<()> {
-    let Variant { symbols, sizes, guards, schedule } = variant;
+    let Variant { symbols, sizes, guards, schedule, .. } = variant;
     sizes.check(symbols.len())?;
     let inputs = || schedule.inputs.iter().map(|input| &input.port);
     let outputs = schedule.outputs.iter().map(|output| &output.port);
@@ -40,7 +40,7 @@ fn check_variant(module: &Module, function: &FreeFunction, variant: &Variant) ->
     }
     for (Symbol { name, min, max, example }, is_bound) in symbols.iter().zip(is_bound) {
         ensure!(is_bound, Invalid, "the symbol {name:?} is no axis of an input");
-        let is_ordered = [1, *min, *example, *max].is_sorted();
+        let is_ordered = [0, *min, *example, *max].is_sorted() && *example > 0;
         ensure!(is_ordered, Invalid, "the symbol {name:?} has the range {min}..{max} and the example {example}");
     }
     let example = variant.example();

@@ -95,6 +95,7 @@ pub fn blend(example: i64, gain: u32) -> Variant {
         generator: None,
     };
     Variant {
+        is_spare: false,
         symbols: ["n", "m"].map(|name| Symbol { name: name.into(), min: 1, max: MAX_LEN, example }).into(),
         guards: vec![Guard { size: spare, test: SizeTest::NotNegative, node: "node \"blend\"".into(), reason: None }],
         sizes,

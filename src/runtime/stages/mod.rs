@@ -19,11 +19,12 @@ pub(crate) use self::{
 };
 use super::{OnDevice, Outputs, Runner, gpu::DeviceContext};
 use crate::{
-    Error, Result, Tensor,
+    Error, ErrorKind, Result, Tensor,
     module::{
         AwaitedInputs, CompiledStage, ElementForm, ValueForm,
         steps::{Block, StageCall},
     },
+    spelling::list,
 };
 
 #[cfg(feature = "compiler")]
@@ -48,8 +49,20 @@ pub(super) fn run_steps<T: Stager>(
 ) -> Result<Outputs> {
     let on_host = inputs.iter().map(|&(name, tensor)| (name, StageValue::Host(tensor.clone())));
     let lent = on_device.inputs.iter().map(|&(name, tensor)| (name, StageValue::Lent(tensor)));
-    let results = Driver { context, stages }.block(steps, on_host.chain(lent).collect())?;
+    let results = Driver { context, stages }.block(steps, on_host.chain(lent).collect());
+    let results = results.map_err(|error| naming_inputs(error, inputs, on_device))?;
     deliver(context, steps.outputs.iter().map(String::as_str).zip(results).collect(), on_device)
+}
+
+/// A stage's errors speak of the tensors in it, so those that may be due to sizes get the caller's inputs too.
+fn naming_inputs(error: Error, inputs: &[(&str, &Tensor)], on_device: &OnDevice) -> Error {
+    match on_device.types_with(inputs) {
+        Ok(types) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Limit) && !types.is_empty() => {
+            let given = list(types.iter().map(|(name, ty)| format!("{name:?}: {ty}")));
+            error.within(format_args!("with the inputs {given}"))
+        }
+        _ => error,
+    }
 }
 
 /// Writes the results that the caller has tensors for, and returns the others.
@@ -112,6 +125,6 @@ fn unserved(call: &StageCall<CompiledStage>, forms: &[ValueForm]) -> Error {
         };
         return error.within(&awaited.node);
     }
-    let nodes = crate::spelling::list(call.stage.awaited.values().map(|awaited| awaited.node.clone()));
+    let nodes = list(call.stage.awaited.values().map(|awaited| awaited.node.clone()));
     error!(Invalid, "the values that the data gives to {nodes} do not fit them")
 }

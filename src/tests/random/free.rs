@@ -15,6 +15,8 @@ use crate::{
 const OTHER_SHAPES: usize = 2;
 const ATTEMPTS: usize = 200;
 const MAX_LEN: usize = 20_000;
+/// The first plan spreads over this, so that larger shapes are refitted into it too.
+const AMPLE_SCRATCH: u64 = 1 << 18;
 
 pub fn compare(bench: &Bench, compiler: &Compiler, options: &Options, draft: &GraphDraft, seed: u64) -> Result<()> {
     // Axes of one size get one name, as most that are equal must stay so.
@@ -35,6 +37,10 @@ pub fn compare(bench: &Bench, compiler: &Compiler, options: &Options, draft: &Gr
         (module, region) => (module?, region),
     };
     let mut runner = bench.device.load(&module)?;
+    runner.poison_scratch(POISON);
+    if seed % 2 == 1 {
+        runner.reserve_scratch(AMPLE_SCRATCH)?;
+    }
     let outputs = runner.run(&draft.inputs)?;
     for want in draft.outputs() {
         if let Some(mismatch) = want.array.mismatch(&outputs[&want.name]) {
@@ -61,7 +67,6 @@ pub fn compare(bench: &Bench, compiler: &Compiler, options: &Options, draft: &Gr
             continue;
         }
         let expected = bench.device.load(compiler.compile(&model, &fixed)?.module())?.run(&inputs);
-        runner.poison_scratch(POISON);
         match (runner.run(&inputs), expected) {
             (Ok(found), Ok(expected)) => {
                 for (name, expected) in &expected {
