@@ -4,6 +4,8 @@
 
 mod debug_names;
 mod grammar;
+#[cfg(feature = "runtime")]
+mod lockstep;
 mod parse;
 #[cfg(feature = "runtime")]
 mod pin;
@@ -14,6 +16,8 @@ mod text;
 mod version;
 mod words;
 
+#[cfg(feature = "runtime")]
+pub(crate) use lockstep::without_subgroup_waits;
 #[cfg(feature = "runtime")]
 pub(crate) use pin::pin_workgroup_count;
 pub use reflect::{

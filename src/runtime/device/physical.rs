@@ -189,6 +189,12 @@ impl Physical {
         features
     }
 
+    /// lavapipe takes a subgroup's barrier for the workgroup's, and so goes wrong if subgroups pass different numbers
+    /// of them. It needs none, since each is one stream of instructions.
+    pub fn mistakes_subgroup_barriers(&self) -> bool {
+        self.identity().driver == vk::DriverId::MESA_LLVMPIPE
+    }
+
     fn identity(&self) -> Identity {
         let driver: vk::PhysicalDeviceDriverProperties = self.query_if(DRIVER).unwrap_or_default();
         let sizes: vk::PhysicalDeviceSubgroupSizeControlProperties = self.query_if(SIZE_CONTROL).unwrap_or_default();

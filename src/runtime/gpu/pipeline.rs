@@ -18,6 +18,7 @@ use crate::{
     Result,
     module::{Dispatch, Function, ModuleKernel},
     runtime::lock,
+    spirv,
 };
 
 /// What a dispatch binds and pushes, which may be more than its kernel uses.
@@ -106,7 +107,9 @@ impl DeviceContext {
         let (set_layout, layout) = self.layouts(wanted)?;
         let entry = &kernel.reflection()?.entry_points[0];
         let name = CString::new(&*entry.name).unwrap_or_default();
-        let code = vk::ShaderModuleCreateInfo::default().code(&kernel.words);
+        let mends = self.physical.mistakes_subgroup_barriers();
+        let mended = mends.then(|| spirv::without_subgroup_waits(&kernel.words)).transpose()?;
+        let code = vk::ShaderModuleCreateInfo::default().code(mended.as_deref().unwrap_or(&kernel.words));
         // SAFETY: the words are framed as SPIR-V. Past that, a kernel is code, and is trusted as such.
         let shader = self.create("load the kernel", |device| unsafe { device.create_shader_module(&code, None) })?;
 
