@@ -39,9 +39,9 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     Ok(plain_text(&text))
 }
 
-/// Drops a byte-order mark and turns `\r\n` into `\n`.
+/// Drops a byte-order mark and turns `\r\n`, and a `\r` alone, into `\n`.
 pub(crate) fn plain_text(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The folder `name` in the user's cache, made if need be; `None` where there can be none.
