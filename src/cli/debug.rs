@@ -30,39 +30,41 @@ impl DebugArgs {
 
 #[cfg(feature = "compiler")]
 fn sanitise(load: &LoadArgs, seed: Option<u64>, before: impl FnOnce() -> Result<()>) -> Result<Outputs> {
-    use crate::{Compiler, runtime::Workbench, sanitiser, spelling::quoted};
-
-    let (model, (device, compiler, options, inputs)) = (load.model()?, load.parts()?);
-    let options = options.with_shapes_of(&model, &inputs).keep_sources();
-    let target = sanitiser::leaving_room(compiler.target().clone(), &device);
-    let compiler = Compiler::of(compiler.ops, target);
-    let compiled = match &load.replace {
-        Some(folder) => super::replace::EditedDump::open(folder)?.compile(compiler, &model, &[options])?,
-        None => super::compile::compile(&[compiler], &model, &options)?,
+    use crate::{
+        Compiler,
+        module::Generator,
+        runtime::Workbench,
+        sanitiser::{Findings, ModelSanitiser, Sanitiser, leaving_room},
+        spelling::quoted,
     };
-    let is_one_function = compiled.module().functions().count() == 1 && compiled.module().free_functions().count() == 0;
-    ensure!(is_one_function, Invalid, "--debug takes one value for each dimension, and no shape that depends on data");
+
+    let (model, (device, compiler, options, tensors)) = (load.model()?, load.parts()?);
+    let inputs = Vec::from_iter(tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+    let options = options.narrowed_to(&model, &inputs)?.with_shapes_of(&model, &tensors);
+    let compiler = Compiler::of(compiler.ops.clone(), leaving_room(compiler.target().clone(), &device));
+    let edits = load.replace.as_deref().map(super::replace::EditedDump::open).transpose()?;
     before()?;
 
-    let shaders = Vec::from_iter(compiled.kernels().map(|(_, shader)| shader));
-    let inputs = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-    let mut checker = sanitiser::Sanitiser::new(Workbench::new(&device));
-    checker.seed = seed.unwrap_or_default();
-    let sanitised = checker.run(compiled.module(), &shaders, &inputs)?;
-    for found in &sanitised.dispatches {
+    let (mut all, mut sampled) = (0, 0);
+    let report = &mut |found: &Findings| {
+        (all, sampled) = (all + 1, sampled + usize::from(!found.is_complete));
         let nodes = quoted(found.nodes.iter().map(String::as_str));
         if !found.prints.is_empty() {
             note!("{nodes} printed:\n  {}", found.prints.join("\n  "));
         }
         // Whatever follows may only be its consequence.
-        if let Some(mistake) = &found.mistake {
-            bail!(Template, "in the kernel of {nodes}: {mistake}");
-        }
-    }
-    let (all, sampled) = (shaders.len(), sanitised.dispatches.iter().filter(|found| !found.is_complete).count());
+        found.mistake.as_ref().map_or(Ok(()), |mistake| Err(error!(Template, "in the kernel of {nodes}: {mistake}")))
+    };
+    let mut sanitiser = Sanitiser::new(Workbench::new(&device));
+    sanitiser.generator = Generator::new(seed.unwrap_or_default());
+    let mut checker = ModelSanitiser { sanitiser, report };
+    let outputs = match edits {
+        Some(edits) => checker.run_compiled(&edits.compile(compiler, &model, &[options.unsplit()])?, &inputs)?,
+        None => checker.run(&compiler, &model, options, &inputs)?,
+    };
     note!("note: the sanitiser found no mistake in {all} dispatches");
     if sampled > 0 {
         note!("note: in {sampled} of those, only the first and last workgroups were watched for races");
     }
-    sanitised.outputs
+    Ok(outputs)
 }

@@ -167,6 +167,29 @@ impl Options {
         self
     }
 
+    /// Keeps of each dimension's values or range only the one that `inputs` have. One from a range is still pushed.
+    #[cfg(all(feature = "runtime", feature = "cli"))]
+    pub(crate) fn narrowed_to(mut self, model: &Model, inputs: &[(&str, &Tensor)]) -> Result<Options> {
+        let declared = model.graph.inputs_by_name();
+        for (input, tensor) in inputs {
+            let dims = declared.get(input).and_then(|input| input.shape.as_ref()).into_iter().flatten();
+            for (dim, &size) in dims.zip(tensor.shape()) {
+                let crate::model::DeclaredDim::Named(name) = dim else { continue };
+                let (is_allowed, allowed) = match (self.ranges.remove(name), self.dims.get(name)) {
+                    (Some(range), _) => {
+                        self.push_sizes = true;
+                        (range.contains(&size), format!("{}..{}", range.start(), range.end()))
+                    }
+                    (None, Some(values)) => (values.contains(&size), format!("{values:?}")),
+                    (None, None) => continue,
+                };
+                ensure!(is_allowed, Invalid, "input {input:?} has {size} for {name:?}, which must be in {allowed}");
+                self.dims.insert(name.clone(), vec![size]);
+            }
+        }
+        Ok(self)
+    }
+
     /// These options for a stage of the model, without what they say of the model's own inputs and outputs.
     pub(crate) fn for_stage(&self) -> Options {
         let bindings = Bindings { memo: self.bindings.memo.shared(), is_stage: true, ..Bindings::default() };

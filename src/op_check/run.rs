@@ -16,12 +16,12 @@ use super::{
     variants::KernelVariant,
 };
 use crate::{
-    Module, Result, Runner, Target, Tensor,
+    Module, Result, Runner, Shader, Target, Tensor,
     compiler::{Dump, least_target},
     ir::{Graph, ValueId},
     module::{ALIGNMENT, Region, Space},
     ops::{Choice, Op},
-    runtime::Call,
+    runtime::{Call, Outputs},
     sanitiser::Sanitised,
     select::Problem,
     trial::{Forced, Trial, TrialSetup},
@@ -57,26 +57,19 @@ impl OpChecker<'_> {
         let forced = choice.map(|choice| (&**op, choice));
         let (module, places) = self.compile(graph.clone(), case, forced, Some(&mut dump))?;
         let shaders = Vec::from_iter(dump.kernels.iter().map(|(_, shader)| shader));
-        let named = Vec::from_iter(inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-        let sanitised = match self.sanitiser.run(&module, &shaders, &named) {
-            Err(error) if !super::is_refusal(&error) => return Err(error),
-            sanitised => sanitised,
+        let (sanitised, problem) = match self.sanitise(op, &built, &module, &shaders) {
+            Ok((sanitised, mistake)) => (Ok(sanitised), mistake),
+            Err(error) if super::is_refusal(&error) => (Err(error), None),
+            Err(error) => return Err(error),
         };
-        let mut findings = sanitised.iter().flat_map(|sanitised| &sanitised.dispatches);
-        if let Some(mistake) = findings.find_map(|found| found.mistake.clone()) {
-            return Ok(CaseRun {
-                outputs: Vec::new(),
-                problem: Some(mistake),
-                sanitised,
-                module,
-                inputs: built.inputs,
-            });
+        if problem.is_some() {
+            return Ok(CaseRun { outputs: Vec::new(), problem, sanitised, module, inputs: built.inputs });
         }
 
         let mut runner = self.load(&module)?;
         let mut run = |poison: u32| -> Result<(Vec<Tensor>, Option<String>)> {
             runner.poison_scratch(poison);
-            runner.set_seed(self.sanitiser.seed)?;
+            runner.set_generator(self.sanitiser.generator)?;
             let mut call = runner.stage(inputs)?;
             call.submit()?;
             let results = built.results(call.outputs()?.into_values().collect(), &self.compiler.ops)?;
@@ -86,12 +79,35 @@ impl OpChecker<'_> {
         let unsteady = compare::outputs(op, &outputs, &again, "a second run").map(|problem| {
             format!("{problem}; the kernel leaves it unwritten, reads memory that nothing wrote, or has a race")
         });
-        Ok(CaseRun { outputs, problem: first.or(second).or(unsteady), sanitised, module, inputs: built.inputs })
+        let problem = first.or(second).or(unsteady);
+        Ok(CaseRun { outputs, problem, sanitised, module, inputs: built.inputs })
+    }
+
+    /// What the probes found, and the first mistake.
+    fn sanitise(
+        &self,
+        op: &Op,
+        built: &CaseGraph,
+        module: &Module,
+        shaders: &[&Shader],
+    ) -> Result<(Sanitised, Option<String>)> {
+        let inputs = Vec::from_iter(built.inputs.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+        let sanitised = self.sanitiser.run(module, shaders, &inputs)?;
+        let mut mistake = sanitised.dispatches.iter().find_map(|found| found.mistake.clone());
+        let results = |outputs: Result<Outputs>| built.results(outputs?.into_values().collect(), &self.compiler.ops);
+        if let (None, Ok(with_zeros)) = (&mistake, results(sanitised.outputs.clone())) {
+            let difference = |outputs| match results(outputs) {
+                Ok(others) => compare::outputs(op, &others, &with_zeros, "a run with zeros"),
+                Err(error) => Some(error.without_hints()),
+            };
+            mistake = self.sanitiser.unassigned_read(module, shaders, &inputs, difference)?;
+        }
+        Ok((sanitised, mistake))
     }
 
     pub(super) fn load(&self, module: &Module) -> Result<Runner> {
         let mut runner = self.bench.load(module)?;
-        runner.set_seed(self.sanitiser.seed)?;
+        runner.set_generator(self.sanitiser.generator)?;
         Ok(runner)
     }
 

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::log::STRAYS;
 use crate::{
     Result, Shader,
     shader::compile_with_lines,
     spirv::{
         self, Reflection,
-        probes::{Probes, Role, add_probes},
+        probes::{AccessKind, Probes, Role, add_probes},
     },
-    template::Line,
+    template::{Line, glsl::words},
 };
 
 const PROBES: &str = include_str!("probes.glsl");
@@ -58,7 +60,9 @@ impl ProbedKernel {
         let words = words.map_err(|log| error!(Unsupported, "it does not compile with probes: {}", log.trim()))?;
 
         let lines = shader.lines().to_vec();
-        let (words, probes) = add_probes(&words, &|name, line| role(name, lines.get(line.checked_sub(1)? as usize)?))?;
+        let stored = stored_tensors(shader);
+        let roles = |name: &str, line: u32| role(name, lines.get(line.checked_sub(1)? as usize)?, &stored);
+        let (words, probes) = add_probes(&words, &roles)?;
         let words = spirv::strip_names(&spirv::hide_specials(words)?)?;
         let reflection = spirv::reflect(&words)?.into();
         Ok(ProbedKernel { words: words.into(), reflection, probes, log_binding, bounds, threads, lines })
@@ -78,26 +82,33 @@ impl ProbedKernel {
 /// names, and for each buffer.
 fn most_bounds(shader: &Shader) -> usize {
     let verbs = || BY_INDEX.iter().map(|(verb, _)| verb).chain(&BY_PLACE);
-    let words = crate::template::glsl::words(shader.glsl());
-    let accessors = foldhash::HashSet::from_iter(words.filter(|word| verbs().any(|verb| word.starts_with(verb))));
+    let accessors = HashSet::from_iter(words(shader.glsl()).filter(|word| verbs().any(|verb| word.starts_with(verb))));
     (accessors.len() + shader.bindings().len()).max(1)
 }
 
-/// `line` defines the function. A template may have one of its own with an accessor's name.
-fn role(name: &str, line: &Line) -> Option<Role> {
+/// The tensors for which the kernel names `store_` or `store4_`.
+fn stored_tensors(shader: &Shader) -> HashSet<&str> {
+    words(shader.glsl()).filter_map(|word| word.strip_prefix("store_").or(word.strip_prefix("store4_"))).collect()
+}
+
+/// `line` defines the function. A template may have one of its own with an accessor's name. Only the accesses to the
+/// `stored` tensors can race.
+fn role(name: &str, line: &Line, stored: &HashSet<&str>) -> Option<Role> {
     if name == "ks_print" {
         return Some(Role::Prints);
     } else if !line.is_generated() {
         return None;
     }
     for (verb, elements) in BY_INDEX {
-        match name.strip_prefix(verb) {
-            Some(tensor) if verb.starts_with("store") => {
-                return Some(Role::Stores { tensor: tensor.to_owned(), elements });
-            }
-            Some(_) => return Some(Role::Indexes),
-            None => {}
-        }
+        let Some(tensor) = name.strip_prefix(verb) else { continue };
+        let kind = match verb {
+            _ if !stored.contains(tensor) => return Some(Role::Indexes),
+            "store_" | "store4_" => AccessKind::Write,
+            "load_" | "load4_" => AccessKind::Read,
+            _ if verb.starts_with("atomic_") => AccessKind::Atomic { reads: true },
+            _ => return Some(Role::Indexes),
+        };
+        return Some(Role::Accesses { tensor: tensor.to_owned(), kind, elements });
     }
     BY_PLACE.iter().any(|verb| name.starts_with(verb)).then_some(Role::Indexes)
 }

@@ -1,10 +1,13 @@
 //! The buffer in which one dispatch's probes leave what they saw. probes.glsl declares the same.
 //!
-//! It is a list of records of four words: the counts, the bounds, the indices that strayed from those, and the events.
+//! It is a list of records of four words: the counts, the junk, the bounds, the indices that strayed from those, and
+//! the events.
 
 use super::bounds::Indices;
 
 pub(super) const STRAYS: usize = 64;
+/// Those before the bounds.
+const FIRST_RECORDS: usize = 2;
 pub(super) const RECORD_BYTES: usize = 16;
 
 /// What one thread did at one site.
@@ -29,20 +32,20 @@ pub(super) struct Log {
 
 /// The size of a log with room for this many bounds and events.
 pub(super) fn byte_len(bounds: usize, events: usize) -> u64 {
-    ((1 + bounds + STRAYS + events + 1) * RECORD_BYTES) as u64
+    ((FIRST_RECORDS + bounds + STRAYS + events + 1) * RECORD_BYTES) as u64
 }
 
 /// What a log starts with. Events are logged in `watched_at_ends` workgroups at each end of the grid.
-pub(super) fn header(watched_at_ends: u32, bounds: &[Indices]) -> Vec<u8> {
+pub(super) fn header(watched_at_ends: u32, junk: u32, bounds: &[Indices]) -> Vec<u8> {
     let bounds = bounds.iter().flat_map(|indices| [indices.least, indices.count, indices.step - 1, 0]);
-    [0, 0, u32::MAX, watched_at_ends].into_iter().chain(bounds).flat_map(u32::to_le_bytes).collect()
+    [0, 0, u32::MAX, watched_at_ends, junk, 0, 0, 0].into_iter().chain(bounds).flat_map(u32::to_le_bytes).collect()
 }
 
 impl Log {
     pub fn read(bytes: &[u8], bounds: usize) -> Log {
         let (records, _) = bytes.as_chunks::<RECORD_BYTES>();
         let [count, stray_count, ..] = words(&records[0]).map(|word| word as usize);
-        let (strays, events) = records[1 + bounds..records.len() - 1].split_at(STRAYS);
+        let (strays, events) = records[FIRST_RECORDS + bounds..records.len() - 1].split_at(STRAYS);
         let event = |record| {
             let [site, thread, cell, value] = words(record);
             Event { site, thread, cell, value }

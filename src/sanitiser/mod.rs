@@ -1,14 +1,17 @@
 //! Runs a function with probes in its kernels, and finds their mistakes whether or not those happen to show.
 //!
 //! A probe checks an index on the device, and brings it into bounds. All else is only logged there: each access to
-//! shared memory, each barrier, each store and each `ks_print`. The host replays that log. So the probes take one
+//! shared memory or to an output, each barrier and each `ks_print`. The host replays that log. So the probes take one
 //! binding and no shared memory, and the rules of what races are in one place, [`replay`].
 //!
 //! A log has a limit. Where a dispatch has more events, only the workgroups at both ends of its grid are logged.
 
 mod bounds;
+mod junk;
 mod kernel;
 mod log;
+#[cfg(feature = "cli")]
+mod model;
 mod module;
 mod replay;
 mod report;
@@ -18,6 +21,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::model::ModelSanitiser;
 use self::{
     bounds::{Indices, Operands},
     kernel::ProbedKernel,
@@ -25,9 +30,10 @@ use self::{
 };
 use crate::{
     Device, ErrorKind, Module, Result, Shader, Target, Tensor,
-    module::{Function, Port},
+    module::{Generator, Port},
     runtime::{Outputs, Workbench},
     spirv::probes::Watched,
+    template::Line,
 };
 
 /// A first run logs about this many threads of each dispatch, and tells how much room the rest would take.
@@ -43,9 +49,9 @@ const MAX_RUNS: usize = 3;
 pub(crate) struct Sanitiser {
     bench: Workbench,
     /// Of random numbers. A function may run several times, and must do the same each time.
-    pub seed: u64,
-    /// By their GLSL.
-    kernels: Mutex<HashMap<String, Arc<LazyKernel>>>,
+    pub generator: Generator,
+    /// By their lines, since two templates may give the same GLSL and a report must name the right one.
+    kernels: Mutex<HashMap<Vec<Line>, Arc<LazyKernel>>>,
 }
 
 type LazyKernel = OnceLock<Result<Arc<ProbedKernel>>>;
@@ -77,6 +83,8 @@ struct Watch {
     groups_at_ends: u32,
     /// The events that its log has room for.
     capacity: usize,
+    /// What each variable holds until it is assigned.
+    junk: u32,
 }
 
 /// `target` without the binding that probes take, if `device` has none beyond it.
@@ -88,7 +96,7 @@ pub(crate) fn leaving_room(mut target: Target, device: &Device) -> Target {
 
 impl Sanitiser {
     pub fn new(bench: Workbench) -> Sanitiser {
-        Sanitiser { bench, seed: 0, kernels: Mutex::default() }
+        Sanitiser { bench, generator: Generator::new(0), kernels: Mutex::default() }
     }
 
     /// Runs a module of one function, given the shader of each of its dispatches.
@@ -100,19 +108,15 @@ impl Sanitiser {
             return Ok(Sanitised { outputs, dispatches: Vec::new() });
         }
         let most_events = MAX_EVENTS.min(MAX_EVENTS_IN_ALL / dispatches.len()).max(1);
-        let watches = dispatches.par_iter().zip(shaders).map(|(&dispatch, &shader)| {
-            let operands = Operands { module, dispatch, set: &function.sets[dispatch.set as usize], shader };
-            Ok(Watch::new(self.kernel(shader)?, &operands, FIRST_EVENTS.min(most_events)))
-        });
-        let mut watches: Vec<Watch> = watches.collect::<Result<_>>()?;
+        let mut watches = self.watches(module, shaders, FIRST_EVENTS.min(most_events))?;
 
-        let mut attempt = self.attempt(module, function, &watches, inputs)?;
+        let mut attempt = self.attempt(module, &watches, inputs)?;
         for _ in 1..MAX_RUNS {
             let widened = watches.iter_mut().zip(&attempt.logs).map(|(watch, log)| watch.fit(log, most_events));
             if widened.filter(|&is_changed| is_changed).count() == 0 {
                 break;
             }
-            attempt = self.attempt(module, function, &watches, inputs)?;
+            attempt = self.attempt(module, &watches, inputs)?;
         }
         let findings = watches.par_iter().zip(&attempt.logs).zip(dispatches).map(|((watch, log), dispatch)| {
             let mistake = replay::first_mistake(log, &watch.kernel.probes, watch.kernel.threads, &watch.lens);
@@ -126,23 +130,30 @@ impl Sanitiser {
         Ok(Sanitised { dispatches: findings.collect(), outputs: attempt.outputs })
     }
 
+    /// One for each dispatch, with room for `events`.
+    fn watches(&self, module: &Module, shaders: &[&Shader], events: usize) -> Result<Vec<Watch>> {
+        let function = &module.programs[0].functions[0];
+        let watches = Vec::from_iter(function.dispatches()).into_par_iter().zip(shaders).map(|(dispatch, &shader)| {
+            let operands = Operands { module, dispatch, set: &function.sets[dispatch.set as usize], shader };
+            Ok(Watch::new(self.kernel(shader)?, &operands, events))
+        });
+        watches.collect()
+    }
+
     fn kernel(&self, shader: &Shader) -> Result<Arc<ProbedKernel>> {
         let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-        let cell = kernels.entry(shader.glsl().to_owned()).or_default().clone();
+        let cell = kernels.entry(shader.lines().to_vec()).or_default().clone();
         drop(kernels);
         cell.get_or_init(|| ProbedKernel::new(shader).map(Arc::new)).clone()
     }
 
-    fn attempt(
-        &self,
-        module: &Module,
-        function: &Function,
-        watches: &[Watch],
-        inputs: &[(&str, &Tensor)],
-    ) -> Result<Attempt> {
+    fn attempt(&self, module: &Module, watches: &[Watch], inputs: &[(&str, &Tensor)]) -> Result<Attempt> {
+        let function = &module.programs[0].functions[0];
         let (probed, places) = module::probed(module, function, watches, self.bench.device().target())?;
         let mut runner = self.bench.load(&probed)?;
-        runner.set_seed(self.seed)?;
+        runner.set_generator(self.generator)?;
+        // What nothing writes is then the same in each run.
+        runner.poison_scratch(0);
         let mut call = runner.stage(inputs.iter().copied())?;
         let ended = match call.submit() {
             Err(error) if error.kind() != ErrorKind::Data => return Err(error),
@@ -174,6 +185,7 @@ impl Watch {
             lens: kernel.probes.memories.iter().map(|memory| len(memory).unwrap_or(u32::MAX)).collect(),
             groups_at_ends: (FIRST_THREADS / 2).div_ceil(kernel.threads),
             capacity,
+            junk: 0,
             kernel,
         }
     }

@@ -37,7 +37,7 @@ pub(super) fn probed(
         len += log.len.next_multiple_of(ALIGNMENT);
         logs.push(log);
 
-        let header = log::header(watch.groups_at_ends, &watch.bounds);
+        let header = log::header(watch.groups_at_ends, watch.junk, &watch.bounds);
         let from = Region { space: weight, offset: headers.len() as u64, len: header.len() as u64 };
         setup.push(Command::Copy { from, to: Region { len: from.len, ..log } });
         headers.extend(header);

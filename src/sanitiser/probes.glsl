@@ -5,6 +5,7 @@
 
 layout(binding = KS_LOG_BINDING, std430) buffer ks_Log {
     uint ks_event_count, ks_stray_count, ks_least_stray_thread, ks_watched_at_ends;
+    uint ks_junk;
     uvec4 ks_bounds[KS_BOUNDS];
     uvec4 ks_strays[KS_STRAYS];
     uvec4 ks_events[];
@@ -17,6 +18,10 @@ uint ks_first_site = 0u;
 uint ks_stray_site = KS_NO_SITE, ks_stray_index = 0u;
 uint ks_grid_thread = 0u, ks_last_event = 0u;
 bool ks_is_watched = false;
+
+uint ks_probe_junk() {
+    return ks_junk;
+}
 
 void ks_probe_shift(const uint ks_sites) {
     ks_first_site += ks_sites;
@@ -53,6 +58,14 @@ void ks_probe_event(const uint ks_site, const uint ks_cell, const uint ks_value)
     ks_probe_log(ks_is_watched, ks_site, ks_cell, ks_value);
 }
 
+void ks_probe_event_if(const bool ks_holds, const uint ks_site, const uint ks_cell) {
+    ks_probe_log(ks_is_watched && ks_holds, ks_site, ks_cell, 0u);
+}
+
+void ks_probe_event_unless(const bool ks_holds, const uint ks_site, const uint ks_cell) {
+    ks_probe_event_if(!ks_holds, ks_site, ks_cell);
+}
+
 void ks_probe_subgroup_event(const uint ks_site, const uint ks_cell, const uint ks_value) {
     ks_probe_log(ks_is_watched && subgroupElect(), ks_site, ks_cell, ks_value);
 }
@@ -81,10 +94,11 @@ void ks_probe_begin() {
     if (false) {
         ks_probe_shift(ks_probe_below(0u, 0u, 0u) + ks_probe_within(0u, 0u, 0u));
         ks_probe_event(0u, 0u, 0u);
+        ks_probe_event_unless(true, 0u, 0u);
         ks_probe_subgroup_event(0u, 0u, 0u);
         ks_probe_workgroup_event(0u, 0u, 0u);
         ks_probe_subgroup_barrier(0u);
-        ks_probe_print(0u, 0u);
+        ks_probe_print(0u, ks_probe_junk());
     }
 }
 

@@ -149,6 +149,8 @@ struct Replay<'a> {
     shared: Vec<Vec<SharedCell>>,
     /// The last write of each cell of the other memories.
     stores: HashMap<(usize, u32), Access>,
+    /// The reads and the atomic updates of each since then, but for those that another of them follows.
+    uses: HashMap<(usize, u32), Vec<Access>>,
     /// The first read of what nothing had written. It is a race instead, if a write follows in its interval.
     unwritten: Option<Access>,
 }
@@ -162,6 +164,7 @@ impl<'a> Replay<'a> {
             order: Order { threads, interval: 0, clocks: Vec::new(), latest: HashMap::default() },
             shared: cells.map(|cells| vec![SharedCell::default(); cells]).collect(),
             stores: HashMap::default(),
+            uses: HashMap::default(),
             unwritten: None,
         }
     }
@@ -197,9 +200,10 @@ impl<'a> Replay<'a> {
                 let start = event.cell.wrapping_add(row.wrapping_mul(event.value));
                 for cell in start..start.saturating_add(cells).min(self.lens[memory]) {
                     access.cell = cell;
-                    match self.shared[memory].is_empty() {
-                        true => self.store(access)?,
-                        false => self.share(access, interval.writes)?,
+                    match kind {
+                        _ if !self.shared[memory].is_empty() => self.share(access, interval.writes)?,
+                        AccessKind::Write | AccessKind::WriteFlag => self.store(access)?,
+                        AccessKind::Read | AccessKind::Atomic { .. } => self.use_stored(access)?,
                     }
                 }
             }
@@ -208,12 +212,28 @@ impl<'a> Replay<'a> {
     }
 
     fn store(&mut self, access: Access) -> Result<(), Mistake> {
+        let uses = self.uses.remove(&(access.memory, access.cell)).unwrap_or_default();
+        if let Some(earlier) = uses.into_iter().find(|earlier| !self.order.orders(earlier, &access)) {
+            return Err(Mistake::Race(earlier, access));
+        }
         match self.stores.insert((access.memory, access.cell), access) {
             Some(earlier) if !self.order.orders(&earlier, &access) && !are_equal_flags(&earlier, &access) => {
                 Err(Mistake::StoredTwice(earlier, access))
             }
             _ => Ok(()),
         }
+    }
+
+    /// A read does not race with an atomic update here: it is how a loop of compare-and-swap begins.
+    fn use_stored(&mut self, access: Access) -> Result<(), Mistake> {
+        let cell = (access.memory, access.cell);
+        if let Some(&store) = self.stores.get(&cell).filter(|store| !self.order.orders(store, &access)) {
+            return Err(Mistake::Race(store, access));
+        }
+        let uses = self.uses.entry(cell).or_default();
+        uses.pop_if(|earlier| self.order.orders(earlier, &access));
+        uses.push(access);
+        Ok(())
     }
 
     /// Nothing can race in an interval that has no writes.

@@ -33,8 +33,11 @@ impl Watch {
             Mistake::Race(a, b) => {
                 let [first, second] =
                     if (a.event.site, a.event.thread) < (b.event.site, b.event.thread) { [a, b] } else { [b, a] };
-                let (first, second) = (self.access(first), self.access(second));
-                format!("a race on shared memory: {first}\nand with no barrier between, {second}")
+                let is_shared = self.kernel.probes.memories[a.memory].shared_cells.is_some();
+                let memory = if is_shared { "shared memory" } else { "an output" };
+                let is_one_group = a.event.thread / self.kernel.threads == b.event.thread / self.kernel.threads;
+                let when = if is_one_group { "with no barrier between" } else { "in the same dispatch" };
+                format!("a race on {memory}: {}\nand {when}, {}", self.access(first), self.access(second))
             }
             Mistake::Unwritten(read) => format!("shared memory is read before it is written: {}", self.access(read)),
             Mistake::StoredTwice(a, b) => {

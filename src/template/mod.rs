@@ -25,7 +25,7 @@ use crate::{Error, Result, source::Source, spelling::suggestion};
 const MAX_OUTPUT: usize = 8 << 20;
 
 /// A line of rendered text.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Line {
     pub text: String,
     /// The path of the source that it came from, and the line there.

@@ -88,6 +88,17 @@ impl<'a> StageArguments<'a> {
         self.tensors.iter().map(|(name, tensor)| Ok((name.as_str(), tensor.ty()?))).collect()
     }
 
+    /// Has `run` stand in for a stage's function, with every tensor on the host.
+    #[cfg(all(feature = "compiler", feature = "cli"))]
+    pub fn run_on_host(
+        &self,
+        run: impl FnOnce(&[(&str, &Tensor)]) -> Result<crate::runtime::Outputs>,
+    ) -> Result<StageResults<'a>> {
+        let tensors = self.tensors.iter().map(|(_, value)| value.to_host()).collect::<Result<Vec<_>>>()?;
+        let outputs = run(&Vec::from_iter(self.tensors.iter().map(|(name, _)| name.as_str()).zip(&tensors)))?;
+        Ok(StageResults(outputs.into_iter().map(|(name, tensor)| (name, StageValue::Host(tensor))).collect()))
+    }
+
     /// Runs a stage's function, leaving each large output on the device.
     pub fn run(&self, runner: &mut Runner, function: Option<&str>) -> Result<StageResults<'a>> {
         let mut large = Vec::new();

@@ -17,9 +17,15 @@ impl Prober<'_> {
         let callee = call.words[2];
         match (self.role(callee), &call.words[3..]) {
             (Some(Role::Indexes), &[index, ..]) => _ = self.check_argument(callee, index),
-            (Some(Role::Stores { tensor, elements }), &[index, value]) => {
+            (Some(Role::Accesses { tensor, kind, elements }), &[index, ref value @ ..]) => {
                 let index = self.check_argument(callee, index);
-                self.log_store(tensor, elements, index, value);
+                let (kind, digest) = match (kind, value) {
+                    (AccessKind::Write, [value]) => self.tensor_write(self.stored.get(value).copied().unwrap_or(0)),
+                    _ => (kind, index),
+                };
+                let memory = self.tensor(tensor);
+                let site = self.site(Probe::Access { memory, kind, rows: 1, cells: elements });
+                self.call("event", &[site, index, digest]);
             }
             (Some(Role::Prints), &[value]) => self.log_print(value),
             _ => return self.add_plain_call(call),
@@ -51,16 +57,13 @@ impl Prober<'_> {
         checked
     }
 
-    fn log_store(&mut self, name: String, cells: u32, index: u32, argument: u32) {
+    /// The memory that is the tensor of this name.
+    fn tensor(&mut self, name: String) -> usize {
         let memories = &mut self.probes.memories;
-        let known = memories.iter().position(|memory| memory.name == name && memory.is_tensor());
-        let memory = known.unwrap_or_else(|| {
+        memories.iter().position(|memory| memory.name == name && memory.is_tensor()).unwrap_or_else(|| {
             memories.push(Watched { name, strides: vec![1], ..Watched::default() });
             memories.len() - 1
-        });
-        let (kind, digest) = self.tensor_write(self.stored.get(&argument).copied().unwrap_or(0));
-        let site = self.site(Probe::Access { memory, kind, rows: 1, cells });
-        self.call("event", &[site, index, digest]);
+        })
     }
 
     /// The kind and the digest of a write of `value` to a tensor. glslang declares each constant once.

@@ -2,11 +2,11 @@
 
 use rspirv::spirv::{CooperativeMatrixLayout, Decoration, Op, StorageClass};
 
-use super::{AccessKind, Bound, Limit, Piece, Probe, Prober, Watched};
+use super::{AccessKind, Bound, Limit, LoadUse, Piece, Probe, Prober, Watched};
 use crate::spirv::parse::Instruction;
 
-/// How the names of the generator's own buffers begin. Their accessors are probed instead.
-const GENERATED_PREFIX: &str = "ks_";
+/// How the names of the generator's own variables begin. Its buffers' accessors are probed in their place.
+pub(super) const GENERATED_PREFIX: &str = "ks_";
 
 #[derive(Clone, Copy)]
 pub(super) struct Pointer {
@@ -46,10 +46,31 @@ impl Prober<'_> {
                 std::iter::successors(element(&array), element).map(|ty| self.cells(ty, cell_bytes)).collect();
             // It has an initial value, or is a block, which shares its bytes with the others.
             let has_unseen_writes = variable.words.len() > 3 || self.notes.has(ty, Decoration::Block);
+            let has_rival_stores = self.is_stored(id) && !self.is_coherent(id);
             let (memory, cell) = (self.probes.memories.len(), self.editor.constant(0));
-            self.probes.memories.push(Watched { name, shared_cells, cell_bytes, strides, has_unseen_writes });
+            self.probes.memories.push(Watched {
+                name,
+                shared_cells,
+                cell_bytes,
+                strides,
+                has_unseen_writes,
+                has_rival_stores,
+            });
             self.pointers.insert(id, Pointer { memory, pointee: ty, cell, last_step: None });
         }
+    }
+
+    fn is_stored(&self, variable: u32) -> bool {
+        let mut stores = self.module.all(Op::Store).chain(self.module.all(Op::CooperativeMatrixStoreKHR));
+        stores.any(|store| self.root(store.word(0)) == variable)
+    }
+
+    /// Through such a buffer, workgroups may hand results to one another by means that no probe sees.
+    fn is_coherent(&self, buffer: u32) -> bool {
+        let is_marked = |decoration| {
+            self.notes.has(buffer, decoration) || self.notes.find(self.pointee(buffer), Some(0), decoration).is_some()
+        };
+        is_marked(Decoration::Coherent) || is_marked(Decoration::Volatile)
     }
 
     /// Adds the chain with each of its indices brought into bounds.
@@ -74,7 +95,7 @@ impl Prober<'_> {
         self.editor.draft.pieces.push(chain);
     }
 
-    /// Brings into bounds the indices into an array that is a thread's own. Nothing else of such memory is watched.
+    /// Brings into bounds the indices into an array or a vector that is a thread's own. Nothing else of such memory is watched.
     fn check_own_array(&mut self, variable: u32, indices: &mut [u32]) {
         let class = self.module.type_of(variable).and_then(|pointer| StorageClass::from_u32(pointer.word(1)));
         if !matches!(class, Some(StorageClass::Function | StorageClass::Private)) {
@@ -83,7 +104,7 @@ impl Prober<'_> {
         let mut pointee = self.pointee(variable);
         for index in indices {
             let (Some(ty), constant) = (self.module.definition(pointee), self.constants.small(*index)) else { return };
-            if ty.op == Op::TypeArray && constant.is_none() {
+            if ty.op != Op::TypeStruct && constant.is_none() {
                 let name = self.notes.name(variable, None).unwrap_or_default();
                 let limit = Limit::Fixed { memory: self.probes.memories.len(), len: self.len(ty) };
                 self.probes.memories.push(Watched {
@@ -96,7 +117,7 @@ impl Prober<'_> {
             }
             pointee = match ty.op {
                 Op::TypeStruct => ty.word(1 + constant.unwrap_or(0) as usize),
-                Op::TypeArray => ty.word(1),
+                Op::TypeArray | Op::TypeMatrix => ty.word(1),
                 _ => return,
             };
         }
@@ -149,8 +170,8 @@ impl Prober<'_> {
             }
             Op::Store if is_shared => (AccessKind::WriteFlag, self.digest(words[1])),
             Op::Store => self.tensor_write(words[1]),
-            _ if !is_shared => return,
-            Op::Load => (AccessKind::Read, pointer.cell),
+            _ if !is_shared && !memory.has_rival_stores => return,
+            Op::Load => return self.log_load(pointer, self.loads[&words[1]]),
             Op::AtomicStore | Op::AtomicExchange => (AccessKind::Atomic { reads: false }, pointer.cell),
             op if format!("{op:?}").starts_with("Atomic") => (AccessKind::Atomic { reads: true }, pointer.cell),
             _ => return memory.has_unseen_writes = true,
@@ -160,6 +181,27 @@ impl Prober<'_> {
         self.call("event", &[site, pointer.cell, digest]);
     }
 
+    fn log_load(&mut self, pointer: Pointer, LoadUse { components, guard, is_guess }: LoadUse) {
+        let Pointer { memory, pointee, .. } = pointer;
+        let kind = if is_guess { AccessKind::Atomic { reads: true } } else { AccessKind::Read };
+        let (count, components) = match self.module.defined_by(pointee, Op::TypeVector) {
+            Some(vector) => (self.len(vector), components),
+            None => (1, 1),
+        };
+        let each = self.cells(pointee, self.probes.memories[memory].cell_bytes) / count;
+        let used = Vec::from_iter((0..count).filter(|component| components >> component & 1 == 1));
+        for run in used.chunk_by(|a, b| a + 1 == *b) {
+            let offset = self.editor.constant(run[0] * each);
+            let cell = self.editor.compute(Op::IAdd, self.editor.uint, &[pointer.cell, offset]);
+            let site = self.site(Probe::Access { memory, kind, rows: 1, cells: run.len() as u32 * each });
+            match guard {
+                Some((condition, true)) => self.call("event_if", &[condition, site, cell]),
+                Some((condition, false)) => self.call("event_unless", &[condition, site, cell]),
+                None => self.call("event", &[site, cell, cell]),
+            };
+        }
+    }
+
     /// One thread logs a cooperative matrix's load or store for all. `operands` start with its layout and its stride.
     fn log_matrix(&mut self, pointer: Pointer, kind: AccessKind, ty: u32, operands: &[u32]) {
         let (Some(matrix), &[layout, stride, ..]) = (self.module.definition(ty), operands) else { return };
@@ -167,7 +209,7 @@ impl Prober<'_> {
         if self.constants.small(layout) == Some(CooperativeMatrixLayout::ColumnMajorKHR as u32) {
             (rows, columns) = (columns, rows);
         }
-        let Watched { cell_bytes, shared_cells, .. } = self.probes.memories[pointer.memory];
+        let Watched { cell_bytes, shared_cells, has_rival_stores, .. } = self.probes.memories[pointer.memory];
         let cells = columns.saturating_mul(self.least_bytes(matrix.word(1))).div_ceil(cell_bytes);
         let element_cells = self.cells(pointer.pointee, cell_bytes).max(1);
         let stride = self.bits(self.type_of(stride), stride);
@@ -179,7 +221,7 @@ impl Prober<'_> {
             let last = self.multiply_add(last_row, stride, end_of_first_row);
             self.check(last, limit);
         }
-        if shared_cells.is_some() || kind == AccessKind::Write {
+        if shared_cells.is_some() || has_rival_stores || kind == AccessKind::Write {
             let element_cells = self.editor.constant(element_cells);
             let stride = self.editor.compute(Op::IMul, self.editor.uint, &[stride, element_cells]);
             let site = self.site(Probe::Access { memory: pointer.memory, kind, rows, cells });
@@ -194,12 +236,12 @@ impl Prober<'_> {
     }
 
     /// The number of elements in an array, a vector or a matrix.
-    fn len(&self, ty: &Instruction) -> u32 {
+    pub(super) fn len(&self, ty: &Instruction) -> u32 {
         if ty.op == Op::TypeArray { self.constants.small(ty.word(2)).unwrap_or(u32::MAX) } else { ty.word(2) }
     }
 
     /// The size of a type, with no padding.
-    fn cells(&self, ty: u32, cell_bytes: u32) -> u32 {
+    pub(super) fn cells(&self, ty: u32, cell_bytes: u32) -> u32 {
         let Some(declared) = self.module.definition(ty) else { return 0 };
         let of_part = |&part: &u32| self.cells(part, cell_bytes);
         match declared.op {
@@ -212,7 +254,7 @@ impl Prober<'_> {
     }
 
     /// The size of the smallest number in a type. A boolean takes a word.
-    fn least_bytes(&self, ty: u32) -> u32 {
+    pub(super) fn least_bytes(&self, ty: u32) -> u32 {
         match self.module.definition(ty).map(|declared| (declared.op, declared.words_from(1))) {
             Some((Op::TypeInt | Op::TypeFloat, [bits, ..])) => bits.div_ceil(8),
             Some((Op::TypeArray | Op::TypeRuntimeArray | Op::TypeVector | Op::TypeMatrix, [element, ..])) => {

@@ -5,16 +5,18 @@
 //! for a whole stack of calls, and costs nothing once the driver has inlined them.
 
 mod calls;
+mod loads;
 mod memory;
 mod sites;
 mod values;
+mod variables;
 
 use std::collections::HashMap;
 
 use rspirv::spirv::{LoopControl, Op, Scope};
 
-use self::memory::Pointer;
 pub(crate) use self::sites::*;
+use self::{loads::LoadUse, memory::Pointer};
 use super::{
     draft::{Draft, Piece},
     editor::Editor,
@@ -35,9 +37,10 @@ const MAX_SITES: usize = 1 << 20;
 pub(crate) enum Role {
     /// Its first argument is an index into a tensor.
     Indexes,
-    /// It also stores its second argument in this many elements of a tensor.
-    Stores {
+    /// It also reaches this many elements of a tensor. What it writes is its second argument.
+    Accesses {
         tensor: String,
+        kind: AccessKind,
         elements: u32,
     },
     Prints,
@@ -52,8 +55,10 @@ pub(crate) fn add_probes(words: &[u32], roles: Roles) -> Result<(Vec<u32>, Probe
     module.ensure_known("sanitise")?;
     let mut editor = Editor::new(Draft::new(module)?);
     let code = editor.take_code();
+    let main = module.all(Op::EntryPoint).next().map_or(0, |entry| entry.word(1));
     let mut prober = Prober {
         module,
+        main,
         notes: Annotations::new(module),
         constants: Constants::new(module),
         roles,
@@ -63,6 +68,7 @@ pub(crate) fn add_probes(words: &[u32], roles: Roles) -> Result<(Vec<u32>, Probe
         sites_of: HashMap::new(),
         pointers: HashMap::new(),
         stored: HashMap::new(),
+        loads: HashMap::new(),
         sites: Vec::new(),
         line: 0,
     };
@@ -75,7 +81,6 @@ pub(crate) fn add_probes(words: &[u32], roles: Roles) -> Result<(Vec<u32>, Probe
 
     let mut unprobed: HashMap<u32, &[Piece]> =
         code.chunk_by(|a, b| a.function == b.function).map(|function| (function[0].function, function)).collect();
-    let main = module.all(Op::EntryPoint).next().map_or(0, |entry| entry.word(1));
     prober.add_function(main, &mut unprobed)?;
     let Prober { mut editor, mut probes, mut sites_of, .. } = prober;
     editor.draft.pieces.extend(code.iter().filter(|piece| unprobed.contains_key(&piece.function)).cloned());
@@ -85,6 +90,8 @@ pub(crate) fn add_probes(words: &[u32], roles: Roles) -> Result<(Vec<u32>, Probe
 
 struct Prober<'m> {
     module: &'m Parsed<'m>,
+    /// The entry point.
+    main: u32,
     notes: Annotations<'m>,
     constants: Constants<'m>,
     roles: Roles<'m>,
@@ -98,6 +105,8 @@ struct Prober<'m> {
     pointers: HashMap<u32, Pointer>,
     /// What was last stored in each local variable, which is how glslang passes arguments.
     stored: HashMap<u32, u32>,
+    /// The loads in the function at hand, by their results.
+    loads: HashMap<u32, LoadUse>,
     /// The sites so far in the function at hand, and the line that it has come to.
     sites: Vec<Site>,
     line: u32,
@@ -112,7 +121,11 @@ impl Prober<'_> {
                 self.add_function(callee, unprobed)?;
             }
         }
-        for piece in function.iter().cloned() {
+        self.loads = self.load_uses(function);
+        let doubtful = self.doubtful_variables(function);
+        let last_variable = function.iter().rposition(|piece| piece.op == Op::Variable);
+        let last_declaration = last_variable.or_else(|| function.iter().position(|piece| piece.op == Op::Label));
+        for (place, piece) in function.iter().cloned().enumerate() {
             match piece.op {
                 Op::FunctionCall => self.add_call(piece),
                 Op::LoopMerge => self.add_rolled_loop(piece),
@@ -121,6 +134,9 @@ impl Prober<'_> {
                     self.probe_before(&piece);
                     self.editor.draft.pieces.push(piece);
                 }
+            }
+            if Some(place) == last_declaration {
+                self.fill(&doubtful);
             }
             ensure!(self.sites.len() <= MAX_SITES, Limit, "it has over {MAX_SITES} accesses to sanitise");
         }

@@ -8,6 +8,16 @@ pub(crate) struct Probes {
     pub memories: Vec<Watched>,
     /// The ranges of indices that the host must give for each dispatch.
     pub bounds: Vec<Bound>,
+    pub suspects: Vec<Suspect>,
+}
+
+/// A read of a thread's own variable, which may come before it is assigned.
+#[derive(Debug)]
+pub(crate) struct Suspect {
+    pub name: String,
+    pub line: u32,
+    /// Whether code that may run earlier writes the variable, or a part of it.
+    pub follows_write: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +78,7 @@ pub(crate) enum Bound {
 #[derive(Debug, Default)]
 pub(crate) struct Watched {
     pub name: String,
-    /// Its size, if it is shared. Only the writes to any other memory are logged.
+    /// Its size, if it is shared. Any other memory is logged only if the kernel stores in it.
     pub shared_cells: Option<u32>,
     /// 0 for a tensor.
     pub cell_bytes: u32,
@@ -76,6 +86,8 @@ pub(crate) struct Watched {
     pub strides: Vec<u32>,
     /// Whether something that has no probe may write it.
     pub has_unseen_writes: bool,
+    /// Whether a read or an atomic update can race with a store of the kernel's.
+    pub has_rival_stores: bool,
 }
 
 impl Watched {

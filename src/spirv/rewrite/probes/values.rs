@@ -8,7 +8,20 @@ use crate::{DType, spirv::parse::NumberType};
 /// An odd number with no pattern in its bits.
 const MIXER: u32 = 0x9e37_79b1;
 
+/// Only so many elements of an array count in a digest.
+const MAX_ELEMENTS: u32 = 16;
+
 impl Prober<'_> {
+    /// The variable that a pointer leads into.
+    pub(super) fn root(&self, mut pointer: u32) -> u32 {
+        while let Some(chain) = self.module.definition(pointer)
+            && matches!(chain.op, Op::AccessChain | Op::InBoundsAccessChain)
+        {
+            pointer = chain.word(2);
+        }
+        pointer
+    }
+
     pub(super) fn type_of(&self, value: u32) -> u32 {
         self.module.definition(value).map_or(0, |value| value.result_type)
     }
@@ -17,12 +30,14 @@ impl Prober<'_> {
         self.module.type_of(pointer).map_or(0, |ty| ty.word(2))
     }
 
-    /// The numbers and booleans in a value, each after its type. Those of arrays and matrices are left out.
+    /// The numbers and booleans in a value, each after its type.
     pub(super) fn scalars(&mut self, ty: u32, value: u32) -> Vec<(u32, u32)> {
         let Some(declared) = self.module.definition(ty) else { return Vec::new() };
         let parts = match declared.op {
             Op::TypeBool | Op::TypeInt | Op::TypeFloat => return vec![(ty, value)],
-            Op::TypeVector => vec![declared.word(1); declared.word(2) as usize],
+            Op::TypeVector | Op::TypeMatrix | Op::TypeArray => {
+                vec![declared.word(1); self.len(declared).min(MAX_ELEMENTS) as usize]
+            }
             Op::TypeStruct => declared.words_from(1).to_vec(),
             _ => Vec::new(),
         };
