@@ -166,7 +166,7 @@ impl<'a> Planner<'a, '_> {
         memory: &PhaseMemory,
     ) -> Option<()> {
         let fitted = grid::fit(launch.grids[grid], self.values, self.limits.workgroup_count).ok()?;
-        let (mut covered, mut bytes) = (Vec::with_capacity(set.len()), 0);
+        let (mut covered, mut bytes) = (SmallVec::<[Covered; 8]>::new(), 0);
         for (binding, &Descriptor { region, .. }) in launch.bindings.iter().zip(set) {
             let windows = binding.windows.iter().map(|window| self.locate_window(window, memory).ok());
             let windows: SmallVec<[Located; 1]> = windows.collect::<Option<_>>()?;

@@ -17,7 +17,13 @@ pub(super) struct RoomyPlan {
 
 impl RoomyPlan {
     /// `None` if other sizes could need other commands or descriptors, even in the same places.
-    pub fn new(plan: Plan, memory: PhaseMemory, schedule: &Schedule, order: &PhaseOrder) -> Option<RoomyPlan> {
+    pub fn new(mut plan: Plan, memory: PhaseMemory, schedule: &Schedule, order: &PhaseOrder) -> Option<RoomyPlan> {
+        // Only dumps read the notes, which would be a third of what each shape allocates.
+        for command in &mut plan.function.commands {
+            if let Command::Barrier { hazard, .. } = command {
+                hazard.clear();
+            }
+        }
         let Function { inputs, outputs, carried, .. } = &plan.function;
         let read = inputs.iter().zip(&schedule.inputs).filter(|(_, input)| input.tensor.is_some());
         let has_all_copies = read.map(|(port, _)| port).chain(outputs).all(|port| !port.ty.is_empty());

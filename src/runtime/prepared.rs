@@ -21,7 +21,7 @@ use crate::{
 pub(super) type Residents<'a> = [Option<&'a DeviceTensor>];
 
 pub(super) struct Prepared {
-    /// Made again once the scratch or the staging buffers under it are replaced, or another shape has taken it.
+    /// Made again once the scratch or the staging buffers under it are replaced.
     pub recording: Option<Recording>,
     /// It has been asked for just once, and may never be again.
     pub is_passing: bool,

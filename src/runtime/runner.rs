@@ -54,6 +54,8 @@ enum InputLife {
 /// and its scratch memory, which grows by doubling.
 pub struct Runner {
     prepared: Lru<Prepared>,
+    /// The latest shapes that came once, and have made way for another.
+    passed: Lru<InstanceKey>,
     pub(crate) limits: CacheLimits,
     /// The inputs and outputs of free functions, which all shapes share.
     staging: HostBuffers,
@@ -66,9 +68,9 @@ pub struct Runner {
 impl Runner {
     /// A runner with no function, on a device that offers `target`.
     pub(super) fn new(context: Arc<DeviceContext>, target: &Target) -> Self {
-        let (prepared, limits, staging, functions, program_name) = Default::default();
+        let (prepared, passed, limits, staging, functions, program_name) = Default::default();
         let shared = ProgramResources::new(context, target.limits.clone());
-        Self { prepared, limits, staging, functions, shared, target: target.clone(), program_name }
+        Self { prepared, passed, limits, staging, functions, shared, target: target.clone(), program_name }
     }
 
     /// Adds the functions of a module that has passed its check. Those that are free and have a known name add their
@@ -259,7 +261,7 @@ impl Runner {
                 let allocate = || HostBuffers::new(&self.shared.context, host_sizes(&function, &residents));
                 let own_buffers = owns_buffers.then(allocate).transpose()?;
                 let state = self.functions.state(&key, &mut self.shared)?;
-                let is_passing = !owns_buffers;
+                let is_passing = !owns_buffers && self.passed.remove(|passed| *passed == key).is_none();
                 Prepared { recording: None, is_passing, key, function, state, is_resident, scratch, own_buffers }
             }
         };
@@ -268,11 +270,12 @@ impl Runner {
         self.call_latest(&residents, spent.or_else(|| evicted.pop()?.recording))
     }
 
-    /// A driver takes longer to find memory for commands than to record them. So a shape keeps its recording for good only
+    /// A driver takes longer to find memory for commands than to record them. So a shape is kept only
     /// once it has come twice, and shapes that never repeat take turns in one command buffer.
     fn take_passing_recording(&mut self, key: &InstanceKey) -> Option<Recording> {
-        let mut passing = self.prepared.iter_mut().filter(|other| other.is_passing && other.key.is_sibling(key));
-        passing.find_map(|other| other.recording.take())
+        let passing = self.prepared.remove(|other| other.is_passing && other.key.is_sibling(key))?;
+        self.passed.insert(passing.key, |others| others.len() >= self.limits.shapes);
+        passing.recording
     }
 
     /// `spent` is a recording that has gone, whose memory a new one can use.

@@ -177,7 +177,8 @@ impl<'a> Encoder<'a> {
                 }
             }
         }
-        *bound = BoundState { pipeline: *pipeline.raw, set, push: push.to_vec() };
+        (bound.pipeline, bound.set) = (*pipeline.raw, set);
+        push.clone_into(&mut bound.push);
     }
 
     /// Copies between buffers, each given with its offset.

@@ -76,9 +76,10 @@ fn smaller_and_larger_shapes_share_a_plan_that_spreads_over_the_scratch() {
         assert!(sets.iter().all(|each| Arc::ptr_eq(each, &sets[0])));
         assert_eq!(runner.memory_in_use(), memory);
 
-        // The plan of 1801 takes all the scratch, and its recording has gone to the next shape.
-        run_later_half(&mut runner, 999);
+        // 1801 is now kept, with a plan that takes all the scratch. The next shape makes that shrink.
+        run_later_half(&mut runner, 1801);
         runner.set_memory_budget(memory * 3 / 4);
+        run_later_half(&mut runner, 999);
         run_later_half(&mut runner, 1801);
         assert!(runner.memory_in_use() <= memory * 3 / 4);
     });

@@ -316,6 +316,24 @@ fn what_no_module_can_hold_names_its_node() {
 }
 
 #[test]
+fn a_sequence_of_mixed_shapes_names_its_reader_and_the_input_to_fix() {
+    let concat = |parts: &[&str], op: &str, output: &str| with(node(op, parts, &[output]), json!({ "axis": 0 }));
+    let nodes = [concat(&["x", "x"], "Concat", "item"), node("SequenceInsert", &["items", "item"], &["longer"])];
+    let body = json!({ "inputs": ["i", "on", "items"], "nodes": nodes, "outputs": ["on", "longer"] });
+    let nodes = [
+        node("SequenceConstruct", &["x"], &["first"]),
+        with(node("Loop", &["trips", "", "first"], &["all"]), json!({ "body": { "graph": body } })),
+        concat(&["all"], "ConcatFromSequence", "y"),
+    ];
+    let graph = json!({ "inputs": { "x": "f32[1]", "trips": "i64[]" }, "nodes": nodes, "outputs": ["y"] });
+    let refused = FULL.compile(&model(&graph), &Options::new());
+    assert_eq!(refused.as_ref().unwrap_err().hints(), [Hint::RunInSession, Hint::FixInputs(vec!["trips".into()])]);
+    assert_error(refused, ErrorKind::Unsupported, r#"node "y" (ConcatFromSequence): it reads "all""#);
+    let outputs = open(&Session::options(), &graph).run([("x", list(&[7.0])), ("trips", tensor(I64, &[], [2.0]))]);
+    assert_eq!(outputs.unwrap()["y"], list(&[7.0; 5]));
+}
+
+#[test]
 fn a_function_in_stages_cannot_be_prepared() {
     let module = FULL.compile(&model(&idle()), &Options::new()).unwrap().into_module();
     let mut runner = Device::open().unwrap().load(&module).unwrap();
