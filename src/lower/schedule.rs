@@ -235,7 +235,7 @@ impl<'a> Scheduler<'a, '_> {
             first.name
         );
         if slot.parts.iter().all(|&(place, _)| interface.memories[place].storage == Storage::Weight) {
-            return self.weight_windows(interface, slot);
+            return self.weight_windows(interface, &slot.parts);
         }
         let mut windows = Vec::new();
         for &(place, window) in &slot.parts {
@@ -244,7 +244,10 @@ impl<'a> Scheduler<'a, '_> {
                 None => Backing::Status(first_fault),
                 Some(value) => match (self.tensor(value), self.graph.constant_base(value)) {
                     (Some(tensor), _) => Backing::Tensor(tensor),
-                    (None, Some(constant)) => Backing::Weight(self.store.weight(constant.rope(), &self.graph.memo)),
+                    (None, Some(_)) => {
+                        windows.extend(self.weight_windows(interface, &[(place, window)])?);
+                        continue;
+                    }
                     (None, None) => bail!(Internal, "`{}` is neither a tensor nor a constant", memory.name),
                 },
             };
@@ -253,10 +256,10 @@ impl<'a> Scheduler<'a, '_> {
         Ok(windows)
     }
 
-    /// Several constants that share a slot become one weight.
-    fn weight_windows(&mut self, interface: &Interface, slot: &Slot) -> Result<Vec<ScheduledWindow>> {
+    /// Constants that share a slot become one weight, which is padded to hold all of each window.
+    fn weight_windows(&mut self, interface: &Interface, parts: &[(usize, usize)]) -> Result<Vec<ScheduledWindow>> {
         let mut pieces: Vec<(Option<ValueId>, &Tensor, Range<Size>)> = Vec::new();
-        for &(place, window) in &slot.parts {
+        for &(place, window) in parts {
             let memory = &interface.memories[place];
             let constant = memory.value.and_then(|value| self.graph.constant_base(value));
             let constant = constant.ok_or_else(|| error!(Invalid, "`{}` is not constant", memory.name))?;

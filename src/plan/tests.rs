@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Compiler, Model, Module, Options, Target,
-    module::{Command, Function, PoolTotals},
+    module::{Command, Function, PoolTotals, Space},
 };
 
 fn node(op: &str, inputs: &[&str], output: &str) -> Value {
@@ -152,4 +152,20 @@ fn malformed_variants_are_refused() {
         let message = super::verify(&free_module([], [variant])).expect_err(expected).to_string();
         assert!(message.contains(expected), "expected {expected:?} in {message:?}");
     }
+}
+
+/// The table and the result fill three bindings, so the indices share the fourth with the status word.
+#[test]
+fn a_weight_that_is_moved_beside_a_tensor_holds_its_whole_window() {
+    let (inputs, constants) = (json!({ "x": "f32[4,8388608]" }), json!({ "rows": [3, 0, 0, 2, 1, 3] }));
+    let nodes = [node("Gather", &["x", "rows"], "y")];
+    let graph = json!({ "inputs": inputs, "constants": constants, "nodes": nodes, "outputs": ["y"] });
+    let model = Model::from_json(&graph.to_string()).unwrap();
+    let mut module = Compiler::new(Target::minimum()).unwrap().compile(&model, &Options::new()).unwrap().into_module();
+    let weight_lens = module.weight_lens();
+    let moved = function(&mut module).commands.iter().find_map(|command| match command {
+        Command::Copy { from, .. } if from.space == Space::Weight(0) => Some(from.len),
+        _ => None,
+    });
+    assert!(moved == Some(64) && weight_lens[0] >= 64, "{moved:?} of {weight_lens:?}");
 }
