@@ -1,10 +1,11 @@
-{# The functions behind activations, and the hyperbolic ones. None overflows inside where its result is finite. #}
+{# The functions behind activations, and the hyperbolic ones. None overflows inside where its result is finite.
+   The common ones choose with `mix`. Behind a branch, an epilogue's elements would each wait for the one before. #}
 {% for real in reals %}
 {% set exp = "exp" if real == "float" else "ks_exp" %}
 {% set lf = "" if real == "float" else "lf" %}
 {{ real }} ks_sigmoid({{ real }} x) {
     {{ real }} small = {{ exp }}(-abs(x));
-    return ks_isnan(x) ? x : (x < 0.0 ? small : 1.0) / (1.0 + small);
+    return mix((x < 0.0 ? small : 1.0) / (1.0 + small), x, ks_isnan(x));
 }
 
 {{ real }} ks_softplus({{ real }} x) { return ks_log_add(x, {{ real }}(0.0)); }
@@ -74,16 +75,28 @@ double ks_erf_tail(double x) {
 {% endif %}
 
 {{ real }} ks_erf({{ real }} x) {
-    return abs(x) < 0.5 ? ks_erf_series(x) : ks_isnan(x) ? x : ks_copysign(1.0 - ks_erf_tail(x), x);
+    {{ real }} far = mix(ks_copysign(1.0 - ks_erf_tail(x), x), x, ks_isnan(x));
+    return mix(far, ks_erf_series(x), abs(x) < 0.5);
 }
 
-{{ real }} ks_gelu({{ real }} x) {
-    {{ real }} below = 0.5 * ks_erf_tail(0.7071067811865476{{ lf }} * x);
-    return x * (x < 0.0 ? below : 1.0 - below);
+// The share of the normal distribution that lies beyond |x|.
+{% if real == "float" %}
+// Its logarithm is a minimax polynomial, so it takes no division. It is within 8e-8, and x times it within 6e-8.
+float ks_normal_tail(float x) {
+    float a = abs(x);
+    float power = -3.5455414e-4 + a * (-9.32652359e-5 + a * (1.93591747e-5 - a * 1.13258374e-6));
+    power = -1.15111024 + a * (-0.459155566 + a * (-0.0526731561 + a * (7.33582695e-3 + a * power)));
+    return exp2(a * power - 1.0);
 }
+{% else %}
+double ks_normal_tail(double x) { return 0.5 * ks_erf_tail(0.7071067811865476lf * x); }
+{% endif %}
+
+{{ real }} ks_gelu({{ real }} x) { return x * abs(step(0.0, x) - ks_normal_tail(x)); }
 
 {{ real }} ks_gelu_tanh({{ real }} x) {
-    return x * ks_sigmoid(1.5957691216057308{{ lf }} * x * (1.0 + 0.044715{{ lf }} * x * x));
+    {{ real }} small = {{ exp }}(-abs(x) * (1.5957691216057308{{ lf }} + 0.07135481627260025{{ lf }} * (x * x)));
+    return x * ((x < 0.0 ? small : 1.0) / (1.0 + small));
 }
 
 {% endfor %}

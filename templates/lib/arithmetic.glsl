@@ -34,8 +34,8 @@ bool ks_less({{ type }} a, {{ type }} b) { return a < b; }
 
 {% for real in reals %}
 // A NaN wins, as in NumPy.
-{{ real }} ks_min({{ real }} a, {{ real }} b) { return ks_isnan(a) ? a : ks_isnan(b) ? b : min(a, b); }
-{{ real }} ks_max({{ real }} a, {{ real }} b) { return ks_isnan(a) ? a : ks_isnan(b) ? b : max(a, b); }
+{{ real }} ks_min({{ real }} a, {{ real }} b) { return mix(mix(min(a, b), b, ks_isnan(b)), a, ks_isnan(a)); }
+{{ real }} ks_max({{ real }} a, {{ real }} b) { return mix(mix(max(a, b), b, ks_isnan(b)), a, ks_isnan(a)); }
 {% endfor %}
 bool ks_min(bool a, bool b) { return a && b; }
 bool ks_max(bool a, bool b) { return a || b; }

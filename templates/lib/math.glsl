@@ -16,7 +16,7 @@
 }
 
 {% endfor %}
-float ks_exp(float x) { return ks_isnan(x) ? x : exp(x); }
+float ks_exp(float x) { return mix(exp(x), x, ks_isnan(x)); }
 
 // Near 1, GLSL bounds only the absolute error.
 float ks_log(float x) {
@@ -45,7 +45,7 @@ float ks_unsigned_pow(float base, float power) { return ks_exp(power * ks_log(ba
     return abs(x) < 1e-20 ? x : abs(x) < 0.3 ? ks_log_series(x / (x + 2.0)) : ks_log(1.0 + x);
 }
 
-{{ real }} ks_expm1({{ real }} x) { return abs(x) < 0.3 ? ks_exp_series(x) : ks_exp(x) - 1.0; }
+{{ real }} ks_expm1({{ real }} x) { return mix(ks_exp(x) - 1.0, ks_exp_series(x), abs(x) < 0.3); }
 
 // log(exp(a) + exp(b)). An infinity is only ever chosen or passed over, and never enters arithmetic.
 {{ real }} ks_log_add({{ real }} a, {{ real }} b) {
