@@ -78,6 +78,8 @@ pub(super) struct Accessor {
 struct Statement {
     #[serde(flatten)]
     element: ElementType,
+    /// For an epilogue's read that takes a run in one load: the index that it depends on, `i` or just `column`.
+    prefetch: Option<&'static str>,
     own: bool,
     read: Option<String>,
     literal: Option<String>,
@@ -204,7 +206,8 @@ impl Collector {
 
         let (mut storages, mut terms) = (storages.iter().copied(), Vec::new());
         for (place, &Term { dtype, ref kind }) in formula.terms.iter().enumerate() {
-            let mut statement = Statement { element: dtype.into(), own: false, read: None, literal: None, call: None };
+            let mut statement =
+                Statement { element: dtype.into(), prefetch: None, own: false, read: None, literal: None, call: None };
             match kind {
                 TermKind::Read(_) if memory.is_some() && usage == MemoryUse::Read => {
                     statement.read = Some(name.clone())
@@ -214,6 +217,10 @@ impl Collector {
                     let storage = storages.next().unwrap_or(Storage::Scratch);
                     self.memory(&memory, Some(access.base), &access.view, dtype, storage, MemoryUse::Read)?;
                     statement.read = Some(memory);
+                    if usage != MemoryUse::Read && access.view.keeps_runs_of(4) && dtype.size() <= 4 {
+                        let is_by_column = ty.dims().last().is_some_and(|&columns| access.view.has_period(columns));
+                        statement.prefetch = Some(if is_by_column { "column" } else { "i" });
+                    }
                 }
                 TermKind::Literal(value) => statement.literal = Some(literal(dtype, *value)),
                 TermKind::Stored => statement.own = true,

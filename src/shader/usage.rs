@@ -13,7 +13,7 @@ const GRID_VARIABLES: [&str; 3] = ["gl_GlobalInvocationID", "gl_WorkGroupID", "g
 
 /// What may stand before `_y` in an accessor of the output `y`.
 const STORES: [&str; 2] = ["store", "store4"];
-const FINISHES: [&str; 2] = ["finish", "finish4"];
+const FINISHES: [&str; 3] = ["finish", "finish4", "finish_prefetched"];
 const READS: [&str; 8] = ["load", "load4", "read", "read4", "read_bits", "atomic_add", "atomic_min", "atomic_max"];
 
 #[derive(Debug)]

@@ -136,6 +136,12 @@ impl View {
         inner.stride.is(0) && (outer.is_empty() || inner.size.exact_div(width).is_some())
     }
 
+    /// Whether it shows the same elements again after each `period` indices.
+    pub fn has_period(&self, period: Size) -> bool {
+        let changing = self.axes.iter().skip_while(|axis| axis.stride.is(0));
+        period.exact_div(changing.map(|axis| axis.size).product::<Size>()).is_some()
+    }
+
     /// One stride for each axis of `shape`, if strides can express the view. Axes of size 1 get 0.
     pub fn strides(&self, shape: &[impl IntoSize]) -> Option<Vec<Size>> {
         let mut strides = vec![Size::ZERO; shape.len()];

@@ -51,9 +51,14 @@
     {% set lanes = [".x", ".y", ".z", ".w"] %}{% include "generated/formula.glsl" %}
 }
 
+{% include "generated/prefetch.glsl" %}
+
 {% if checks_finish %}
 float finish_{{ x }}(uint i, {{ operand.glsl }} value) { return ks_watch(ks_finish_{{ x }}(i, value)); }
 vec4 finish4_{{ x }}(uint i, {{ operand.glsl4 }} value) { return ks_watch4(ks_finish4_{{ x }}(i, value)); }
+vec4 finish_prefetched_{{ x }}(uint i, {{ operand.glsl4 }} value, Prefetched_{{ x }} prefetched) {
+    return ks_watch4(ks_finish_prefetched_{{ x }}(i, value, prefetched));
+}
 
 {% endif %}
 void store_{{ x }}(uint i, {{ operand.glsl }} value) {

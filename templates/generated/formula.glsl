@@ -2,7 +2,9 @@
 {% set four = lanes | length == 4 %}
 {% for term in operand.terms %}
 {% set glsl = term.glsl4 if four else term.glsl %}
-{% if term.read %}
+{% if term.prefetch and prefetched is defined and prefetched %}
+{% set value = "ks_decode4_" ~ term.type ~ "(prefetched.t" ~ loop.index0 ~ ")" %}
+{% elif term.read %}
 {% set value = "ks_" ~ term.read ~ "_load4(i, " ~ x ~ "_LEN)" if four
     else "read_" ~ term.read ~ "(ks_" ~ term.read ~ "_locate(i))" %}
 {% else %}

@@ -2,19 +2,13 @@
    while another is multiplied. The including kernel says what moves at once, a `Chunk` of CHUNK elements, how to READ_A
    one or DECODE it from a hook's run, and how to `keep` only its first elements. Rows past M repeat the last; their
    sums are dropped. #}
-const uint ROW_CHUNKS = BK / CHUNK, A_LOADS = BM * ROW_CHUNKS / THREADS;
+const uint ROW_CHUNKS = BK / CHUNK, A_LOADS = ks_ceil_div(BM * ROW_CHUNKS, THREADS);
 // A spare chunk in each row spreads a column over the memory banks.
 const uint A_ROW = ROW_CHUNKS + 1u, A_SIZE = BM * A_ROW;
-shared Chunk staged[SHARED_BYTES / 16u];
 
-// Eight threads store together. In rows of four chunks, they miss one another's banks only if four rows apart.
-uint load_row(uint load, uint width) {
-    uint row = gl_LocalInvocationIndex / width;
-    if (width == 4u && THREADS % 32u == 0u) row = row & ~7u | (row & 1u) << 2 | (row & 7u) >> 1;
-    return load * (THREADS / width) + row;
-}
+{% include "matmul/loads.glsl" %}
 
-#define LOAD_COLUMN(width) (gl_LocalInvocationIndex % (width))
+#define A_LINE(load) min(top + min(load_row(load, ROW_CHUNKS), BM - 1u), M - 1u)
 
 {% if hooks.left %}
 // Runs stay as they were fetched until they are staged, so that nothing waits for them sooner.
@@ -26,7 +20,7 @@ void find_rows() {}
 void fetch_a(uint slot, uint step_start) {
     a_places[slot] = step_start + LOAD_COLUMN(ROW_CHUNKS) * CHUNK;
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
-        a_runs[slot][load] = fetch_left_at(min(top + load_row(load, ROW_CHUNKS), M - 1u), a_places[slot]);
+        a_runs[slot][load] = fetch_left_at(A_LINE(load), a_places[slot]);
     }
 }
 
@@ -37,7 +31,7 @@ Chunk a_chunks[AHEAD][A_LOADS];
 
 void find_rows() {
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
-        a_rows[load] = find_row(a_start, min(top + load_row(load, ROW_CHUNKS), M - 1u));
+        a_rows[load] = find_row(a_start, A_LINE(load));
     }
 }
 
@@ -55,6 +49,7 @@ void fetch_a(uint slot, uint step_start) {
 
 void stage_a(uint slot, uint base) {
     [[unroll]] for (uint load = 0u; load < A_LOADS; load++) {
+        if (is_spare(load, ROW_CHUNKS, BM)) continue;
         staged[base + load_row(load, ROW_CHUNKS) * A_ROW + LOAD_COLUMN(ROW_CHUNKS)] = A_CHUNK(slot, load);
     }
 }

@@ -81,6 +81,7 @@ void main() {
         [[unroll]] for (uint i = 0u; i < LATE; i++) multiply_row(last_lefts[i], SLICES - 1u, ROWS - LATE + i);
         fetch_rights(k + BK, SLICES - 1u);
     }
+    start_prefetching();
     barrier();
-    STORE_BY(store_sums);
+    store_sums();
 }

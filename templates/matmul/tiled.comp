@@ -2,6 +2,7 @@
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
+{% include "matmul/runs.glsl" %}
 {% include "matmul/hooks.glsl" %}
 
 #define Chunk vec4
@@ -51,7 +52,8 @@ void multiply(uint base) {
 }
 
 void multiply_all_steps() {
-    start_fetching();
+    find_rows();
+    fetch(0u, k_start);
     uint base = 0u;
     [[dont_unroll]] for (uint k = k_start; k < k_end; k += BK) {
         stage(0u, base);
@@ -69,9 +71,9 @@ void multiply_all_steps() {
 void store_sums() {
     [[unroll]] for (uint j = 0u; j < RUNS; j++) {
         uint m = top + first_row, n = left + 4u * (first_run + j * ACROSS);
-        Finished finished[TM];
-        [[unroll]] for (uint i = 0u; i < TM; i++) finished[i] = finish_run(m + i * DOWN, n, sums[i][j]);
-        [[unroll]] for (uint i = 0u; i < TM; i++) write_run(m + i * DOWN, n, finished[i]);
+        Prefetched prefetched[TM];
+        [[unroll]] for (uint i = 0u; i < TM; i++) prefetched[i] = prefetch_run(m + i * DOWN, n);
+        [[unroll]] for (uint i = 0u; i < TM; i++) store_run(m + i * DOWN, n, sums[i][j], prefetched[i]);
     }
 }
 
@@ -87,5 +89,13 @@ void main() {
         [[unroll]] for (uint j = 0u; j < RUNS; j++) sums[i][j] = vec4(0.0);
     }
     multiply_all_steps();
-    STORE_BY(store_sums);
+{% if M.about >= 8 * BM %}
+    // A compiler moves each load behind its run's test for the edge, so inner tiles get a copy without tests.
+    if (IS_ROW(top + BM - 1u) && IS_COLUMN(left + BN - 1u)) {
+        is_inner_tile = true;
+        store_sums();
+        return;
+    }
+{% endif %}
+    store_sums();
 }

@@ -17,7 +17,15 @@ Run held[HELD];
 #define EACH_RUN for (uint col = member * RUN; col < COLS; col += TEAM * RUN)
 #define X load{{ four }}_x(row_start + col)
 {% endif %}
-#define STORE(value) if (TEAM == THREADS || row < x_DIM0) store{{ four }}_y(row_start + col, value)
+{# Where a thread has few runs, what their epilogues read is in flight while the row is summed. #}
+{% set prefetches = four and HELD > 0 and HELD <= 4 %}
+{% if prefetches %}
+Prefetched_y prefetched[HELD];
+#define PUT(at, value) ks_y_store4(at, y_LEN, finish_prefetched_y(at, value, prefetched[run]))
+{% else %}
+#define PUT store{{ four }}_y
+{% endif %}
+#define STORE(value) if (TEAM == THREADS || row < x_DIM0) PUT(row_start + col, value)
 
 Real row_sum(Run partial) {
     Real sum = {{ "partial.x + partial.y + partial.z + partial.w" if four else "partial" }};
@@ -40,6 +48,9 @@ void main() {
     member = thread % TEAM;
 {% if HELD > 0 %}
     EACH_RUN X = load{{ four }}_x(row_start + col);
+{% endif %}
+{% if prefetches %}
+    EACH_RUN prefetched[run] = prefetch4_y(row_start + col, col);
 {% endif %}
     work_on_row();
 }

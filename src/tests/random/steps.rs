@@ -15,7 +15,7 @@ type AddStep = fn(&mut GraphDraft, &mut Dice, Known) -> Option<Known>;
 pub const STEPS: &[AddStep] = &[
     unary, unary, binary, binary, binary, binary, choose, cast, transpose, transpose, reshape, reshape, slice, slice,
     mirror, mirror, expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax, extremes, extremes,
-    extremes, extremes,
+    extremes, extremes, deep_conv,
 ];
 
 /// Arithmetic that would change if it were regrouped, and kernels for it to fuse into.
@@ -264,6 +264,14 @@ fn conv(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
             Some(seen.times(filters.array.at(&[at[1], tap[0], tap[1], tap[2]])))
         }))
     })
+}
+
+/// Other steps seldom leave an image with the channels and the width that the fastest kernels ask for.
+fn deep_conv(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
+    let shape = [1 + dice.below(2), 32, 1 + dice.below(3), 6 + dice.below(6)];
+    let dtype = Some(x.array.dtype).filter(|dtype| dtype.is_float())?;
+    let image = draft.source(dice, dtype, &shape);
+    conv(draft, dice, image)
 }
 
 fn pool(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
