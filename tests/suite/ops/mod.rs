@@ -4,6 +4,7 @@ mod attention;
 mod containers;
 mod contractions;
 mod control;
+mod convolutions;
 mod grouped_attention;
 mod integers;
 mod layouts;

@@ -70,9 +70,9 @@ fn whole_factor(scale: f64) -> Option<usize> {
     (scale.fract() == 0.0 && (1.0..=MAX_REPEATS).contains(&scale)).then_some(scale as usize)
 }
 
-/// Where sizes are free, and resizing only `repeats` each element so many times along each axis: the result, as a view.
+/// Where resizing only `repeats` each element so many times along each axis: the result, as a view.
 fn repeated(b: &mut Builder, x: ValueId, repeats: bool, factors: Option<Vec<usize>>) -> Result<Option<ValueId>> {
-    let Some(factors) = factors.filter(|_| repeats && b.is_symbolic(x)) else { return Ok(None) };
+    let Some(factors) = factors.filter(|_| repeats) else { return Ok(None) };
     let order = b.memory_order(x);
     let x = b.transpose(x, &order)?;
     let (mut pairs, mut strides, mut shape) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,6 +1,6 @@
 //! Convolution, on channels-last data. The transpositions around it are views, which cancel between layers.
 
-use super::geometry::Window;
+use super::{geometry::Window, upsampled};
 use crate::{
     Result,
     build::rules::{Args, Builder, Rules, numel, product, sizes},
@@ -33,9 +33,19 @@ pub(crate) fn convolve(b: &mut Builder, args: &Args, x: ValueId, w: ValueId, bia
     let (window, groups) = (window_of(b, args, x, w)?, args.count("group")?);
     let (filters, depth, last) = (b.fixed_shape(w)[0], b.fixed_shape(w)[1], window.kernel.len() + 1);
     let shape = [&b.dims(x)[..1], &window.output[..], &[filters.into()]].concat();
+    if let Some(bias) = bias {
+        ensure!(b.fixed_shape(bias) == [filters], Invalid, "the bias {} does not fit {filters} filters", b[bias].ty);
+    }
+    let is_empty = b.numel(x) == 0 || numel(&shape) == 0;
+    if groups == 1
+        && !is_empty
+        && let Some(y) = upsampled::convolve(b, [x, w], bias, &window)?
+    {
+        return Ok(y);
+    }
 
     let (x, w) = (b.move_axis(x, 1, last)?, b.move_axis(w, 1, last)?);
-    let mut y = if b.numel(x) == 0 || numel(&shape) == 0 {
+    let mut y = if is_empty {
         b.filled(b.dtype(x), &shape, 0.0)?
     } else if depth == 1 && groups > 1 {
         let y = depthwise(b, x, w, window)?;
@@ -46,7 +56,6 @@ pub(crate) fn convolve(b: &mut Builder, args: &Args, x: ValueId, w: ValueId, bia
         b.reshape(by_pixel, &shape)?
     };
     if let Some(bias) = bias {
-        ensure!(b.fixed_shape(bias) == [filters], Invalid, "the bias {} does not fit {filters} filters", b[bias].ty);
         y = b.op("Add", &[y, bias], attrs! {})?;
     }
     b.move_axis(y, last, 1)

@@ -4,6 +4,7 @@ pub(super) mod conv;
 mod conv_transpose;
 pub(super) mod geometry;
 mod pool;
+mod upsampled;
 
 use super::Rules;
 
