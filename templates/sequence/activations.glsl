@@ -12,9 +12,14 @@
     "softsign": "ks_isinf(x) ? sign(x) : x / (1.0 + abs(x))",
     "softplus": "ks_max(x, Real(0.0)) + ks_log1p(ks_exp(-abs(x)))",
 } %}
+{% set count = (attrs.activations | length) // DIRECTIONS %}
+{% set lists = [attrs.activations, attrs.alpha, attrs.beta] %}
+{% set are_alike = DIRECTIONS == 1 or not [list for list in lists if list[:count] != list[count:]] %}
 Real activate(uint direction, uint which, Real x) {
-    which += direction * ({{ attrs.activations | length }}u / DIRECTIONS);
-{% for name in attrs.activations %}
+{% if not are_alike %}
+    which += direction * {{ count }}u;
+{% endif %}
+{% for name in attrs.activations[:count] if are_alike else attrs.activations %}
     if (which == {{ loop.index0 }}u) {
         const Real alpha = Real(ALPHA{{ loop.index0 }}), beta = Real(BETA{{ loop.index0 }});
         return {{ formulas[name] }};

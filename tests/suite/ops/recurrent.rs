@@ -24,13 +24,13 @@ fn activate(name: &str, x: f64) -> f64 {
 }
 
 proptest! {
-    #![proptest_config(seeded(5))]
+    #![proptest_config(seeded(8))]
 
     /// `variant` is GRU's `linear_before_reset`, and LSTM's `input_forget`.
     #[test]
     fn layers(
         (op, gates, activations) in select(vec![("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3)]),
-        (dtype, times, units) in (select(vec![F32, F32, F32, F64]), 1..5usize, select(vec![1, 5, 40])),
+        (dtype, times, units) in (select(vec![F32, F32, F32, F64]), 1..5usize, select(vec![1, 5, 40, 132])),
         direction in select(vec!["forward", "reverse", "bidirectional"]),
         names in select(vec![
             ["Sigmoid", "Tanh", "Tanh", "HardSigmoid", "Softsign", "Elu"],
