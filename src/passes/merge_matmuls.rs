@@ -37,14 +37,16 @@ pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph
     for layer in graph.operations.iter().filter_map(|matmul| layer(&graph, matmul, &readers, &uses)) {
         // A layer with an epilogue of its own loses it. Packed ones merge all the same, as each dispatch must prepare
         // its rows; but a gated unit keeps to itself, so that a matvec can take it in whole.
-        let has_epilogue = readers[layer.result.index()].iter().any(|reader| reader.op.is_elementwise());
+        let own = &readers[layer.result.index()];
+        let has_epilogue = !own.is_empty() && own.iter().all(|reader| reader.op.is_elementwise());
         if !has_epilogue || layer.matmul.op.computes(Primitive::PackedMatmul) {
             let widths = layer.weights.iter().map(|&id| (graph.dtype(id), graph.fixed_shape(id)[1]));
             let key = (
                 (layer.matmul.op.clone(), Vec::from_iter(layer.matmul.attrs.values().map(Attr::to_value))),
                 (graph.access(layer.x), graph.dims(layer.x)[1].key()),
                 Vec::from_iter(widths),
-                [Some(layer.result), layer.bias].map(|id| id.map(|id| graph.dtype(id))),
+                // Half precision may keep a bias wider than the result.
+                [layer.result, layer.bias.unwrap_or(layer.result)].map(|id| graph.dtype(id)),
                 units.get(&layer.result),
             );
             families.entry(key).or_default().push(layer);
@@ -59,7 +61,8 @@ pub(super) fn merge_matmuls(graph: Graph, context: &PassContext) -> Result<Graph
         let result = operation.outputs[0];
         if let Some(family) = family_of.get(&result).filter(|_| !parts.contains_key(&result)) {
             // The left factor is taken from this matmul, since an earlier merge may have replaced it.
-            let matmul = operation.given_inputs().find_map(|id| b.producer(id).filter(|_| family[0].bias.is_some()));
+            let is_sum = operation.op.is_elementwise();
+            let matmul = operation.given_inputs().find_map(|id| b.producer(id).filter(|_| is_sum));
             let x = matmul.map_or(operation.inputs[0], |matmul| matmul.inputs[0]).unwrap_or(family[0].x);
             b.graph.note_merge(operation.label.clone(), family.iter().flat_map(|layer| &layer.labels));
             parts.extend(merge(b, x, family)?);
@@ -125,10 +128,13 @@ fn merge(b: &mut Builder, x: ValueId, family: &[Layer]) -> Result<Vec<(ValueId, 
     let (matmul, dtype) = (&family[0].matmul, b.dtype(family[0].result));
     let mut joint = b.call(Args::new(&matmul.op, inputs, matmul.attrs.clone(), 1))?[0];
 
-    let first_row = |(bias, &width): (ValueId, &usize)| b.strided(bias, &[width], &[1], 0);
-    let biases =
-        family.iter().filter_map(|layer| layer.bias).zip(&widths).map(first_row).collect::<Result<Vec<_>>>()?;
-    if !biases.is_empty() {
+    if family.iter().any(|layer| layer.bias.is_some()) {
+        let first_row = |(layer, &width): (&Layer, &usize)| match layer.bias {
+            Some(bias) => b.strided(bias, &[width], &[1], 0),
+            // Unlike 0, this changes no sign.
+            None => b.filled(dtype, &[width], -0.0),
+        };
+        let biases = family.iter().zip(&widths).map(first_row).collect::<Result<Vec<_>>>()?;
         let bias = b.op("Concat", &biases, attrs! { axis: 0 })?;
         let widened = b.store_as(joint, b.dtype(bias))?;
         joint = b.op("Add", &[widened, bias], attrs! {})?;

@@ -17,7 +17,7 @@ struct Reach {
 };
 
 uint batch, key_head, top, key_count;
-shared Reach reaches[BM];
+shared Reach reaches[REACHES];
 shared Keys seen_by_any;
 
 // Rows past the last repeat it.
@@ -52,7 +52,8 @@ uint start_in_{{ x }}(uint key) {
 void find_tile(uint index) {
     const uint BAND = 8u;
     uint tiles = ks_ceil_div(ROWS, BM), matrices = BATCH * KEY_HEADS;
-    uint band = index / (BAND * tiles) * BAND, width = min(BAND, matrices - band), place = index % (BAND * tiles);
+    uint band = index / (BAND * tiles) * BAND, place = index % (BAND * tiles);
+    uint width = matrices % BAND == 0u ? BAND : min(BAND, matrices - band);
     uint matrix = band + place % width;
     batch = matrix / KEY_HEADS;
     key_head = matrix % KEY_HEADS;
@@ -88,7 +89,7 @@ Reach find_reach(uint row) {
 Keys find_reaches() {
     uint row = gl_LocalInvocationIndex;
     Reach reach = find_reach(row);
-    if (row < BM) reaches[row] = reach;
+    if (row < REACHES) reaches[row] = reach;
 {% if has_window or extents %}
     if (row == 0u) seen_by_any = Keys(key_count, 0u);
     barrier();

@@ -12,14 +12,8 @@ shared uvec4 strips[GROUPS * FM * STRIP_PITCH];
 // A lane's part of one row of a fragment.
 #define Runs vec4[RUNS]
 
-// Subgroups skip different blocks, and lavapipe would take this control barrier for one of the whole workgroup. It
-// needs none, as so few lanes are a single stream of instructions.
 void strip_barrier() {
-{% if LANES > 8 %}
     controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-{% else %}
-    subgroupMemoryBarrierShared();
-{% endif %}
 }
 
 Runs to_runs(Sums fragment) {

@@ -150,6 +150,33 @@ fn masks_of_the_lowest_float_stay_f32_and_keep_their_order() {
 }
 
 #[test]
+fn several_masks_become_one() {
+    let factors = Factors::new(F32, [2, 3, 3], [9, 13], 8);
+    let (by_query, by_batch) = (random(F32, &[9, 13], 5), random(F32, &[2, 1, 1, 13], 6));
+    let is_hidden = |query: usize, key: usize| (query + key).is_multiple_of(3);
+    let hidden = tensor(Bool, &[9, 13], indices(&[9, 13]).map(|at| f64::from(is_hidden(at[0], at[1]))));
+    let (first, second) = (by_query.to_f64(), by_batch.to_f64());
+    let inputs = [factors.named(), vec![("by_query", by_query), ("by_batch", by_batch), ("hidden", hidden)]].concat();
+    let nodes = [
+        "Transpose k t",
+        "MatMul q t s",
+        "Add s by_query a",
+        "Where hidden fill a b",
+        "Add by_batch b m",
+        "Softmax m p",
+        "MatMul p v y",
+    ];
+    let constants = json!({ "fill": { "type": "f32[]", "values": "-inf" } });
+    let (y, ops) = run_nodes(&LEAST, Options::new(), &inputs, constants, &nodes);
+    assert!(ops.iter().any(|op| op == "ks.Attention") && !ops.iter().any(|op| op == "ks.Softmax"), "{ops:?}");
+    let score = |[batch, query, key]: [usize; 3], product: f64| {
+        let biases = first[query * 13 + key] + second[batch * 13 + key];
+        (!is_hidden(query, key)).then_some(product + biases)
+    };
+    assert_close(&y, &factors.attended(f64::NAN, score));
+}
+
+#[test]
 fn exports_that_repeat_heads_cap_scores_and_fill_them_become_one_kernel() {
     let factors = Factors::new(F32, [2, 6, 2], [11, 21], 8);
     let is_hidden = |query: usize, key: usize| query == 0 || (query + key).is_multiple_of(3);

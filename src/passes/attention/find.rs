@@ -12,6 +12,8 @@ use crate::{
 
 /// More operations than ever lie between the two matmuls.
 const MAX_STEPS: usize = 16;
+/// Such as a bias for positions, a window and padding.
+const MAX_MASKS: usize = 3;
 
 pub(in crate::passes) fn find_attention(graph: Graph, context: &PassContext) -> Result<Graph> {
     if !graph.operations.iter().any(|operation| operation.op.computes(Primitive::Softmax)) {
@@ -44,7 +46,8 @@ fn labels_from(graph: &Graph, first: &Operation, last: &Operation, steps: usize)
 /// What lies before the matmul of the weights and the values.
 pub(super) struct Found {
     pub scores: Scores,
-    pub mask: Option<Mask>,
+    /// In the order in which they apply.
+    pub masks: Vec<Mask>,
     /// Weights that are NaN become zeros.
     pub is_guarded: bool,
 }
@@ -56,6 +59,7 @@ pub(super) struct Scores {
     pub softcap: f64,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Mask {
     Added(ValueId),
     /// Where `condition` is `hides`, the score is replaced by `fill`, which is far below any other.
@@ -89,11 +93,11 @@ impl<'a> AttentionFinder<'a> {
             return None;
         }
         let logits = softmax.inputs[0]?;
-        let (scores, mask) = finder.masked_scores(logits)?;
+        let (scores, masks) = finder.masked_scores(logits, MAX_MASKS)?;
         let fits = graph.dims(scores.matmul.outputs[0]) == graph.dims(weights)
             && graph.dims(logits).get(1) == graph.dims(weights).last()
             && scores.matmul.given_inputs().all(|factor| graph.dtype(factor) == finder.dtype);
-        fits.then_some(Found { scores, mask, is_guarded: guarded.is_some() })
+        fits.then_some(Found { scores, masks, is_guarded: guarded.is_some() })
     }
 
     /// The operation whose whole result `id` is, if that result has just so many readers.
@@ -127,21 +131,24 @@ impl<'a> AttentionFinder<'a> {
         self.source(x, 2).filter(|_| is_guard).map(|_| x)
     }
 
-    fn masked_scores(&self, logits: ValueId) -> Option<(Scores, Option<Mask>)> {
+    fn masked_scores(&self, logits: ValueId, most_masks: usize) -> Option<(Scores, Vec<Mask>)> {
         let source = self.source(self.uncast(logits), 1)?;
+        let masked = |before: ValueId, mask: Mask| {
+            let (scores, mut masks) = self.masked_scores(before, most_masks.checked_sub(1)?)?;
+            masks.push(mask);
+            Some((scores, masks))
+        };
         match (source.op.properties.computes, &source.inputs[..]) {
             (Some(Primitive::Add), &[Some(a), Some(b)]) => {
-                let added = |scores: ValueId, mask: ValueId| Some((self.scores(scores)?, Some(Mask::Added(mask))));
-                added(a, b).or_else(|| added(b, a))
+                masked(a, Mask::Added(b)).or_else(|| masked(b, Mask::Added(a)))
             }
             (Some(Primitive::Where), &[Some(condition), Some(if_true), Some(if_false)]) => {
-                let filled = |scores: ValueId, fill: ValueId, hides: bool| {
-                    let fill = self.hiding_number(fill)?;
-                    Some((self.scores(scores)?, Some(Mask::Filled { condition, hides, fill })))
+                let filled = |before: ValueId, fill: ValueId, hides: bool| {
+                    masked(before, Mask::Filled { condition, hides, fill: self.hiding_number(fill)? })
                 };
                 filled(if_false, if_true, true).or_else(|| filled(if_true, if_false, false))
             }
-            _ => Some((self.scores(logits)?, None)),
+            _ => Some((self.scores(logits)?, Vec::new())),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The result of `last`, which multiplies the weights by the values.
-pub(super) fn fuse(b: &mut Builder, Found { scores, mask, is_guarded }: Found, last: &Operation) -> Result<ValueId> {
+pub(super) fn fuse(b: &mut Builder, Found { scores, masks, is_guarded }: Found, last: &Operation) -> Result<ValueId> {
     let ([Some(q), Some(k)], [_, Some(v)]) = (&scores.matmul.inputs[..], &last.inputs[..]) else {
         bail!(Internal, "a matmul lacks a factor");
     };
@@ -17,7 +17,7 @@ pub(super) fn fuse(b: &mut Builder, Found { scores, mask, is_guarded }: Found, l
     let k = if is_transposed(&scores.matmul) { k } else { swap_last_axes(b, k)? };
     let v = if is_transposed(last) { swap_last_axes(b, *v)? } else { *v };
     let shape = b.dims(scores.matmul.outputs[0]).to_vec();
-    let mask = mask.map(|mask| mask_tensor(b, mask, &shape)).transpose()?;
+    let mask = joint_mask(b, &masks, &shape, b.dtype(v))?;
 
     let leading = batch_and_heads(b, &shape, [Some(q), mask]);
     let mut with_four_axes = |x: ValueId| b.reshape(x, &[&leading, &b.dims(x)[shape.len() - 2..]].concat());
@@ -47,17 +47,34 @@ fn swap_last_axes(b: &mut Builder, x: ValueId) -> Result<ValueId> {
 }
 
 /// Booleans that say which keys are seen, or floats to add, in the scores' `shape`.
-fn mask_tensor(b: &mut Builder, mask: Mask, shape: &[Size]) -> Result<ValueId> {
-    let (condition, hides, fill) = match mask {
-        Mask::Added(mask) => return b.reshape(mask, shape),
-        Mask::Filled { condition, hides, fill } => (b.reshape(condition, shape)?, hides, fill),
-    };
-    if fill == f64::NEG_INFINITY {
-        return if hides { b.op("Not", &[condition], attrs! {}) } else { Ok(condition) };
+fn joint_mask(b: &mut Builder, masks: &[Mask], shape: &[Size], dtype: DType) -> Result<Option<ValueId>> {
+    match *masks {
+        [] => return Ok(None),
+        [Mask::Added(mask)] => return b.reshape(mask, shape).map(Some),
+        [Mask::Filled { condition, hides, fill: f64::NEG_INFINITY }] => {
+            let condition = b.reshape(condition, shape)?;
+            return Ok(Some(if hides { b.op("Not", &[condition], attrs! {})? } else { condition }));
+        }
+        _ => {}
     }
-    // A query whose keys are all filled weighs them alike, and so it does with this added to each.
-    let (fill, zero) = (b.scalar(DType::F32, fill)?, b.scalar(DType::F32, 0.0)?);
-    b.op("Where", &if hides { [condition, fill, zero] } else { [condition, zero, fill] }, attrs! {})
+    // In f16, a large term would swallow a small one.
+    let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
+    let mut sum = b.scalar(wide, 0.0)?;
+    for &mask in masks {
+        sum = match mask {
+            Mask::Added(term) => {
+                let term = b.reshape(term, shape)?;
+                let term = b.cast(term, wide)?;
+                b.op("Add", &[sum, term], attrs! {})?
+            }
+            // A query whose keys are all filled weighs them alike, and so it does with this added to each.
+            Mask::Filled { condition, hides, fill } => {
+                let (condition, fill) = (b.reshape(condition, shape)?, b.scalar(wide, fill)?);
+                b.op("Where", &if hides { [condition, fill, sum] } else { [condition, sum, fill] }, attrs! {})?
+            }
+        };
+    }
+    Ok(Some(sum))
 }
 
 /// The scores' leading axes, merged into two. Where it can, it merges so that `operands` need no copy.

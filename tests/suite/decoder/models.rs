@@ -13,9 +13,9 @@ pub const DEPTH: usize = 8;
 pub enum Form {
     /// GroupQueryAttention with a rotation, a window in its second layer, and a cache whose depth is not declared.
     Grouped,
-    /// Concat, two matmuls and a softmax, with learned positions and a mask that is made from shapes.
+    /// Concat, two matmuls and a softmax, with learned positions and two masks, one made from shapes.
     WrittenOut,
-    /// The same with two masks, so that it is not found to be attention, and with angles that count from its past.
+    /// The same with a needless Min, so that it is not found to be attention, and with angles that count from its past.
     Unrecognised,
     /// MultiHeadAttention, which appends to its past itself.
     MultiHead,
@@ -99,9 +99,11 @@ impl Writer {
         self.named("Concat", &[past[1], &v], &present[1..], json!({ "axis": -2 }));
         let keys = self.with_attrs("Transpose", &[present[0]], json!({ "perm": [0, 1, 3, 2] }));
         let (scores, [causal, padding]) = (self.node("MatMul", &[&q, &keys]), self.masks());
-        let terms = if form == Form::WrittenOut { [&causal, &padding, &scores] } else { [&scores, &causal, &padding] };
-        let first = self.node("Add", &[terms[0], terms[1]]);
-        let masked = self.node("Add", &[&first, terms[2]]);
+        let mut masked = self.node("Add", &[&scores, &causal]);
+        if form == Form::Unrecognised {
+            masked = self.node("Min", &[&masked, &scores]);
+        }
+        let masked = self.node("Add", &[&masked, &padding]);
         let weights = self.node("Softmax", &[&masked]);
         let mixed = self.node("MatMul", &[&weights, present[1]]);
         let by_token = self.with_attrs("Transpose", &[&mixed], json!({ "perm": [0, 2, 1, 3] }));
