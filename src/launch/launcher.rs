@@ -13,6 +13,10 @@ use crate::{
     size::blame,
 };
 
+/// What a pass prepares at load, such as packed weights, is held beside its source. That would double a large model's
+/// memory, and its layers have enough work that preparing on each run adds little.
+const MOST_PREPARED_BYTES: usize = 16 << 20;
+
 pub(crate) struct Launcher<'a> {
     graph: &'a Graph,
     ops: &'a Ops,
@@ -131,7 +135,7 @@ impl<'a> Launcher<'a> {
             repeat: None,
             wraps_grid: false,
             flops: Size::ZERO,
-            is_alone: is_one_dispatch && !writes_part,
+            may_run_at_load: is_one_dispatch && !writes_part || self.prepares_little(call, pass),
         };
         // The items of a variadic input also go by their own names.
         for read in &launch.reads {
@@ -149,6 +153,16 @@ impl<'a> Launcher<'a> {
         );
         launch.writes.iter_mut().for_each(|write| write.takes_epilogue &= !writes_part);
         Ok(launch)
+    }
+
+    /// Whether `pass` only fills small scratch tensors, which no other writes.
+    fn prepares_little(&self, call: &KernelCall, pass: &KernelPass) -> bool {
+        let is_small_scratch = |(declared, id): (&TensorDecl, ValueId)| {
+            !call.operation.outputs.contains(&id)
+                && call.writers_of(declared) == 1
+                && self.graph[id].ty.example().byte_len() <= MOST_PREPARED_BYTES
+        };
+        pass.repeat.is_none() && call.written_by(pass).all(is_small_scratch)
     }
 
     /// Withdraws what the entry allows and the template does not.
@@ -203,7 +217,7 @@ impl<'a> Launcher<'a> {
         let passes = &call.choice.kernel.passes;
         let is_last = passes.last().is_some_and(|last| std::ptr::eq(last, pass)) && pass.repeat.is_none();
         let write = |(declared, value): (&TensorDecl, ValueId)| {
-            let is_only_writer = passes.iter().filter(|pass| lists(&pass.writes, declared)).count() == 1;
+            let is_only_writer = call.writers_of(declared) == 1;
             let starts_filled = declared.is_zeroed || declared.updates.is_some();
             let is_written_once = is_last && is_only_writer && !starts_filled && !lists(&pass.reads, declared);
             Write {
@@ -223,6 +237,10 @@ impl<'a> Launcher<'a> {
 impl KernelCall<'_> {
     fn written_by<'s>(&'s self, pass: &'s KernelPass) -> impl Iterator<Item = (&'s TensorDecl, ValueId)> {
         self.written.iter().copied().filter(|(declared, _)| lists(&pass.writes, declared))
+    }
+
+    fn writers_of(&self, tensor: &TensorDecl) -> usize {
+        self.choice.kernel.passes.iter().filter(|pass| lists(&pass.writes, tensor)).count()
     }
 
     /// All that GLSL can name: the op's sizes, the pass's, `STEP`, and the tuning values.

@@ -41,8 +41,8 @@ pub(crate) struct Launch {
     pub wraps_grid: bool,
     /// Those of the whole operation, which the first launch that writes a result accounts for.
     pub flops: Size,
-    /// Whether nothing else computes a part of its results.
-    pub is_alone: bool,
+    /// Whether its results could be kept from one run to the next: nothing else computes a part of them.
+    pub may_run_at_load: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -76,7 +76,7 @@ pub(crate) fn lower(graph: &Graph, launches: &[Launch], shaders: &Shaders) -> Re
 /// The values that depend on weights alone, that one dispatch computes, and that none updates.
 fn precomputed(graph: &Graph, launches: &[Launch], owners: &Owners) -> HashSet<ValueId> {
     let mut values = HashSet::default();
-    for launch in launches.iter().filter(|launch| launch.is_alone && !launch.is_symbolic()) {
+    for launch in launches.iter().filter(|launch| launch.may_run_at_load && !launch.is_symbolic()) {
         let is_updated = launch.writes.iter().any(|write| owners.is_shared(write.destination.base));
         if !is_updated && launch.sources().all(|source| graph.is_constant(source.base) || values.contains(&source.base))
         {

@@ -6,7 +6,10 @@ use kernsmith::{
 };
 use serde_json::{Value, json};
 
-use crate::harness::{FULL, LEAST, assert_close, flat, indices, model, random, run, tensor};
+use crate::{
+    harness::{FULL, LEAST, assert_close, flat, indices, model, random, run, tensor},
+    sketch::{Sketch, with_ops},
+};
 
 /// A graph of `nodes`, each written as its op, its inputs and its output, with `y` for its result.
 fn graph(inputs: &[(&str, Tensor)], constants: Value, nodes: &[&str]) -> Value {
@@ -183,4 +186,32 @@ fn products_kept_in_f32_are_not_merged_over_an_input_in_f16() {
     let options = Options::new().precision(kernsmith::Precision::F16).keep_f32("y").keep_f32("z");
     let outputs = run(LEAST.compile(&model(&both), &options).unwrap().module(), &inputs).unwrap();
     assert_eq!([outputs["y"].to_f64(), outputs["z"].to_f64()], [[12.0; 8], [18.0; 8]]);
+}
+
+#[test]
+fn a_pass_that_only_prepares_weights_runs_at_load() {
+    let entry = r#"
+        ["acme.Scaled"]
+        inputs = ["x", "w"]
+        outputs.y = { shape = "x.shape", type = "x.type" }
+
+        [["acme.Scaled".kernels]]
+        scratch.doubled = { shape = "w.shape", type = "f32" }
+        passes = [
+            { template = "double.comp", reads = ["w"], writes = ["doubled"] },
+            { template = "scale.comp", reads = ["x", "doubled"], writes = ["y"] },
+        ]
+    "#;
+    let kernel =
+        |store: &str| format!("layout(local_size_x = 4) in; void main() {{ uint i = THREAD_INDEX; {store}; }}");
+    let (double, scale) =
+        (kernel("store_doubled(i, 2.0 * load_w(i))"), kernel("store_y(i, load_x(i) * load_doubled(i))"));
+    let compiler = with_ops(FULL.target(), &[("ops.def", entry), ("double.comp", &double), ("scale.comp", &scale)]);
+    let counting = tensor(F32, &[4], [1.0, 2.0, 3.0, 4.0]);
+    let sketch = Sketch::new("y = acme.Scaled x w").input("x", counting.clone());
+    for (sketch, each_run) in [(sketch.clone().constant("w", counting.clone()), 1), (sketch.input("w", counting), 2)] {
+        assert_eq!(sketch.run(&compiler, Options::new()).unwrap(), [2.0, 8.0, 18.0, 32.0]);
+        let compiled = sketch.compile(&compiler, Options::new());
+        assert_eq!(compiled.plan().split_once("each run:").unwrap().1.matches("dispatch ").count(), each_run);
+    }
 }
