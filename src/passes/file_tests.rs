@@ -15,7 +15,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{LEGALISE, OPTIMISE, Pass, PassContext, run};
+use super::{LEGALISE, OPTIMISE, Pass, PassContext};
 use crate::{Target, build::built_in_ops, ir::Graph, ops::Ops};
 
 const RESULT: &str = "// result\n";
@@ -99,7 +99,7 @@ macro_rules! broken {
 #[test]
 #[cfg(debug_assertions)]
 fn the_verifier_catches_a_broken_pass() {
-    use super::rewrite;
+    use super::{rewrite, run};
     use crate::{
         ErrorKind, Result,
         ir::{Def, View},
