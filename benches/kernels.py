@@ -132,14 +132,20 @@ def attention_row(is_causal: bool) -> list[str]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     products = (product_row(f"{dtype} {SIDE}x{SIDE}x{SIDE}", dtype) for dtype in TYPES)
-    print_table(["product", "TFLOP/s", "cuBLAS", "ratio", "error", "kernel"], products)
     streams = (stream_row(op, dtype) for op in STREAMS for dtype in TYPES)
-    print_table(["op", "GB/s", "copy", "ratio", "error", "kernel"], streams)
-    print_table(["op", "GB/s", "copy", "ratio", "error", "kernel"], map(image_row, IMAGE_OPS))
-    print_table(["attention", "µs", "TFLOP/s", "PyTorch, µs", "error", "kernel"], map(attention_row, [False, True]))
+    tables = {
+        "products": (["product", "TFLOP/s", "cuBLAS", "ratio"], products),
+        "streams": (["op", "GB/s", "copy", "ratio"], streams),
+        "images": (["op", "GB/s", "copy", "ratio"], (image_row(title) for title in IMAGE_OPS)),
+        "attention": (["attention", "µs", "TFLOP/s", "PyTorch, µs"], (attention_row(each) for each in (False, True))),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", default=list(tables), choices=list(tables))
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    for name in parser.parse_args().tables:
+        headings, rows = tables[name]
+        print_table([*headings, "error", "kernel"], rows)
 
 
 if __name__ == "__main__":
