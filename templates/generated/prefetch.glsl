@@ -1,5 +1,5 @@
-{# The epilogue of `operand`, named `x`, in two steps, so that a kernel can work while its loads are in flight. They stay
-   as bits in between, since a conversion would wait for them. #}
+{# The epilogue of `operand`, named `x`, in two steps, so that a kernel can work while its loads are in flight. They
+   stay as bits in between, since a conversion would wait for them. #}
 {% set units = {"1": ["word", "uint"], "2": ["pair", "uvec2"], "4": ["quad", "uvec4"]} %}
 struct Prefetched_{{ x }} {
     bool is_never_empty;

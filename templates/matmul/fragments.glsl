@@ -40,7 +40,6 @@ void prefetch_row(uint i) {
     }
 }
 
-{# Tera unrolls the loops over the sums. A driver that left one rolled would keep them all in memory. #}
 void start_prefetching() {
 {% for i in range(end=rows_ahead) %}
     prefetch_row({{ i }}u);
@@ -72,7 +71,7 @@ void store_strip(uint i) {
 }
 
 // The rows share one copy of the epilogue. In a large model a kernel's code comes from memory, and each thousand
-// instructions then take microseconds.
+// instructions then take microseconds. But the sums are indexed only by constants, or they would be kept in memory.
 void store_sums() {
     [[dont_unroll]] for (uint i = 0u; i < ROWS; i++) {
 {% for i in range(end=rows) %}

@@ -1,5 +1,6 @@
 {# How a tile's sums leave. A run is four neighbours in a row of the result. Kernels prefetch what the epilogues of
    several runs read, so that it is all in flight together. #}
+
 // A kernel sets this around a copy of its stores for tiles that touch no edge.
 bool is_inner_tile = false;
 #ifndef IS_ROW

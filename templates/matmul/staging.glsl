@@ -2,7 +2,8 @@
    to READ_B a chunk, and in which B_STAGED_ROW each row goes. #}
 {% include "matmul/staging_left.glsl" %}
 
-const uint B_ROW_CHUNKS = {{ "BK" if hooks.b_transposed else "BN" }} / CHUNK, B_LOADS = ks_ceil_div(BN * ROW_CHUNKS, THREADS);
+const uint B_ROW_CHUNKS = {{ "BK" if hooks.b_transposed else "BN" }} / CHUNK;
+const uint B_LOADS = ks_ceil_div(BN * ROW_CHUNKS, THREADS);
 const uint B_ROW = B_ROW_CHUNKS + 1u, STAGE_SIZE = A_SIZE + {{ "BN" if hooks.b_transposed else "BK" }} * B_ROW;
 #define B_LINE(load) min(left + min(load_row(load, ROW_CHUNKS), BN - 1u), N - 1u)
 

@@ -1,5 +1,5 @@
 {# The `main` of a matmul whose factors both pass through shared memory. The including kernel says how to `fetch` and
-   `stage` a step, and where a staged fragment lies: `left_at` a row and `right_at` a column, for a k within the step. #}
+   `stage` a step, and where a staged fragment lies: `left_at` a row and `right_at` a column, for a k in the step. #}
 {% include "matmul/fragments.glsl" %}
 
 // A step is SLICES slices of FK. One slice's fragments load while the one before is multiplied.
