@@ -19,13 +19,15 @@ const PROBES: &str = include_str!("probes.glsl");
 const PROBED_MAIN: &str = "ks_probed_main";
 
 /// The accessors that take a row-major index, with the elements that each reaches from it.
-pub(super) const BY_INDEX: [(&str, u32); 9] = [
+pub(super) const BY_INDEX: [(&str, u32); 11] = [
     ("load_", 1),
     ("load4_", 4),
     ("store_", 1),
     ("store4_", 4),
     ("finish_", 1),
     ("finish4_", 4),
+    ("prefetch4_", 4),
+    ("finish_prefetched_", 4),
     ("atomic_add_", 1),
     ("atomic_min_", 1),
     ("atomic_max_", 1),
