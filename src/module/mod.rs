@@ -169,8 +169,7 @@ pub(crate) struct Function {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub carried: Vec<Carried>,
     /// Ports, counted through the inputs and then the outputs, each with a scratch buffer that holds nothing else. A
-    /// caller's tensor on the device takes that buffer's place. No file states these, as the checker does not hold them
-    /// to account.
+    /// caller's tensor on the device takes that buffer's place. No file states these.
     #[serde(skip)]
     pub lendable: Vec<(usize, u32)>,
     /// What it means when the word at `index * ALIGNMENT` in [`Space::Status`] is not zero.

@@ -3,6 +3,7 @@
 mod carried;
 mod free;
 mod hazards;
+mod lendable;
 mod ranges;
 mod replay;
 mod steps;
@@ -144,7 +145,8 @@ impl FunctionCheck<'_> {
         };
         ensure!(function.pool == exact, Invalid, "its pool is {:?}, but its sets take {exact:?}", function.pool);
         self.replay_all()?;
-        self.check_carried()
+        self.check_carried()?;
+        self.check_lendable()
     }
 
     fn check_set(&self, set: &[Descriptor]) -> Result<()> {

@@ -120,6 +120,45 @@ fn a_carried_buffer_is_used_only_between_its_two_copies() {
 }
 
 #[test]
+fn a_lendable_buffer_holds_only_its_port() {
+    let lending = || {
+        let lendable = vec![(0, 0), (1, 1)];
+        let mut f = Function { scratch: vec![512, 512], lendable, ..Function::unary("main", "i32[64]") };
+        let [x, y] = [0, 1].map(|index| start(Space::Scratch(index), 256));
+        f.commands = vec![
+            copy(start(Space::Input(0), 256), x),
+            barrier(TRANSFER, COMPUTE),
+            f.add(y, x, 1, start(Space::Weight(0), 256)),
+            barrier(COMPUTE, TRANSFER),
+            copy(y, start(Space::Output(0), 256)),
+            barrier(TRANSFER, HOST),
+        ];
+        f
+    };
+    module([lending()]).check().unwrap();
+    fn clear(f: &mut Function, scratch: u32) {
+        f.commands.extend([barrier(TRANSFER, TRANSFER), Command::Zero(start(Space::Scratch(scratch), 4))]);
+    }
+    type Damage = fn(&mut Function);
+    let cases: &[(Damage, &str)] = &[
+        (|f| f.lendable[1].0 = 2, "no port 2"),
+        (|f| f.lendable[1].1 = 2, "there is no scratch 2"),
+        (|f| f.lendable[1].1 = 0, "lent twice"),
+        (|f| f.lendable = vec![(0, 1)], "out of turn"),
+        (|f| f.lendable = vec![(1, 0)], "out of turn"),
+        (|f| f.sets[0][0].region.len = 512, "runs past the tensor"),
+        (|f| clear(f, 0), "out of turn"),
+        (|f| clear(f, 1), "out of turn"),
+        (|f| f.setup.push(Command::Zero(start(Space::Scratch(1), 4))), "its setup uses"),
+    ];
+    for (damage, expected) in cases {
+        let mut function = lending();
+        damage(&mut function);
+        assert_refused(&module([function]), expected);
+    }
+}
+
+#[test]
 fn kernels_and_programs_must_fit_their_needs() {
     type Damage = fn(&mut Module);
     let cases: &[(Damage, &str)] = &[
