@@ -13,7 +13,7 @@ use crate::{
     expr::Value,
     ir::{MAX_ELEMENTS, Size, ValueId, View},
     module::ALIGNMENT,
-    ops::glsl_type,
+    ops::{Primitive, glsl_type},
 };
 
 /// The context's `generated`.
@@ -90,6 +90,8 @@ struct Statement {
 struct FunctionCall {
     function: String,
     arguments: Vec<usize>,
+    /// Whether the driver must not see how its result came about.
+    is_opaque: bool,
 }
 
 /// What a kernel does with a memory.
@@ -227,7 +229,9 @@ impl Collector {
                 TermKind::Apply(operation, arguments) => {
                     let types = arguments.iter().map(|&argument| formula.terms[argument].dtype);
                     let function = self.function(FunctionKey::new(operation, types, dtype)?);
-                    statement.call = Some(FunctionCall { function, arguments: arguments.clone() });
+                    let scales = operation.op.computes(Primitive::Mul) || operation.op.computes(Primitive::Div);
+                    let is_opaque = scales && arguments.iter().any(|&argument| is_extreme(&formula.terms[argument]));
+                    statement.call = Some(FunctionCall { function, arguments: arguments.clone(), is_opaque });
                 }
             }
             terms.push(statement);
@@ -297,6 +301,15 @@ impl Collector {
         });
         functions[place].name(place)
     }
+}
+
+/// Whether it is a number whose product with a few others may leave the range of f32. `precise` does not keep NVIDIA's
+/// compiler from forming that product, where a kernel goes on to add the result to something.
+fn is_extreme(term: &Term) -> bool {
+    let TermKind::Literal(value) = term.kind else { return false };
+    matches!(term.dtype, DType::F32 | DType::BF16)
+        && value.float().is_normal()
+        && value.float().abs().log2().abs() > 40.0
 }
 
 /// `bytes`, cut into pieces of at most `limit`.

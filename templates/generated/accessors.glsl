@@ -11,6 +11,9 @@
 {% endif %}
 {% endfor %}
 
+// The same number, by way of a zero that only the launch decides.
+float ks_opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.x / gl_NumWorkGroups.x); }
+
 {# Drivers regroup all float arithmetic that is not `precise`, and so would drop an epsilon or merge two constants. #}
 {% for function in generated.functions %}
 {{ function.glsl }} {{ function.name }}({{ function.parameters | join(sep=", ") }}) {

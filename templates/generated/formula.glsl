@@ -12,7 +12,8 @@
 {% for lane in lanes %}
 {% if term.call %}
 {% set arguments = ["t" ~ argument ~ lane for argument in term.call.arguments] | join(sep=", ") %}
-{% set_global parts = [...parts, term.call.function ~ "(" ~ arguments ~ ")"] %}
+{% set call = term.call.function ~ "(" ~ arguments ~ ")" %}
+{% set_global parts = [...parts, "ks_opaque(" ~ call ~ ")" if term.call.is_opaque else call] %}
 {% elif term.own and term.type in ["i8", "u8", "i16", "u16"] %}
 {% set_global parts = [...parts, "ks_wrap_" ~ term.type ~ "(value" ~ lane ~ ")"] %}
 {% else %}

@@ -74,3 +74,11 @@ fn on_the_host() {
     let sketch = with_numbers("a = Add one epsilon; b = Sub a one; y = Add x b", [0.0; 4]);
     assert_gives([&FULL, &LEAST], &sketch, &[0.0; 4]);
 }
+
+#[test]
+fn huge_factors_stay_apart_before_a_kernels_own_sum() {
+    for nodes in ["a = Mul x lowest; b = Mul a two", "a = Mul x two; b = Mul a lowest"] {
+        let sketch = with_numbers(&format!("{nodes}; y = ReduceSum b"), [0.0; 4]);
+        assert_gives([&FULL, &LEAST], &sketch, &[0.0]);
+    }
+}
