@@ -28,6 +28,16 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         return self.bert.encoder(states, attention_mask=bias).last_hidden_state[:, 0]
 
 
+def calibrated(model: torch.nn.Module) -> torch.nn.Module:
+    """Real batch statistics keep activations in range; without them they vanish or overflow."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+    with torch.no_grad():
+        model.train()(torch.randn(4, 3, 224, 224))
+    return model
+
+
 def build(name: str) -> tuple[torch.nn.Module, tuple[torch.Tensor, ...]]:
     family, batch = name.rsplit("_b", 1)
     torch.manual_seed(0)
@@ -43,12 +53,7 @@ def build(name: str) -> tuple[torch.nn.Module, tuple[torch.Tensor, ...]]:
     if family == "vit":
         torch.nn.init.normal_(model.heads.head.weight, std=0.02)  # torchvision zeroes it
     else:
-        # Real batch statistics keep activations in range; without them they vanish or overflow.
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = None
-        with torch.no_grad():
-            model.train()(torch.randn(4, 3, 224, 224))
+        calibrated(model)
     return model.eval(), (torch.randn(int(batch), 3, 224, 224),)
 
 

@@ -186,15 +186,6 @@ def states(layer: nn.Module) -> nn.Module:
     return Wired(lambda layers, x: layers[0](x)[0], layer)
 
 
-def calibrated(model: nn.Module) -> nn.Module:
-    """Without real batch statistics, activations vanish or overflow."""
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = None
-    model.train()(torch.randn(4, 3, 224, 224))
-    return model
-
-
 def images(batch: int, side: int = 224, channels: int = 3) -> Tensor:
     return torch.randn(batch, channels, side, side)
 
@@ -212,8 +203,8 @@ ZOO: dict[str, Callable[[], tuple[Any, ...]]] = {
     "detector_b8": lambda: (detector(), images(8, 640)),
     "diffusion_b2": lambda: (diffusion(), images(2, 64, 4), torch.randn(2, 77, 768)),
     "llama_b1": lambda: (llama(), torch.randint(1000, (1, 2048))),
-    "efficientnet_b8": lambda: (calibrated(torchvision.models.efficientnet_b0()), images(8)),
-    "densenet_b8": lambda: (calibrated(torchvision.models.densenet121()), images(8)),
+    "efficientnet_b8": lambda: (models.calibrated(torchvision.models.efficientnet_b0()), images(8)),
+    "densenet_b8": lambda: (models.calibrated(torchvision.models.densenet121()), images(8)),
 }
 NAMES = [*models.NAMES, *ZOO]
 
