@@ -41,7 +41,7 @@ use crate::{
     passes::{self, LEGALISE, OPTIMISE, PassContext},
     plan::{Spill, plan, verify},
     select::{Chooser, Problem},
-    shader::{Finishing, Shaders, beyond_shaderc},
+    shader::{Finishing, Shaders, beyond_shaderc, while_starting},
 };
 
 /// The most functions in a module.
@@ -103,7 +103,7 @@ pub fn compile_shader(node: &Node, template: &str, ctx: &Value) -> Result<Shader
 impl Compiler {
     /// A compiler with the built-in ops.
     pub fn new(target: Target) -> Result<Compiler> {
-        Ok(Compiler::of(built_in_ops()?, target))
+        Ok(Compiler::of(while_starting(&target, built_in_ops)?, target))
     }
 
     /// A compiler with these ops, for any target.

@@ -91,6 +91,7 @@ pub(super) struct KernelEntry {
     pub name: Option<String>,
     pub needs: Vec<Feature>,
     pub when: Option<Spelt>,
+    pub pays: Option<Spelt>,
 
     pub tune: ByName<Vec<i64>>,
     pub shortlist: Vec<ByName<i64>>,

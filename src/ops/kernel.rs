@@ -18,6 +18,8 @@ pub(crate) struct Kernel {
     pub needs: Vec<Feature>,
     /// Whether it suits a node.
     pub when: Option<Expression>,
+    /// Where this is false, the kernels after it are tried first.
+    pub pays: Option<Expression>,
 
     /// Tuning parameters and the values that each may take.
     pub parameters: IndexMap<Arc<str>, Vec<i64>>,

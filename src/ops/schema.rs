@@ -93,6 +93,7 @@ fn kernel_keys() -> Vec<Key> {
         ("name", of("string"), "By default, its first template's."),
         ("needs", list(features), "Features that the target must have."),
         ("when", expression(), "What must hold for the node."),
+        ("pays", expression(), "Where this is false, the kernels after it are tried first."),
         ("tune", by_name(list(of("integer"))), "Each tuning parameter's values."),
         ("shortlist", list(by_name(of("integer"))), "The combinations of tuning values to keep."),
         ("let", by_name(expression()), "Expressions by name. Integers in capitals are constants in GLSL."),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     Result, Target,
-    expr::{Scope, Value},
+    expr::{Expression, Scope, Value},
     ir::{Graph, Operation, Size, ValueId},
     ops::{Choice, Kernel, Ops, describe_attrs, describe_target},
 };
@@ -74,15 +74,18 @@ impl Problem<'_> {
         Ok(json!([op.name, describe_attrs(attrs, [])?.with_numbers(Size::example), layouts, values]).to_string())
     }
 
-    /// The op's kernels whose `needs` and `when` hold, in order.
+    /// The op's kernels whose `needs` and `when` hold, in order, but for those that do not pay, which come last.
     pub fn kernels(&self) -> Result<Vec<&Arc<Kernel>>> {
-        let mut kernels = Vec::new();
+        let holds = |condition: &Option<Expression>| condition.as_ref().map_or(Ok(true), |it| it.holds(&self.scope));
+        let (mut kernels, mut reserves) = (Vec::new(), Vec::new());
         for kernel in self.operation.op.kernels() {
             let has_features = kernel.needs.iter().all(|&need| self.selector.target.has(need));
-            if has_features && kernel.when.as_ref().map_or(Ok(true), |when| when.holds(&self.scope))? {
-                kernels.push(kernel);
+            if has_features && holds(&kernel.when)? {
+                let list = if holds(&kernel.pays)? { &mut kernels } else { &mut reserves };
+                list.push(kernel);
             }
         }
+        kernels.append(&mut reserves);
         Ok(kernels)
     }
 

@@ -1,6 +1,9 @@
 //! GLSL to SPIR-V with shaderc, in process.
 
-use std::sync::{LazyLock, OnceLock};
+use std::{
+    sync::{LazyLock, Once, OnceLock},
+    thread,
+};
 
 use shaderc::{CompileOptions, EnvVersion, OptimizationLevel, ShaderKind, SpirvVersion, TargetEnv};
 
@@ -34,6 +37,17 @@ pub(super) fn optimise(glsl: &str, spirv: Version) -> Result<Vec<u32>, String> {
     compile_with(glsl, spirv, |options| {
         options.set_generate_debug_info();
         options.set_optimization_level(OptimizationLevel::Performance);
+    })
+}
+
+/// What `work` gives. Meanwhile glslang builds its tables for `target`, which takes as long as a dozen kernels.
+pub(crate) fn while_starting<T>(target: &Target, work: impl FnOnce() -> T) -> T {
+    static STARTED: Once = Once::new();
+    thread::scope(|scope| {
+        let start = || _ = compile("#version 450\nvoid main() {}", target);
+        // With no thread, the first kernel builds them.
+        STARTED.call_once(|| _ = thread::Builder::new().spawn_scoped(scope, start));
+        work()
     })
 }
 

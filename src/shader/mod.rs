@@ -29,7 +29,7 @@ pub(crate) use cache::{Finishing, Shaders};
 pub use dispatch::{BoundBuffer, ShaderLaunch};
 pub(crate) use edits::Edits;
 pub(crate) use formula::{Formula, Term, TermKind};
-pub(crate) use glslang::{beyond_shaderc, compile_with_lines};
+pub(crate) use glslang::{beyond_shaderc, compile_with_lines, while_starting};
 pub(crate) use interface::{Interface, Memory, Parameter, ParameterValue, STEP, Slot, WORKING_GROUPS};
 pub use node::Node;
 pub(crate) use node::{NamedSize, Operand, Passing, Storage};

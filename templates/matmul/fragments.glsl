@@ -2,16 +2,15 @@
    its part as fragments of FM by FN. #}
 {% include "matmul/runs.glsl" %}
 
-#define Fragment(type, rows, cols, use) coopmat<type, gl_ScopeSubgroup, rows, cols, gl_MatrixUse##use>
 const uint PART_M = BM / DOWN, PART_N = BN / ACROSS, ROWS = PART_M / FM, COLS = PART_N / FN;
-Fragment(float, FM, FN, Accumulator) sums[ROWS][COLS];
+Sums sums[ROWS][COLS];
 uint part_top, part_left;
 
 void start_sums() {
     part_top = gl_SubgroupID / ACROSS * PART_M;
     part_left = gl_SubgroupID % ACROSS * PART_N;
     [[unroll]] for (uint i = 0u; i < ROWS; i++) {
-        [[unroll]] for (uint j = 0u; j < COLS; j++) sums[i][j] = Fragment(float, FM, FN, Accumulator)(0.0);
+        [[unroll]] for (uint j = 0u; j < COLS; j++) sums[i][j] = Sums(0.0);
     }
 }
 
@@ -20,7 +19,8 @@ void start_sums() {
 {% set runs = BN // ACROSS // 4 %}
 {% set iters = FM * runs // LANES %}
 {% set period = [n for n in range(start=1, end=iters + 1) if n * LANES % runs == 0] | first %}
-const uint RUNS = PART_N / 4u, PITCH = RUNS + 1u, ITERS = FM * RUNS / LANES, PERIOD = {{ period }}u;
+// A lane stores two sums at once, so rows miss one another's banks if two runs apart.
+const uint RUNS = PART_N / 4u, PITCH = RUNS + 2u, ITERS = FM * RUNS / LANES, PERIOD = {{ period }}u;
 #define RUN_PLACE(iter) ((iter) % PERIOD * LANES + gl_SubgroupInvocationID % LANES)
 #define RUN_ROW(iter) ((iter) / PERIOD * (PERIOD * LANES / RUNS) + RUN_PLACE(iter) / RUNS)
 #define RUN_COLUMN(iter) (RUN_PLACE(iter) % RUNS)

@@ -5,7 +5,6 @@
 #define HALVES(four) packFloat2x16(f16vec2((four).xy)), packFloat2x16(f16vec2((four).zw))
 #define DECODE(elements, run, k) uvec4(HALVES(elements(run, (k) & ~7u)), HALVES(elements(run, (k) | 4u)))
 #define B_STAGED_ROW(row) (row)
-#define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define B_LAYOUT gl_CooperativeMatrixLayout{{ "ColumnMajor" if hooks.b_transposed else "RowMajor" }}
 const uint CHUNK = 8u;
 

@@ -1,6 +1,5 @@
 // A matmul of f16 matrices with VK_KHR_cooperative_matrix, summed in f32.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
+{% include "matmul/matrices.glsl" %}
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}

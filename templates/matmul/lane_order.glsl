@@ -1,7 +1,6 @@
 {# How pack_lanes.comp lays out the right factor for streamed.comp: by fragment of FK by FN, down K and then across N.
    Within a fragment, each lane's elements lie together in chunks of eight, in the order in which the lane holds them.
    That order is the driver's secret, and neither kernel needs to know it. #}
-#define Right coopmat<float16_t, gl_ScopeSubgroup, FK, FN, gl_MatrixUseB>
 #define FRAGMENTS_DOWN (ks_ceil_div(K, BK) * (BK / FK))
 
 // Where the chunk that holds this lane's element `e` lies, in words.

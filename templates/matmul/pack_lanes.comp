@@ -1,6 +1,5 @@
 // Puts the right factor in the order of lane_order.glsl. A subgroup takes FN columns by BK, by way of shared memory.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
+{% include "matmul/matrices.glsl" %}
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/lane_order.glsl" %}

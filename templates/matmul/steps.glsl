@@ -4,8 +4,8 @@
 
 // A step is SLICES slices of FK. One slice's fragments load while the one before is multiplied.
 const uint SLICES = BK / FK;
-Fragment(float16_t, FM, FK, A) lefts[2][ROWS];
-Fragment(float16_t, FK, FN, B) rights[2][COLS];
+Left lefts[2][ROWS];
+Right rights[2][COLS];
 
 void load_slice(uint base, uint slice) {
     [[unroll]] for (uint i = 0u; i < ROWS; i++) {

@@ -1,7 +1,6 @@
 // A matmul of f16 matrices whose right factor streams from its buffer straight to registers, as pack_lanes.comp laid
 // it out. That leaves all shared memory to the left factor, and so allows wider tiles than khr.comp has.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
+{% include "matmul/matrices.glsl" %}
 layout(local_size_x = THREADS) in;
 
 {% include "matmul/tile.glsl" %}
@@ -28,8 +27,6 @@ void fetch_rights(uint step_start, uint slice) {
         rights[slice][j] = right;
     }
 }
-
-#define Left Fragment(float16_t, FM, FK, A)
 
 Left load_lefts(uint base, uint slice, uint i) {
     Left lefts;

@@ -1,20 +1,15 @@
 // Attention with an online softmax, on KHR cooperative matrices. Scores never reach memory.
 // The workgroup stages SPAN keys and values at a time. Each subgroup takes TILES fragments of FM rows through them,
 // BLOCK keys at a time, for one of the SLICES into which the values' channels are cut.
+// Where rows are too few to fill the device, DEEP layers of subgroups share them, and each takes one block of a span.
 // Tera unrolls the loops over fragments that have long bodies. NVIDIA's compiler may leave such a loop rolled, and it
 // then keeps the whole array in memory, at a quarter of the speed.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
 {% if NV2 %}
 #extension GL_NV_cooperative_matrix2 : require
 {% endif %}
+{% include "matmul/matrices.glsl" %}
 layout(local_size_x = THREADS) in;
 
-#define Left coopmat<float16_t, gl_ScopeSubgroup, FM, FK, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, FK, FN, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, FM, FN, gl_MatrixUseAccumulator>
-#define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
-#define LANE (gl_SubgroupInvocationID % LANES)
 #define EACH_ELEMENT(index, fragment) [[unroll]] for (int index = 0; index < fragment.length(); index++)
 
 {% set has_edges = true if mask or lengths or has_window else KEYS.multiple_of < SPAN %}
@@ -45,8 +40,10 @@ Sums larger(Sums a, Sums b) {
     return a;
 }
 
+#define LAYER (DEEP == 1u ? 0u : gl_SubgroupID / GROUPS)
+
 uint tile_top(uint tile) {
-    return (gl_SubgroupID * TILES + tile) * FM;
+    return ((gl_SubgroupID - LAYER * GROUPS) * TILES + tile) * FM;
 }
 
 const uint Q_PIECES = ks_ceil_div(K_CHUNKS, PIECE_CHUNKS);
@@ -204,7 +201,9 @@ void attend(Keys keys) {
 {% if has_spans %}
         fetch(span + SPAN);
 {% endif %}
-{% if KEYS.about > 256 %}
+{% if DEEP > 1 %}
+        if (span + LAYER * BLOCK < keys.end) attend_block(LAYER * BLOCK, span + LAYER * BLOCK, plain);
+{% elif KEYS.about > 256 %}
         EACH(block, SPAN / BLOCK) attend_block(block * BLOCK, span + block * BLOCK, plain);
 {% else %}
         // Code that runs only a few times is faster short than unrolled.
@@ -215,6 +214,33 @@ void attend(Keys keys) {
     }
 }
 
+{% if DEEP > 1 %}
+// The other layers leave their peaks, totals and results where the spans were, and the first takes them in.
+const uint SUMS_PITCH = FN / 4u, SUMS_SIZE = FM * SUMS_PITCH, STATE_SIZE = (2u + SLICE_WIDTH / FN) * SUMS_SIZE;
+#define STATE(subgroup, fragment) \
+    staged, ((subgroup) - GROUPS) * STATE_SIZE + (fragment) * SUMS_SIZE, SUMS_PITCH, BY_ROWS
+
+void leave_state() {
+    coopMatStore(peaks[0], STATE(gl_SubgroupID, 0u));
+    coopMatStore(totals[0], STATE(gl_SubgroupID, 1u));
+    EACH(j, SLICE_WIDTH / FN) coopMatStore(results[0][j], STATE(gl_SubgroupID, 2u + j));
+}
+
+void take_in_state(uint subgroup) {
+    Sums other;
+    coopMatLoad(other, STATE(subgroup, 0u));
+    Sums raised = larger(peaks[0], other);
+    Sums shrinks = weights_of(peaks[0] - raised), other_shrinks = weights_of(other - raised);
+    peaks[0] = raised;
+    coopMatLoad(other, STATE(subgroup, 1u));
+    totals[0] = totals[0] * shrinks + other * other_shrinks;
+    EACH(j, SLICE_WIDTH / FN) {
+        coopMatLoad(other, STATE(subgroup, 2u + j));
+        results[0][j] = results[0][j] * shrinks + other * other_shrinks;
+    }
+}
+
+{% endif %}
 {% set piece_width = 32 %}
 // Stores the channels from `first` that lie in the piece.
 void store_piece(uint tile, uint first, float row_totals[PIECE_ITERS]) {
@@ -262,7 +288,7 @@ void main() {
         Runs sinks;
         EACH(run, RUNS) sinks[run] = vec4(sink_of(head_of(tile_top(tile) + LANE_ROW)));
         peaks[tile] = to_fragment(sinks);
-        totals[tile] = Sums(1.0 / float(FN));
+        totals[tile] = Sums(LAYER == 0u ? 1.0 / float(FN) : 0.0);
 {% else %}
         peaks[tile] = Sums(NO_PEAK);
         totals[tile] = Sums(0.0);
@@ -271,5 +297,14 @@ void main() {
     }
     attend(keys);
     barrier();
+{% if DEEP > 1 %}
+    if (LAYER > 0u) leave_state();
+    barrier();
+    if (LAYER == 0u) {
+        [[dont_unroll]] for (uint layer = 1u; layer < DEEP; layer++) take_in_state(gl_SubgroupID + layer * GROUPS);
+    }
+    barrier();
+    if (LAYER > 0u) return;
+{% endif %}
     store_results();
 }

@@ -2,7 +2,7 @@
    through the subgroup's strip: FM rows of shared memory. There ROW_LANES lanes share each row, and each takes RUNS
    runs of four floats. VK_NV_cooperative_matrix2 has shorter ways for some of it. #}
 const uint ROW_LANES = LANES / FM, RUNS = FN / 4u / ROW_LANES;
-shared uvec4 strips[GROUPS * FM * STRIP_PITCH];
+shared uvec4 strips[GROUPS * DEEP * FM * STRIP_PITCH];
 
 #define STRIP (gl_SubgroupID * FM * STRIP_PITCH)
 #define LANE_ROW (LANE / ROW_LANES)
@@ -11,10 +11,6 @@ shared uvec4 strips[GROUPS * FM * STRIP_PITCH];
 
 // A lane's part of one row of a fragment.
 #define Runs vec4[RUNS]
-
-void strip_barrier() {
-    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-}
 
 Runs to_runs(Sums fragment) {
     coopMatStore(fragment, strips, STRIP, STRIP_PITCH, BY_ROWS);

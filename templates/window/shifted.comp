@@ -1,8 +1,7 @@
 // A convolution of f16 on KHR cooperative matrices, which stages each pixel once for all the taps along the last axis.
 // The result's lines are laid end to end, each with HALO spare places after it. A tap then reads the same staged rows
 // as the one before, shifted. A step is CK channels of all those taps, and the spare places' sums are dropped.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
+{% include "matmul/matrices.glsl" %}
 layout(local_size_x = THREADS) in;
 
 {% set last = a.rank - 4 %}

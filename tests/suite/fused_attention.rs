@@ -7,7 +7,9 @@ use kernsmith::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Case, FULL, LEAST, assert_close, flat, indices, model, random, run, tensor};
+use crate::harness::{
+    Case, FULL, LEAST, assert_close, assert_matrix_kernels_pass, flat, indices, model, random, run, tensor,
+};
 
 /// Queries, keys and values, `[batch, head, token, channel]`.
 struct Factors([Tensor; 3]);
@@ -218,4 +220,12 @@ fn one_query_against_many_keys_is_split_over_the_keys() {
     let (y, ops) = run_nodes(&LEAST, Options::new(), &factors.named(), json!({}), &["Attention q k v y"]);
     assert_eq!(ops, ["ks.Attention"; 2]);
     assert_close(&y, &factors.attended(0.0, |_, product| Some(product / 8f64.sqrt())));
+}
+
+/// Only a device with more units than tiles chooses this. In the last span, one layer has no keys.
+#[test]
+fn layers_of_subgroups_share_the_keys() {
+    let shapes = "--shape q=2,3,19,24 --shape k=2,3,101,24";
+    let few_others = "--set SPAN=64 --set PROBE=0 --set BM=16 --set TM=2 --set ACROSS=8 --set BK=16 --set BV=4";
+    assert_matrix_kernels_pass(&format!("ks.Attention {shapes} --set DEEP=4 {few_others}"), &["DEEP=4"]);
 }

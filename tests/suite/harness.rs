@@ -200,3 +200,13 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+/// Runs `op check` with these words. It must pass, and must have run `kernels` if the device has matrix units.
+pub fn assert_matrix_kernels_pass(words: &str, kernels: &[&str]) {
+    let done = crate::kernsmith().args(["op", "check"]).args(words.split(' ')).assert().success();
+    let said = String::from_utf8_lossy(&done.get_output().stdout).into_owned();
+    for kernel in kernels {
+        let has_run = said.lines().any(|line| line.contains(kernel) && line.contains(" ok"));
+        assert_eq!(has_run, !DEVICE.target().matrices.is_empty(), "{said}");
+    }
+}

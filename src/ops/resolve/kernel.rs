@@ -72,6 +72,7 @@ impl Resolver<'_> {
     fn kernel(mut self, entry: &KernelEntry, op: &Entry) -> Result<Kernel> {
         self.check_kernel_keys(entry, op)?;
         let when = self.optional(&entry.when, Expected::Any)?;
+        let pays = self.optional(&entry.pays, Expected::Any)?;
 
         let mut parameters = IndexMap::new();
         for (name, values) in &entry.tune {
@@ -97,6 +98,7 @@ impl Resolver<'_> {
             inline: self.input_names(&entry.inline)?,
             subgroup_size: self.optional(&entry.subgroup_size, Expected::Int)?,
             when,
+            pays,
             parameters,
             derived,
             constraint,

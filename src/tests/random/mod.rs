@@ -29,8 +29,10 @@ use crate::{
     compiler::Dump,
     lower::Store,
     module::{ALIGNMENT, Space},
+    ops::Choice,
     plan::Layout,
     runtime::ValidationLog,
+    select::{Chooser, Problem},
     target::Feature,
 };
 
@@ -92,6 +94,9 @@ impl Bench {
         (fused.push_sizes, fused.layout) = (dice.one_in(2), if dice.one_in(4) { GUARDED } else { Layout::default() });
         (unfused.push_sizes, unfused.layout, unfused.no_fusion) = (dice.one_in(2), GUARDED, true);
 
+        let at_random = |problem: &Problem| any_choice(problem, number);
+        let chooser = dice.one_in(2).then_some::<&Chooser>(&at_random);
+
         let rng_seed = RngSeed::Fixed(number);
         let config =
             Config { cases: 1, rng_seed, failure_persistence: None, max_shrink_iters: 40, ..Config::default() };
@@ -102,8 +107,8 @@ impl Bench {
                 let compared = free::compare(self, compiler, &fused, &draft, number);
                 return compared.map_err(|error| TestCaseError::fail(format!("free: {error}")));
             }
-            for (name, options) in [("fused", &fused), ("unfused", &unfused)] {
-                match self.run(compiler, options, &draft) {
+            for (name, options, chooser) in [("fused", &fused, chooser), ("unfused", &unfused, None)] {
+                match self.run(compiler, options, chooser, &draft) {
                     Err(error) if error.kind() == ErrorKind::Limit && compiler.target().name == "cramped" => {
                         println!("graph {number} is refused: {error}");
                         self.refused.fetch_add(1, Ordering::Relaxed);
@@ -121,10 +126,10 @@ impl Bench {
         })
     }
 
-    fn run(&self, compiler: &Compiler, options: &Options, draft: &GraphDraft) -> Result<()> {
+    fn run(&self, compiler: &Compiler, options: &Options, chooser: Option<&Chooser>, draft: &GraphDraft) -> Result<()> {
         let graph = compiler.graph(&Model::from_json(&draft.json().to_string())?, &Bindings::default(), options)?;
         let mut store = Store::default();
-        let plan = compiler.function(graph, "main".into(), options, None, &mut store, &mut Dump::default())?;
+        let plan = compiler.function(graph, "main".into(), options, chooser, &mut store, &mut Dump::default())?;
         let buffers = plan.function.scratch.len();
         compiler.add_program(&mut store, vec![plan.function], Vec::new())?;
 
@@ -155,6 +160,16 @@ impl Bench {
         ensure!(messages.is_empty(), Device, "the validation layer says: {messages:?}");
         Ok(())
     }
+}
+
+/// One of the best few variants of any kernel that fits. Tensors this small would otherwise reach only some kernels.
+fn any_choice(problem: &Problem, seed: u64) -> Result<Option<Choice>> {
+    let mut choices = Vec::new();
+    for kernel in problem.kernels()? {
+        choices.extend(problem.choices(kernel)?.into_iter().take(3));
+    }
+    let dice = &mut Dice(problem.signature.bytes().fold(seed, |mixed, byte| mixed.rotate_left(5) ^ u64::from(byte)));
+    Ok((!choices.is_empty()).then(|| dice.pick(&choices)))
 }
 
 fn long_run() -> Option<Range<u64>> {

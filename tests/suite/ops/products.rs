@@ -1,9 +1,14 @@
 //! Matrix products and convolution.
 
-use kernsmith::DType::{self, BF16, F16, F32, F64, I32, I64};
+use kernsmith::{
+    Compiler,
+    DType::{self, BF16, F16, F32, F64, I32, I64},
+    Options, Target,
+};
 use proptest::{prelude::*, sample::select};
+use serde_json::json;
 
-use crate::harness::{Case, flat, indices, random, seeded, tensor};
+use crate::harness::{Case, assert_matrix_kernels_pass, flat, indices, model, random, seeded, tensor};
 
 fn size() -> impl Strategy<Value = usize> {
     select(vec![1, 2, 3, 8, 17, 32, 41, 64, 72, 130])
@@ -97,15 +102,29 @@ fn gemm_takes_a_left_factor_of_any_rank_since_opset_29() {
     )]);
 }
 
-/// Only very large matmuls choose this kernel, but `op check` runs it on any.
+/// Only NVIDIA's devices choose these, but `op check` runs them on any. The last layers of `unstaged` have no terms in
+/// its second step, and its sums take several rounds to leave.
 #[test]
-fn the_streamed_kernel_passes_its_check() {
-    let shapes = "--shape a=37,75 --shape b=141,75 --set b_transposed=1";
-    let few_others =
-        "--set BM=32 --set BN=32 --set BK=32 --set AHEAD=1 --set EARLY=1 --set SPLIT=1 --set ZIGZAG=1 --set LATE=2";
-    let words = format!("op check ks.MatMul {shapes} {few_others}");
-    let done = crate::kernsmith().args(words.split(' ')).assert().success();
-    let said = String::from_utf8_lossy(&done.get_output().stdout).into_owned();
-    let has_matrices = !crate::harness::DEVICE.target().matrices.is_empty();
-    assert_eq!(said.lines().any(|line| line.contains("streamed") && line.contains("ok")), has_matrices, "{said}");
+fn the_streamed_and_unstaged_kernels_pass_their_check() {
+    let words = "ks.MatMul --shape a=37,651 --shape b=141,651 --set b_transposed=1 --set LATE=2 --set DEEP=8";
+    let few_others = "--set BM=32 --set BN=32 --set BK=32 --set AHEAD=1 --set EARLY=1 --set SPLIT=1 --set ZIGZAG=1";
+    assert_matrix_kernels_pass(&format!("{words} {few_others}"), &["streamed", "unstaged"]);
+}
+
+#[test]
+fn the_kernel_suits_the_size_of_a_matmul() {
+    let compiler = Compiler::new(Target::preset("nvidia").unwrap()).unwrap();
+    let layers = [
+        ([1, 768, 768], "gemv"),
+        ([64, 768, 3072], "unstaged"),
+        ([3136, 256, 64], "khr"),
+        ([4096, 4096, 4096], "streamed"),
+    ];
+    for ([m, n, k], kernel) in layers {
+        let inputs = json!({ "a": format!("f16[{m},{k}]"), "b": format!("f16[{n},{k}]") });
+        let node = json!({ "op": "Gemm", "inputs": ["a", "b"], "outputs": ["y"], "attrs": { "transB": 1 } });
+        let graph = model(&json!({ "inputs": inputs, "nodes": [node], "outputs": ["y"] }));
+        let compiled = compiler.compile(&graph, &Options::new().keep_sources()).unwrap();
+        assert!(compiled.plan().contains(&format!("ks.MatMul/{kernel}")), "{}", compiled.plan());
+    }
 }

@@ -74,6 +74,19 @@ fn a_replaced_op_holds_inside_attention() {
 }
 
 #[test]
+fn a_kernel_that_does_not_pay_is_the_last_resort() {
+    let kernels = "[{ name = 'long', template = 'twice.comp', pays = 'x.len > 4' },
+        { name = 'even', template = 'twice.comp', when = 'x.len % 2 == 0' }]";
+    let entry = format!("['acme.Twice']\noutputs.y = {{ shape = 'x.shape', type = 'x.type' }}\nkernels = {kernels}");
+    let compiler = load(&[("ops.def", &entry), ("twice.comp", KERNEL)]).unwrap();
+    for (x, kernel) in [("f32[6]", "long"), ("f32[2]", "even"), ("f32[3]", "long")] {
+        let graph = json!({ "inputs": { "x": x }, "nodes": [node("acme.Twice", &["x"], "y")], "outputs": ["y"] });
+        let compiled = compiler.compile(&model(&graph), &Options::new().keep_sources()).unwrap();
+        assert_holds(compiled.plan(), &format!("acme.Twice/{kernel}"));
+    }
+}
+
+#[test]
 fn a_negative_size_is_signed_or_refused() {
     let entry = ENTRY.replace("sizes.COLS = \"x.shape[-1]\"", "attrs.by = -2\nsizes.BY = 'attrs.by'");
     let kernel = KERNEL.replace("2.0 * load_x(i)", "load_x(i) + float(BY)");
