@@ -5,7 +5,10 @@ use std::{
     fmt,
 };
 
-use super::{Builder, rules};
+use super::{
+    Args, Builder,
+    rules::{self, Measurer},
+};
 use crate::{
     DType, Error, Tensor,
     ir::{Attr, Unknown, ValueId},
@@ -25,6 +28,15 @@ pub(crate) struct Blocked {
     pub known: HashSet<String>,
     /// The length of each tensor that holds a few integers.
     pub short_integers: HashMap<String, usize>,
+    /// Those of the nodes that can be split in halves, by the same name.
+    pub measurable: HashMap<String, Measurable>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Measurable {
+    /// The computed operands that decide its result's sizes along `axes`.
+    pub operands: Vec<String>,
+    pub axes: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -50,6 +62,8 @@ pub(super) enum Cause {
     /// Those of the sequence that is a stage's input of this name.
     Items(String),
     TooLongToUnroll,
+    /// No expression of the free dimensions gives the result's shape.
+    Unmeasured,
 }
 
 /// Whether a node's error is one that running part of its graph first would overcome.
@@ -94,6 +108,7 @@ impl Builder<'_> {
         whole.or_else(|| match (unknown, cause) {
             (Some(&Unknown(id)), _) => self.operands_behind(call, id).map(Wait::Operands),
             (_, Some(Cause::Counts { axes, depth: 0 })) => Some(Wait::Counts(axes.clone())),
+            (_, Some(Cause::Unmeasured)) => self.measurable(call).map(|_| Wait::Operands(Vec::new())),
             _ => None,
         })
     }
@@ -133,7 +148,20 @@ impl Builder<'_> {
                 short_integers.insert(name.to_owned(), len as usize);
             }
         }
-        Blocked { nodes, known: self.known_results(calls), short_integers }
+        let waiting = calls.iter().filter_map(|call| Some((call.results().next()?, call)));
+        let waiting = waiting.filter(|(name, _)| matches!(nodes.get(*name), Some(Wait::Operands(_))));
+        let measurable = waiting.filter_map(|(name, call)| Some((name.to_owned(), self.measurable(call)?))).collect();
+        Blocked { nodes, known: self.known_results(calls), short_integers, measurable }
+    }
+
+    fn measurable(&self, call: &ModelNode) -> Option<Measurable> {
+        let op = self.ops.get(&call.op).filter(|_| call.half.is_none())?;
+        let (measurer, attrs) = (Measurer::of(op)?, op.complete_attrs(self.attrs_of(call).ok()?).ok()?);
+        let inputs = call.inputs.iter().map(|name| self.lookup(name).ok()).collect::<Option<_>>()?;
+        let args = Args { opset: self.opset_of(call).ok()?, ..Args::new(op, inputs, attrs, 1) };
+        let is_computed = |&&place: &&usize| args.optional(place).is_some_and(|id| !self.known_at_generation(id));
+        let operands = measurer.operands.iter().filter(is_computed).map(|&place| call.inputs[place].clone());
+        Some(Measurable { operands: operands.collect(), axes: (measurer.axes)(self, &args).ok()? })
     }
 
     /// The results of those of `calls` that the host worked out.
@@ -195,6 +223,7 @@ impl fmt::Display for Cause {
             Cause::Counts { .. } => "a length is known only at run time",
             Cause::Items(_) => "a sequence is known only at run time",
             Cause::TooLongToUnroll => "a loop is too long to unroll",
+            Cause::Unmeasured => "a shape must be measured at run time",
         })
     }
 }

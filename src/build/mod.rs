@@ -66,6 +66,8 @@ pub(crate) struct Builder<'a> {
     pub label: Label,
     /// Whether ops are named by a pass, and not by a model or by the ops that it uses.
     is_for_pass: bool,
+    /// As in [`Bindings`].
+    prefers_stages: bool,
     environment: walk::Environment<'a>,
     containers: containers::Containers,
     /// The matrices that were decoded from packed weights, by their bases.
@@ -119,6 +121,7 @@ impl<'a> Builder<'a> {
             ops,
             label: Label::default(),
             is_for_pass: false,
+            prefers_stages: false,
             environment: walk::Environment::default(),
             containers: containers::Containers::default(),
             dequantized: HashMap::default(),

@@ -28,6 +28,8 @@ pub(crate) struct Bindings {
     pub outputs: Vec<String>,
     /// Whether an output may be a container, which becomes its [pieces](crate::module::ValuePiece).
     pub is_stage: bool,
+    /// Whether a node that would need a free size as a number should rather wait to be measured, where it can.
+    pub prefers_stages: bool,
     pub memo: Memo,
 }
 
@@ -42,6 +44,7 @@ pub(crate) fn build(model: &Model, bindings: &Bindings, ops: &Ops) -> Result<Gra
     let (calls, read) = model.graph.needed(outputs.iter().map(String::as_str), is_cut);
 
     let mut builder = Builder::new(Graph::default(), ops);
+    builder.prefers_stages = bindings.prefers_stages;
     bindings.memo.age();
     builder.graph.memo = bindings.memo.clone();
     builder.budget.foresee_nodes(inlined_nodes(model))?;

@@ -168,7 +168,11 @@ impl<'a> Builder<'a> {
                 if op.is_elementwise() && (was_in_op_graph || self.environment.callee.computed.is_some()) {
                     self.adapt_scalars(&mut inputs)?;
                 }
-                self.call(Args { op, attrs, inputs, outputs: wanted, opset: self.opset_of(call)? })?
+                let args = Args { op, attrs, inputs, outputs: wanted, opset: self.opset_of(call)? };
+                match &call.half {
+                    Some(half) => vec![self.half(args, half)?],
+                    None => self.call(args)?,
+                }
             }
         };
         ensure!(outputs.len() >= wanted, Invalid, "it has {wanted} outputs, and its function {}", outputs.len());
@@ -212,7 +216,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A node's attributes, with those that it takes from its caller. In an op's graph, `"=.."` is an expression.
-    fn attrs_of(&self, call: &ModelNode) -> Result<Attrs> {
+    pub(super) fn attrs_of(&self, call: &ModelNode) -> Result<Attrs> {
         let CalledFunction { attrs: callers, computed, .. } = &self.environment.callee;
         let forwarded =
             call.forwarded.iter().filter_map(|(name, from)| Some((name.clone(), callers.get(from)?.clone())));

@@ -218,9 +218,8 @@ impl Compiler {
                 }
                 let tracer =
                     Tracer { compiler, model, options: &options, name: &name, bindings: &bindings, free: dims };
-                let may_split = !options.no_stages && !options.has_cuts();
                 match tracer.add_function(&mut functions, sink) {
-                    Err(error) if may_split && error.source_as::<Blocked>().is_some() => {
+                    Err(error) if options.allows_stages() && error.source_as::<Blocked>().is_some() => {
                         functions.free.extend(stages::staged_functions(&tracer, &error, sink)?);
                     }
                     whole => whole?,

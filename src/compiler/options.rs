@@ -237,6 +237,10 @@ impl Options {
         self
     }
 
+    pub(crate) fn allows_stages(&self) -> bool {
+        !self.no_stages && !self.has_cuts()
+    }
+
     /// A tensor that is made an input has a fixed type, and so no dimension can stay free.
     pub(super) fn has_cuts(&self) -> bool {
         !self.bindings.inputs.is_empty()

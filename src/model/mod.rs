@@ -154,6 +154,16 @@ pub(crate) struct ModelNode {
     pub counts: Vec<Option<NamedCount>>,
     /// Where it stood before the graph around it was inlined.
     pub inlined_from: Option<Callee>,
+    pub half: Option<Half>,
+}
+
+/// A node may be split in two where the device must work out its result's sizes along these axes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Half {
+    /// Its result is the list of those sizes.
+    Measures(Vec<usize>),
+    /// It has that list as one more input.
+    Computes(Vec<usize>),
 }
 
 /// A function, or an op's graph, as far as that decides what its nodes mean.

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{model, run, tensor};
 
-/// Nodes such as `y = Concat a b axis=1`, with semicolons between them. An attribute's value is JSON.
+/// Nodes such as `y = Concat a b axis=1`, with semicolons between them. An attribute's value is JSON, and `_`
+/// is an input that is left out.
 pub fn nodes(text: &str) -> Vec<Value> {
     let mut nodes = Vec::new();
     for line in text.split(';') {
@@ -17,7 +18,7 @@ pub fn nodes(text: &str) -> Vec<Value> {
         for operand in operands {
             match operand.split_once('=') {
                 Some((name, value)) => drop(attrs.insert(name.into(), serde_json::from_str(value).unwrap())),
-                None => inputs.push(operand),
+                None => inputs.push(if *operand == "_" { "" } else { operand }),
             }
         }
         nodes.push(json!({ "op": op, "inputs": inputs, "outputs": [output], "attrs": attrs }));

@@ -8,6 +8,7 @@ mod elementwise;
 mod graph;
 mod learn;
 mod matmul;
+mod measured;
 mod movement;
 mod norm;
 mod quantize;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 pub(crate) use sequence::Cached;
 
+pub(super) use measured::Measurer;
 pub(super) use quantize::Dequantized;
 
 use super::{Builder, Wait};

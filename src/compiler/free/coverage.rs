@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::{
     FreeRegion, STEPS, Specialise, Tracer,
-    samples::{Point, drawn_points, every_point, huge_points, ladder, work},
+    samples::{Point, corners, drawn_points, every_point, huge_points, ladder, work},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -59,7 +59,8 @@ impl Tracer<'_> {
         let mut coverage =
             Coverage { tracer: self, is_listed, too_large, variants, refused, coincidences, first_error };
         coverage.climb(sink)?;
-        for point in listed.unwrap_or_else(|| drawn_points(dims).into_iter().chain(huge_points(dims)).collect()) {
+        let samples = || drawn_points(dims).into_iter().chain(corners(dims)).chain(huge_points(dims)).collect();
+        for point in listed.unwrap_or_else(samples) {
             coverage.settle(point, sink)?;
         }
         // A model that takes only empty inputs is one that fails.

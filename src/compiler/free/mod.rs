@@ -134,7 +134,9 @@ impl Tracer<'_> {
             None => Ok(()),
         };
         let (compiler, symbols) = (self.compiler, trace.symbols());
-        let mut graph = compiler.graph(self.model, &self.bindings_at(sizes)?, self.options)?;
+        let prefers_stages = specialise == Specialise::Never && self.options.allows_stages();
+        let bindings = Bindings { prefers_stages, ..self.bindings_at(sizes)? };
+        let mut graph = compiler.graph(self.model, &bindings, self.options)?;
         check_symbols()?;
         let example = Vec::from_iter(self.free.dims.iter().zip(sizes).map(|(dim, size)| (&dim.label, size.example())));
         let example = Vec::from_iter(example.into_iter().map(|(name, value)| format!("{name:?} = {value}"))).join(", ");

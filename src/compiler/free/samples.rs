@@ -48,12 +48,26 @@ pub(super) fn ladder(dims: &[FreeDim]) -> Vec<Point> {
 pub(super) fn every_point(dims: &[FreeDim]) -> Option<Vec<Point>> {
     let count = dims.iter().try_fold(1usize, |count, dim| count.checked_mul(dim.range.end() - dim.range.start() + 1));
     count.filter(|&count| count <= MAX_POINTS)?;
-    let mut points = vec![Vec::new()];
-    for dim in dims {
-        let extended = |point: Point| dim.range.clone().map(move |value| [&point[..], &[value]].concat());
-        points = points.into_iter().flat_map(extended).collect();
-    }
-    Some(in_order(points))
+    Some(in_order(grid(dims.iter().map(|dim| dim.range.clone().collect()))))
+}
+
+/// Each way for the dimensions to be 0, 1 or more, if there are few. A variant serves only one choice of those that are 0,
+/// and drawn points would miss some.
+pub(super) fn corners(dims: &[FreeDim]) -> Vec<Point> {
+    let values = |(place, dim): (usize, &FreeDim)| {
+        let within = |value: usize| value.clamp(*dim.range.start(), *dim.range.end());
+        Vec::from_iter(BTreeSet::from([0, 1, 4 + place].map(within)))
+    };
+    let values = Vec::from_iter(dims.iter().enumerate().map(values));
+    let are_few = values.iter().map(|values| values.len() as f64).product::<f64>() <= MAX_POINTS as f64;
+    if are_few { in_order(grid(values)) } else { Vec::new() }
+}
+
+/// The points that have one of these values in each dimension.
+fn grid(values: impl IntoIterator<Item = Vec<usize>>) -> Vec<Point> {
+    values.into_iter().fold(vec![Vec::new()], |points, values| {
+        points.iter().flat_map(|point: &Point| values.iter().map(|&value| [&point[..], &[value]].concat())).collect()
+    })
 }
 
 /// Points of every magnitude, with the smallest values and the ends of each range among them.

@@ -23,7 +23,8 @@ use crate::{
 };
 
 /// The most functions of one stage. Each awaited integer doubles their number, as it may be negative.
-const MAX_FUNCTIONS: usize = 64;
+const MAX_FUNCTIONS: usize = 1 << MAX_SIGNED_INTEGERS;
+pub(super) const MAX_SIGNED_INTEGERS: usize = 6;
 
 /// One way in which some inputs can come.
 #[derive(Clone, Default)]
@@ -175,7 +176,7 @@ impl AheadCompiler<'_, '_> {
             ));
         };
         let signed = if most.is_some() { 0 } else { ty.len() };
-        if signed > MAX_FUNCTIONS.ilog2() as usize {
+        if signed > MAX_SIGNED_INTEGERS {
             return Err(only_in_session(awaited, format!("its shape depends on all {signed} integers of {name:?}")));
         }
         let mut arrivals = Vec::new();

@@ -9,13 +9,15 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::{
-    StageGraph, scan,
+    StageGraph,
+    cover::MAX_SIGNED_INTEGERS,
+    scan,
     subgraphs::{branch, repeat},
 };
 use crate::{
     Result,
     build::{Blocked, Wait},
-    model::{Declared, ModelNode, NamedCount, Subgraph, attrs},
+    model::{Declared, Half, ModelNode, NamedCount, Subgraph, attrs},
     module::{
         Awaited, AwaitedInputs,
         steps::{Block, Step},
@@ -46,6 +48,10 @@ impl StageGraph {
     /// The steps that do what this stage does.
     pub fn split(&self, blocked: &Blocked) -> Result<Block<StageGraph>> {
         // Some waits end with no new stage. Those come first, so that all the other nodes can share the next split.
+        let halved = Vec::from_iter(self.graph.nodes.iter().flat_map(|node| self.halves(node, blocked)));
+        if halved.len() > self.graph.nodes.len() {
+            return Ok(block_of(&Subgraph { nodes: halved, ..self.graph.clone() }, &self.awaited));
+        }
         let awaited = self.with_awaited_inputs(blocked);
         if awaited.len() > self.awaited.len() || blocked.nodes.values().any(|wait| matches!(wait, Wait::Callee(_))) {
             return Ok(block_of(&with_callees_inlined(&self.graph, blocked), &awaited));
@@ -74,6 +80,27 @@ impl StageGraph {
         let crossing = Vec::from_iter(block.reads_from(0).into_iter().cloned());
         block.steps.splice(0..0, at_start.call(&crossing));
         Ok(block)
+    }
+
+    /// The halves of `node`, if its shape follows from anything but the few integers that a stage can be given; or else the node.
+    fn halves(&self, node: &ModelNode, blocked: &Blocked) -> Vec<ModelNode> {
+        let result = node.results().next().unwrap_or_default();
+        let Some(measurable) = blocked.measurable.get(result) else { return vec![node.clone()] };
+        let roots = IndexSet::<String>::from_iter(self.roots(&measurable.operands, blocked, &mut HashSet::new()));
+        let integers: Option<usize> = roots.iter().map(|name| blocked.short_integers.get(name)).sum();
+        if integers.is_some_and(|count| (1..=MAX_SIGNED_INTEGERS).contains(&count)) {
+            return vec![node.clone()];
+        }
+        let (name, sizes) = (node.label().name.to_string(), format!("shape({result})"));
+        let half = |half: fn(Vec<usize>) -> Half| ModelNode {
+            name: name.clone(),
+            half: Some(half(measurable.axes.clone())),
+            ..node.clone()
+        };
+        let (mut measures, mut computes) = (half(Half::Measures), half(Half::Computes));
+        measures.outputs = vec![sizes.clone()];
+        computes.inputs.push(sizes);
+        vec![measures, computes]
     }
 
     /// What it awaits already, and those of its own inputs whose values are waited for.

@@ -214,6 +214,7 @@ impl OnnxReader {
             Ok(ModelNode {
                 counts: Vec::new(),
                 inlined_from: None,
+                half: None,
                 name: node.name,
                 op,
                 inputs: node.input,

@@ -2,6 +2,7 @@
 
 mod embedding;
 mod files;
+mod measured;
 mod refusals;
 mod shapes;
 mod stages;

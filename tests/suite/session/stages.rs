@@ -35,7 +35,7 @@ fn open_both(options: &SessionOptions, graph: &Value) -> [Session; 2] {
 }
 
 /// Runs `test` on each of those, under validation.
-fn on_both(graph: &Value, test: impl Fn(Session)) {
+pub(super) fn on_both(graph: &Value, test: impl Fn(Session)) {
     validated(|options| open_both(&options, graph).into_iter().for_each(test));
 }
 
@@ -306,13 +306,13 @@ fn a_scan_of_free_length_is_a_loop_in_a_module() {
 
 #[test]
 fn what_no_module_can_hold_names_its_node() {
-    let nodes = [node("ReduceMax", &["x"], &["end"]), node("Range", &["zero", "end", "step"], &["y"])];
-    let constants = json!({ "zero": 0.0, "step": 0.5 });
-    let graph = json!({ "inputs": { "x": "f32[2]" }, "constants": constants, "nodes": nodes, "outputs": ["y"] });
+    let smoothed = with(node("Resize", &["x", "", "scales"], &["y"]), json!({ "mode": "linear", "antialias": 1 }));
+    let nodes = [node("ReduceMin", &["x"], &["scales"]), smoothed];
+    let graph = json!({ "inputs": { "x": "f32[2]" }, "nodes": nodes, "outputs": ["y"] });
     let refused = FULL.compile(&model(&graph), &Options::new());
     assert!(refused.as_ref().is_err_and(|error| error.hints().contains(&Hint::RunInSession)));
-    assert_error(refused, ErrorKind::Unsupported, r#"node "y" (Range): its shape depends on "end""#);
-    assert_eq!(open(&Session::options(), &graph).run([("x", list(&[1.0, 0.0]))]).unwrap()["y"], list(&[0.0, 0.5]));
+    assert_error(refused, ErrorKind::Unsupported, r#"node "y" (Resize): its shape depends on "scales""#);
+    assert_eq!(open(&Session::options(), &graph).run([("x", list(&[1.5, 0.5]))]).unwrap()["y"], list(&[1.0]));
 }
 
 #[test]

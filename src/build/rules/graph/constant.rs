@@ -3,7 +3,7 @@
 use crate::{
     DType, Result, Tensor, TensorType,
     build::fold::MAX_LEN,
-    build::rules::{Args, Builder, Rules, dims},
+    build::rules::{Args, Builder, Rules, dims, measured::Measurer},
     ir::{Attr, Size, ValueId, attrs},
     tensor::Scalar::{Float, Int},
 };
@@ -16,6 +16,17 @@ pub(super) const RULES: Rules = &[
     ("shape", shape),
     ("size", |b, args| Ok(vec![b.size_scalar(b.numel(args.input(0)?))?])),
 ];
+
+pub(in crate::build::rules) const RANGE: Measurer = Measurer {
+    rules: &["range"],
+    operands: &[0, 1, 2],
+    axes: |b, args| {
+        ensure!(b.dtype(args.input(0)?).is_float(), Unsupported, "its integers are sizes already");
+        Ok(vec![0])
+    },
+    measure: measure_range,
+    compute: |b, args, sizes| Ok(computed_range(b, args, sizes[0].1)?[0]),
+};
 
 fn constant(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let tensor = match Vec::from_iter(args.attrs.values())[..] {
@@ -85,6 +96,24 @@ fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         ]);
     }
     computed_range(b, args, count.into())
+}
+
+/// The length of a range of floats. A rounded quotient could be whole where the true one is not, so the remainder decides.
+fn measure_range(b: &mut Builder, args: &Args, _: &[usize]) -> Result<Vec<ValueId>> {
+    let mut operand = |position| b.without_axes(args.input(position)?).and_then(|given| b.widen(given));
+    let (start, limit, delta) = (operand(0)?, operand(1)?, operand(2)?);
+    let forward = [b.op("Sub", &[limit, start], attrs! {})?, b.op("Sign", &[delta], attrs! {})?];
+    let span = b.op("Mul", &forward, attrs! {})?;
+    let (span, step) = (b.with_number("Max", span, 0.0)?, b.op("Abs", &[delta], attrs! {})?);
+    let rest = b.op("Mod", &[span, step], attrs! { fmod: 1 })?;
+    let covered = b.op("Sub", &[span, rest], attrs! {})?;
+    let whole = b.op("Div", &[covered, step], attrs! {})?;
+    let part = b.op("Div", &[rest, step], attrs! {})?;
+    let counts = [b.op("Round", &[whole], attrs! {})?, b.op("Sign", &[part], attrs! {})?];
+    let count = b.op("Add", &counts, attrs! {})?;
+    let tests = [b.with_number("Greater", step, 0.0)?, b.with_number("GreaterOrEqual", count, 0.0)?];
+    let is_sound = b.op("And", &tests, attrs! {})?;
+    Ok(vec![b.size_if(is_sound, count)?])
 }
 
 fn computed_range(b: &mut Builder, args: &Args, count: Size) -> Result<Vec<ValueId>> {

@@ -5,6 +5,7 @@ pub(super) mod containers;
 mod control;
 mod stages;
 
+pub(super) use constant::RANGE;
 pub(super) use control::control;
 
 use super::Rules;

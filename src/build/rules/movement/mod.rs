@@ -1,5 +1,6 @@
 //! Ops that move elements and compute none.
 
+mod computed;
 mod diagonals;
 mod index;
 mod mask;
@@ -7,6 +8,9 @@ mod pad;
 mod places;
 mod scatter;
 mod view;
+
+pub(super) use computed::{PAD, SLICE};
+pub(super) use diagonals::ONE_HOT;
 
 use super::Rules;
 

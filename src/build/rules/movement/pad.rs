@@ -14,17 +14,26 @@ fn pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
     let rank = b.rank(x);
     let pads = args.sizes_or_input(b, "pads", 1)?.ok_or_else(|| error!(Invalid, "`pads` is missing"))?;
-    let padded = args.optional(3).map_or(Ok((0..rank).collect()), |given| axes(&b.ints(given)?, rank))?;
+    let padded = padded_axes(b, args)?;
     ensure!(pads.len() == 2 * padded.len(), Invalid, "the pads {pads:?} do not fit {} axes", padded.len());
     ensure!(pads.iter().all(|&pad| pad >= i32::MIN && pad <= 1u32 << 31), Limit, "the pads {pads:?} are past 2^31");
     let mut margins = vec![[Size::ZERO; 2]; rank];
     padded.iter().enumerate().for_each(|(k, &axis)| margins[axis] = [pads[k], pads[k + padded.len()]]);
-    let value = match (args.optional(2).filter(|&value| b.numel(value) > 0), args.float("value").ok()) {
-        (Some(_), Some(_)) => bail!(Invalid, "the value is both an attribute and an input"),
-        (Some(value), None) => b.without_axes(value)?,
-        (None, value) => b.scalar(b.dtype(x), value.unwrap_or(0.0))?,
-    };
+    let value = padding_value(b, args)?;
     Ok(vec![b.pad(x, &margins, args.text("mode")?, value)?])
+}
+
+pub(super) fn padded_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
+    let rank = b.rank(args.input(0)?);
+    args.optional(3).map_or(Ok((0..rank).collect()), |given| axes(&b.ints(given)?, rank))
+}
+
+pub(super) fn padding_value(b: &mut Builder, args: &Args) -> Result<ValueId> {
+    match (args.optional(2).filter(|&value| b.numel(value) > 0), args.float("value").ok()) {
+        (Some(_), Some(_)) => bail!(Invalid, "the value is both an attribute and an input"),
+        (Some(value), None) => b.without_axes(value),
+        (None, value) => b.scalar(b.dtype(args.input(0)?), value.unwrap_or(0.0)),
+    }
 }
 
 fn center_crop_pad(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

@@ -63,13 +63,9 @@ fn slice(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (Some(starts), Some(ends)) = (args.sizes_or_input(b, "starts", 1)?, args.sizes_or_input(b, "ends", 2)?) else {
         bail!(Invalid, "`starts` or `ends` is missing");
     };
-    let sliced = args.ints_or_input(b, "axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
-    let steps = args.ints_or_input(b, "steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
-    let alike = [ends.len(), sliced.len(), steps.len()] == [starts.len(); 3];
-    ensure!(alike, Invalid, "`starts`, `ends`, `axes` and `steps` differ in length");
-    for (k, axis) in axes(&sliced, b.rank(x))?.into_iter().enumerate() {
-        let (size, step) = (b.dims(x)[axis], steps[k].clamp(-MAX_STEP, MAX_STEP));
-        ensure!(step != 0, Invalid, "a step is 0");
+    ensure!(starts.len() == ends.len(), Invalid, "`starts` and `ends` differ in length");
+    for (k, (axis, step)) in sliced_axes(b, args, starts.len())?.into_iter().enumerate() {
+        let size = b.dims(x)[axis];
         let place =
             |given: Size, low: i64, high: Size| (if given < 0 { given + size } else { given }).max(low).min(high);
         let (start, end) = match step > 0 {
@@ -80,6 +76,16 @@ fn slice(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         x = b.slice(x, axis, start, span.div_ceil(step.abs()), step)?;
     }
     Ok(vec![x])
+}
+
+/// Each axis of a Slice with `count` starts, and its step.
+pub(super) fn sliced_axes(b: &Builder, args: &Args, count: usize) -> Result<Vec<(usize, i64)>> {
+    let sliced = args.ints_or_input(b, "axes", 3)?.unwrap_or_else(|| (0..count as i64).collect());
+    let steps = args.ints_or_input(b, "steps", 4)?.unwrap_or_else(|| vec![1; count]);
+    ensure!([sliced.len(), steps.len()] == [count; 2], Invalid, "`starts`, `axes` and `steps` differ in length");
+    ensure!(!steps.contains(&0), Invalid, "a step is 0");
+    let steps = steps.into_iter().map(|step| step.clamp(-MAX_STEP, MAX_STEP));
+    Ok(axes(&sliced, b.rank(args.input(0)?))?.into_iter().zip(steps).collect())
 }
 
 fn split(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {

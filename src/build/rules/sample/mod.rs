@@ -3,7 +3,10 @@
 mod positions;
 mod resize;
 mod resize_axis;
+mod resize_computed;
 mod resize_free;
+
+pub(super) use resize_computed::RESIZE;
 
 use super::Rules;
 

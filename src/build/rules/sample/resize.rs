@@ -1,8 +1,10 @@
 //! Resizing. The host works out, in doubles, what each place along each axis reads; the kernel only weighs and adds.
-//! Along a free axis, [the device does](super::resize_free).
+//! Along a free axis, [the device does](super::resize_free), as it does
+//! [for computed scales](super::resize_computed).
 
 use super::{
     resize_axis::{Filter, ResizedAxis, Taps},
+    resize_computed::wait_if_free,
     resize_free::{FreeAxis, TapTable},
 };
 use crate::{
@@ -55,6 +57,9 @@ fn upsample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
             tables.push(axis.table(b, "asymmetric", filter, weight_type(b, x))?);
             continue;
         }
+        if size.is_symbolic() && scale != 1.0 {
+            wait_if_free(b, args)?;
+        }
         let taps = ResizedAxis::scaled(length(size, scale == 1.0), scale)?.taps("asymmetric", filter, false, false)?;
         tables.push(taps.map(|taps| constant_table(b, x, &taps)).transpose()?);
     }
@@ -102,9 +107,17 @@ fn whole_factors(b: &Builder, args: &Args) -> Result<Option<Vec<usize>>> {
     Ok(if given.len() == resized.len() { (0..shape.len()).map(factor).collect() } else { None })
 }
 
-fn resized_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
+pub(super) fn resized_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
     let rank = b.rank(args.input(0)?);
     args.ints("axes").map_or(Ok((0..rank).collect()), |given| axes(given, rank))
+}
+
+pub(super) fn filter_of(args: &Args) -> Result<Filter<'_>> {
+    Ok(match args.text("mode")? {
+        "nearest" => Filter::Nearest(args.text("nearest_mode").unwrap_or("floor")),
+        "linear" => Filter::Linear,
+        _ => Filter::Cubic(args.float("cubic_coeff_a")?),
+    })
 }
 
 fn wanted_sizes(b: &Builder, args: &Args) -> Result<Option<Vec<Size>>> {
@@ -120,11 +133,7 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         return upsample(b, args);
     }
     let (x, mapping) = (args.input(0)?, args.text("coordinate_transformation_mode")?);
-    let filter = match args.text("mode")? {
-        "nearest" => Filter::Nearest(args.text("nearest_mode")?),
-        "linear" => Filter::Linear,
-        _ => Filter::Cubic(args.float("cubic_coeff_a")?),
-    };
+    let filter = filter_of(args)?;
     let (antialias, exclude_outside) = (args.flag("antialias")?, args.flag("exclude_outside")?);
     let repeats = match (mapping, filter) {
         ("asymmetric", Filter::Nearest(rounding)) => rounding == "floor",
@@ -140,6 +149,7 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         let tables = tables.collect::<Result<Vec<_>>>()?;
         return Ok(vec![resample(b, x, &tables)?]);
     }
+    wait_if_free(b, args)?;
     let taps = read_axes(b, args)?.into_iter().map(|axis| axis.taps(mapping, filter, antialias, exclude_outside));
     let taps = taps.collect::<Result<Vec<_>>>()?;
     let tables = taps.iter().map(|taps| taps.as_ref().map(|taps| constant_table(b, x, taps)).transpose());
@@ -219,7 +229,7 @@ fn read_axes(b: &Builder, args: &Args) -> Result<Vec<ResizedAxis>> {
 }
 
 /// The type in which `x` is interpolated.
-fn weight_type(b: &Builder, x: ValueId) -> DType {
+pub(super) fn weight_type(b: &Builder, x: ValueId) -> DType {
     let dtype = b.dtype(x);
     if dtype == DType::F64 || !dtype.is_float() && dtype.size() >= 4 { DType::F64 } else { DType::F32 }
 }
@@ -233,7 +243,7 @@ fn constant_table(b: &mut Builder, x: ValueId, taps: &Taps) -> Result<TapTable> 
 }
 
 /// `x` with each axis that has a table resized, in the layout that it has.
-fn resample(b: &mut Builder, x: ValueId, tables: &[Option<TapTable>]) -> Result<ValueId> {
+pub(super) fn resample(b: &mut Builder, x: ValueId, tables: &[Option<TapTable>]) -> Result<ValueId> {
     let (dtype, order) = (b.dtype(x), b.memory_order(x));
     let mut y = b.transpose(x, &order)?;
     let mut pending: Vec<(usize, &TapTable)> =
