@@ -1,4 +1,4 @@
-//! Ops whose result's shape can follow from more than a stage can be given as sizes: from floats, or from many integers.
+//! Ops whose result's shape can follow from what no stage can be given as sizes: floats, or many integers.
 //!
 //! Such a node is split in two. One half measures the result on the device. The other is given those sizes, and reads
 //! the operands as data.
@@ -20,8 +20,11 @@ pub(in crate::build) struct Measurer {
     pub axes: fn(&Builder, &Args) -> Result<Vec<usize>>,
     /// The size of each of those, as one i64. A negative one stands for operands that are wrong.
     pub(super) measure: fn(&mut Builder, &Args, &[usize]) -> Result<Vec<ValueId>>,
-    pub(super) compute: fn(&mut Builder, &Args, &[(usize, Size)]) -> Result<ValueId>,
+    pub(super) compute: fn(&mut Builder, &Args, &MeasuredAxes) -> Result<ValueId>,
 }
+
+/// Each axis, with its size.
+pub(super) type MeasuredAxes = [(usize, Size)];
 
 const MEASURERS: [&Measurer; 5] =
     [&graph::RANGE, &movement::ONE_HOT, &movement::PAD, &movement::SLICE, &sample::RESIZE];

@@ -51,8 +51,8 @@ pub(super) fn every_point(dims: &[FreeDim]) -> Option<Vec<Point>> {
     Some(in_order(grid(dims.iter().map(|dim| dim.range.clone().collect()))))
 }
 
-/// Each way for the dimensions to be 0, 1 or more, if there are few. A variant serves only one choice of those that are 0,
-/// and drawn points would miss some.
+/// Each way for the dimensions to be 0, 1 or more, if there are few. A variant serves only one choice of those that
+/// are 0, and drawn points would miss some.
 pub(super) fn corners(dims: &[FreeDim]) -> Vec<Point> {
     let values = |(place, dim): (usize, &FreeDim)| {
         let within = |value: usize| value.clamp(*dim.range.start(), *dim.range.end());

@@ -82,7 +82,7 @@ impl StageGraph {
         Ok(block)
     }
 
-    /// The halves of `node`, if its shape follows from anything but the few integers that a stage can be given; or else the node.
+    /// `node` itself, or its halves if its shape follows from anything but the few integers that a stage can be given.
     fn halves(&self, node: &ModelNode, blocked: &Blocked) -> Vec<ModelNode> {
         let result = node.results().next().unwrap_or_default();
         let Some(measurable) = blocked.measurable.get(result) else { return vec![node.clone()] };

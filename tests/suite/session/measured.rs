@@ -1,5 +1,5 @@
-//! Shapes that follow from floats, or from more integers than a stage can be given. Each must be what a model gives whose
-//! operands are constants, which the host reads.
+//! Shapes that follow from floats, or from more integers than a stage can be given. Each must be what a model
+//! gives whose operands are constants, which the host reads.
 
 use kernsmith::{
     DType::{F32, I64},

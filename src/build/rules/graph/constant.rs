@@ -98,7 +98,7 @@ fn range(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     computed_range(b, args, count.into())
 }
 
-/// The length of a range of floats. A rounded quotient could be whole where the true one is not, so the remainder decides.
+/// A rounded quotient could be whole where the true one is not, so the remainder decides the length.
 fn measure_range(b: &mut Builder, args: &Args, _: &[usize]) -> Result<Vec<ValueId>> {
     let mut operand = |position| b.without_axes(args.input(position)?).and_then(|given| b.widen(given));
     let (start, limit, delta) = (operand(0)?, operand(1)?, operand(2)?);

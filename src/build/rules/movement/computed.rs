@@ -6,7 +6,10 @@ use super::{
 };
 use crate::{
     DType, Result,
-    build::rules::{Args, Builder, measured::Measurer},
+    build::rules::{
+        Args, Builder,
+        measured::{MeasuredAxes, Measurer},
+    },
     ir::{Size, ValueId, attrs},
 };
 
@@ -56,7 +59,7 @@ fn measure_slice(b: &mut Builder, args: &Args, _: &[usize]) -> Result<Vec<ValueI
     Ok(counts)
 }
 
-fn slice(b: &mut Builder, args: &Args, counts: &[(usize, Size)]) -> Result<ValueId> {
+fn slice(b: &mut Builder, args: &Args, counts: &MeasuredAxes) -> Result<ValueId> {
     let mut y = args.input(0)?;
     for (k, ((axis, step), &(_, count))) in slices(b, args)?.into_iter().zip(counts).enumerate() {
         let size = b.dims(y)[axis];
@@ -116,7 +119,7 @@ fn measure_pad(b: &mut Builder, args: &Args, axes: &[usize]) -> Result<Vec<Value
     Ok(sizes)
 }
 
-fn pad(b: &mut Builder, args: &Args, sizes: &[(usize, Size)]) -> Result<ValueId> {
+fn pad(b: &mut Builder, args: &Args, sizes: &MeasuredAxes) -> Result<ValueId> {
     let (x, mode, value) = (args.input(0)?, args.text("mode")?, padding_value(b, args)?);
     let (own, mut y) = (b.dims(x).to_vec(), x);
     if b.numel(x) == 0 {

@@ -8,7 +8,10 @@ use super::{
 use crate::{
     DType, Result,
     build::blocked::Cause,
-    build::rules::{Args, Builder, measured::Measurer},
+    build::rules::{
+        Args, Builder,
+        measured::{MeasuredAxes, Measurer},
+    },
     ir::{Size, ValueId, attrs},
     ops::Primitive,
 };
@@ -80,7 +83,7 @@ fn measure(b: &mut Builder, args: &Args, axes: &[usize]) -> Result<Vec<ValueId>>
     Ok(sizes)
 }
 
-fn compute(b: &mut Builder, args: &Args, sizes: &[(usize, Size)]) -> Result<ValueId> {
+fn compute(b: &mut Builder, args: &Args, sizes: &MeasuredAxes) -> Result<ValueId> {
     let x = args.input(0)?;
     let mapping = if is_upsample(args) { "asymmetric" } else { args.text("coordinate_transformation_mode")? };
     let (filter, dtype) = (filter_of(args)?, weight_type(b, x));
