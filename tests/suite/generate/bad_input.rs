@@ -40,7 +40,7 @@ fn dimensions_need_values_that_fit() {
 
 #[test]
 fn a_node_that_breaks_its_op_is_named() {
-    let inputs = json!({ "x": "f32[2,3]", "n": "i64[2]", "end": "f32[]" });
+    let inputs = json!({ "x": "f32[2,3]", "n": "i64[2]" });
     let with =
         |attrs: Value| json!({ "op": "Softmax", "name": "last", "inputs": ["x"], "outputs": ["y"], "attrs": attrs });
     let cases = [
@@ -48,7 +48,7 @@ fn a_node_that_breaks_its_op_is_named() {
         (with(json!({ "axsi": 1 })), ["node \"last\" (Softmax)", "did you mean `axis`?"]),
         (node("Add", &["x", "n"], "y"), ["node \"y\" (Add)", "i64"]),
         (node("MatMul", &["x", "x"], "y"), ["node \"y\" (MatMul)", "f32[2,3]"]),
-        (node("Range", &["end", "end", "end"], "y"), ["node \"y\" (Range)", "--const \"end\"=FILE"]),
+        (node("Unsqueeze", &["x", "n"], "y"), ["node \"y\" (Unsqueeze)", "--const \"n\"=FILE"]),
     ];
     for (node, phrases) in cases {
         assert_gen_refuses(graph(inputs.clone(), &[node]), "", &phrases);
