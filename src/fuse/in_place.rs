@@ -75,7 +75,7 @@ fn parts(graph: &Graph, launch: &Launch, limits: &Limits) -> Option<Vec<(ValueId
     }
 
     let pays = parts.len() <= FEW_PARTS || ty.example().byte_len() >= parts.len() * LARGE_PART_BYTES;
-    let is_small = ty.example().byte_len() as u64 <= limits.storage_buffer_bytes / 4;
+    let is_small = limits.can_interleave(ty.example().byte_len());
     let &[rows, columns] = graph.dims(write.value) else { return None };
     let mut start = Size::ZERO;
     let place = |part: ValueId| {

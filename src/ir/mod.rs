@@ -12,7 +12,7 @@
 //! | constant | They are known now. |
 //! | result | One operation computes them. |
 //! | view | They are another value's, picked by an offset and strides. It takes no memory and no work. |
-//! | assembled | Several copies each write a part, which is a view of it. Only `cut-to-fit` makes these. |
+//! | assembled | Several copies each write a part, which is a view of it. `assemble-concats` and `cut-to-fit` make these. |
 //! | scratch | They live between the passes of one kernel. Only `select-kernels` makes these. |
 //!
 //! Every value but a view has memory of its own, in row-major order, unless fusion finds that it needs none.
@@ -34,6 +34,7 @@
 //! [`Graph::verify`] checks these, and debug builds run it after each pass.
 //!
 //! 1. Each value is defined once, before its first use. The parts of an assembled value add up to all of it.
+//!    Those that are columns of a matrix may be read before the rest is written.
 //! 2. A view's base is no view. The view has its base's element type, and lies inside it.
 //! 3. An operation has every attribute that its entry requires, and inputs of the number and types that it allows.
 //! 4. Its results have the types that its entry gives. A kernel that splits its sums gives a stack of such results.

@@ -9,7 +9,7 @@ use crate::{
 
 impl Graph {
     pub fn verify(&self) -> Result<()> {
-        let mut verifier = Verifier { graph: self, written: vec![0; self.value_count()] };
+        let mut verifier = Verifier { graph: self, written: vec![0; self.value_count()], parts: Vec::new() };
         for &input in &self.inputs {
             ensure!(matches!(self[input].def, Def::Input), Internal, "the input {:?} is not one", self[input].name);
             verifier.write(input)?;
@@ -31,6 +31,8 @@ struct Verifier<'a> {
     graph: &'a Graph,
     /// How many of each value's elements are defined so far.
     written: Vec<usize>,
+    /// The parts of assembled values that are.
+    parts: Vec<ValueId>,
 }
 
 impl Verifier<'_> {
@@ -64,14 +66,31 @@ impl Verifier<'_> {
             Def::Input | Def::Result(_) | Def::Assembled => self.written[base.index()] == value.ty.example().len(),
             Def::View(_) | Def::Scratch | Def::Removed => false,
         };
+        let is_defined = is_defined || self.ends_in_parts(id);
         ensure!(is_defined, Internal, "it reads {:?}, which is not defined there", value.name);
         Ok(())
+    }
+
+    /// Whether both ends of `id` lie in columns of an assembled matrix that are written.
+    fn ends_in_parts(&self, id: ValueId) -> bool {
+        let (graph, Access { base, view }) = (self.graph, self.graph.access(id));
+        let &[_, pitch] = graph[base].ty.example().shape() else { return false };
+        let columns = |part: ValueId| {
+            let first = graph.access(part).view.offset().example() as usize;
+            first..first + graph[part].ty.example().len() * pitch / graph[base].ty.example().len()
+        };
+        let is_written = |index: i64| {
+            let mut parts = self.parts.iter().rev().filter(|&&part| graph.base(part) == base);
+            parts.any(|&part| columns(part).contains(&(index as usize % pitch)))
+        };
+        is_written(view.extent().start.example()) && is_written(view.extent().end.example() - 1)
     }
 
     fn write(&mut self, id: ValueId) -> Result<()> {
         self.check_view(id)?;
         let (graph, base) = (self.graph, self.graph.base(id));
         self.written[base.index()] += graph[id].ty.example().len();
+        self.parts.extend(graph.is_assembled(id).then_some(id));
         let is_once = self.written[base.index()] <= graph[base].ty.example().len();
         ensure!(is_once, Internal, "{:?} is defined twice", graph[base].name);
         Ok(())

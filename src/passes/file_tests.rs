@@ -145,3 +145,23 @@ fn the_verifier_catches_a_broken_pass() {
         assert!(text.starts_with("after the pass broken: ") && text.contains(complaint), "{text}");
     }
 }
+
+#[test]
+fn the_verifier_lets_only_written_columns_be_read() {
+    let reading = |offset: usize| {
+        let text = format!(
+            r#"%x: f32[2,8] = input
+            %y: f32[2,16] = assembled
+            %left: f32[2,8] = view %y strides [16, 1]
+            %left = Copy(%x)
+            %read: f32[2,8] = view %y strides [16, 1] offset {offset}
+            %z: f32[2,8] = Neg(%read)
+            %right: f32[2,8] = view %y strides [16, 1] offset 8
+            %right = Copy(%z)
+            output "y" = %y"#
+        );
+        Graph::parse(&text, &built_in_ops().unwrap()).verify()
+    };
+    reading(0).unwrap();
+    assert!(reading(1).unwrap_err().to_string().contains(r#"it reads "y", which is not defined there"#));
+}

@@ -3,6 +3,7 @@
 //! A pass knows an op by its [properties](crate::ops::Properties), and never by its name. `tests/passes` has a folder
 //! of files for each, with an input and its printed result.
 
+mod assemble_concats;
 mod attention;
 mod cut;
 #[cfg(test)]
@@ -44,6 +45,7 @@ pub(crate) const OPTIMISE: &[Pass] = &[
     Pass { name: "half-precision", run: precision::halve, is_wanted: |context| context.halves },
     Pass { name: "merge-matmuls", run: merge_matmuls::merge_matmuls, is_wanted: |context| context.fuses },
     Pass { name: "find-matvecs", run: matvec::find_matvecs, is_wanted: |context| context.fuses },
+    Pass { name: "assemble-concats", run: assemble_concats::assemble_concats, is_wanted: |context| context.fuses },
 ];
 
 /// These make it one that the target can run.

@@ -27,6 +27,11 @@ impl Limits {
         1 << self.storage_buffer_bytes.clamp(ALIGNMENT, 1 << 31).ilog2()
     }
 
+    /// Whether kernels may store the parts of a tensor of so many bytes in place, though each part then spans it all.
+    pub(crate) fn can_interleave(&self, bytes: usize) -> bool {
+        bytes as u64 <= self.storage_buffer_bytes / 4
+    }
+
     /// Whether operands of these spans are sure to find bindings.
     pub(crate) fn can_bind(&self, spans: impl IntoIterator<Item = Size>) -> bool {
         let spans = spans.into_iter().filter(|span| !span.is(0));

@@ -163,6 +163,31 @@ fn parts_are_stored_where_concat_would_put_them() {
 }
 
 #[test]
+fn layers_that_read_one_another_are_concatenated_in_place() {
+    let text = "a = MatMul x w; b = MatMul a w; ab = Concat a b axis=1; c = MatMul ab v; d = Relu c;
+        all = Concat a b d axis=1; y = MatMul all u";
+    let [x, w, v, u] = [[5, 8], [8, 8], [16, 24], [40, 3]].map(|shape| random(F32, &shape, shape[0] as u64));
+    let times = |row: &[f64], weights: &Tensor| {
+        let (columns, weights) = (weights.shape()[1], weights.to_f64());
+        Vec::from_iter(
+            (0..columns).map(|n| row.iter().zip(weights.chunks(columns)).map(|(x, w)| x * w[n]).sum::<f64>()),
+        )
+    };
+    let block = |row: &[f64]| {
+        let mut all = times(row, &w);
+        all.extend(times(&all, &w));
+        all.extend(times(&all, &v).into_iter().map(|c| c.max(0.0)));
+        times(&all, &u)
+    };
+    let want = tensor(F32, &[5, 3], x.to_f64().chunks(8).flat_map(block));
+    let sketch = Sketch::new(text).input("x", x).constant("w", w).constant("v", v).constant("u", u);
+    for compiler in [&FULL, &LEAST] {
+        assert_eq!(dispatches(sketch.compile(compiler, Options::new()).plan()), ["ks.MatMul"; 4]);
+        assert_close(&tensor(F32, &[5, 3], sketch.run(compiler, Options::new()).unwrap()), &want);
+    }
+}
+
+#[test]
 fn many_short_rows_share_a_subgroup() {
     for columns in [17, 40] {
         let inputs = [("x", random(F32, &[601, columns], 1))];

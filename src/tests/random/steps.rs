@@ -13,9 +13,38 @@ type AddStep = fn(&mut GraphDraft, &mut Dice, Known) -> Option<Known>;
 
 /// Some are listed twice or more, to come up more often.
 pub const STEPS: &[AddStep] = &[
-    unary, unary, binary, binary, binary, binary, choose, cast, transpose, transpose, reshape, reshape, slice, slice,
-    mirror, mirror, expand, concat, gather, matmul, matmul, conv, pool, reduce, reduce, softmax, extremes, extremes,
-    extremes, extremes, deep_conv,
+    unary,
+    unary,
+    binary,
+    binary,
+    binary,
+    binary,
+    choose,
+    cast,
+    transpose,
+    transpose,
+    reshape,
+    reshape,
+    slice,
+    slice,
+    mirror,
+    mirror,
+    expand,
+    concat,
+    gather,
+    matmul,
+    matmul,
+    conv,
+    pool,
+    reduce,
+    reduce,
+    softmax,
+    extremes,
+    extremes,
+    extremes,
+    extremes,
+    deep_conv,
+    dense_block,
 ];
 
 /// Arithmetic that would change if it were regrouped, and kernels for it to fuse into.
@@ -187,10 +216,15 @@ fn concat(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
         let part = draft.partner(dice, a.dtype, &shape, suits);
         parts.insert(dice.below(parts.len() + 1), part);
     }
+    joined(draft, &parts, axis)
+}
+
+fn joined(draft: &mut GraphDraft, parts: &[Known], axis: usize) -> Option<Known> {
+    let a = &parts[0].array;
     let sources: Vec<(&Array, usize)> =
         parts.iter().flat_map(|part| (0..part.array.shape[axis]).map(move |place| (&part.array, place))).collect();
     let shape = with(&a.shape, axis, sources.len());
-    draft.node(("Concat", json!({ "axis": axis })), &Vec::from_iter(&parts), (a.dtype, &shape), |at| {
+    draft.node(("Concat", json!({ "axis": axis })), &Vec::from_iter(parts), (a.dtype, &shape), |at| {
         let (part, place) = sources[at[axis]];
         part.at(&with(at, axis, place))
     })
@@ -209,13 +243,18 @@ fn gather(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
 
 fn matmul(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, columns) = (can_be_summed(&x.array).map(|()| &x.array)?, dice.pick(&SIZES));
-    let (batch, &[rows, depth]) = a.shape.split_last_chunk()?;
+    let (batch, &[_, depth]) = a.shape.split_last_chunk()?;
     let suits = |other: &[usize]| matches!(other, [own @ .., k, _] if *k == depth && joint(own, batch).is_some());
     let other = draft.partner(dice, a.dtype, &[depth, columns], suits);
+    product(draft, &x, &other)
+}
+
+fn product(draft: &mut GraphDraft, x: &Known, other: &Known) -> Option<Known> {
+    let (a, (batch, &[rows, depth])) = (&x.array, x.array.shape.split_last_chunk()?);
     let (own, &[_, columns]) = other.array.shape.split_last_chunk()?;
     let shape = [joint(batch, own)?, vec![rows, columns]].concat();
     let [row, column] = [shape.len() - 2, shape.len() - 1];
-    draft.node(("MatMul", json!({})), &[&x, &other], (a.dtype, &shape), |at| {
+    draft.node(("MatMul", json!({})), &[x, other], (a.dtype, &shape), |at| {
         Near::sum((0..depth).map(|k| a.at(&with(at, column, k)).times(other.array.at(&with(at, row, k)))))
     })
 }
@@ -254,12 +293,17 @@ impl PoolWindow {
 fn conv(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
     let (a, (window, shape)) = (&x.array, PoolWindow::over(dice, &x.array)?);
     let (groups, each) = if dice.one_in(3) { (shape[1], 1 + dice.below(2)) } else { (1, dice.pick(&SIZES)) };
-    let taps = [shape[1] / groups, window.size, window.size];
-    let filters = draft.source(dice, a.dtype, &[&[groups * each], &taps[..]].concat());
-    let mut attrs = window.attrs();
+    let filters = draft.source(dice, a.dtype, &[groups * each, shape[1] / groups, window.size, window.size]);
+    convolved(draft, [&x, &filters], &window, &with(&shape, 1, groups * each))
+}
+
+fn convolved(draft: &mut GraphDraft, [x, filters]: [&Known; 2], window: &PoolWindow, shape: &[usize]) -> Option<Known> {
+    let (a, taps) = (&x.array, &filters.array.shape[1..]);
+    let groups = a.shape[1] / taps[0];
+    let (each, mut attrs) = (shape[1] / groups, window.attrs());
     attrs["group"] = groups.into();
-    draft.node(("Conv", attrs), &[&x, &filters], (a.dtype, &with(&shape, 1, groups * each)), |at| {
-        Near::sum(indices(&taps).filter_map(|tap| {
+    draft.node(("Conv", attrs), &[x, filters], (a.dtype, shape), |at| {
+        Near::sum(indices(taps).filter_map(|tap| {
             let seen = window.tap(a, at, at[1] / each * taps[0] + tap[0], &tap[1..])?;
             Some(seen.times(filters.array.at(&[at[1], tap[0], tap[1], tap[2]])))
         }))
@@ -272,6 +316,42 @@ fn deep_conv(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known>
     let dtype = Some(x.array.dtype).filter(|dtype| dtype.is_float())?;
     let image = draft.source(dice, dtype, &shape);
     conv(draft, dice, image)
+}
+
+/// Layers that each read earlier ones, and a concat of them all, which they can store in place.
+fn dense_block(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
+    let dtype = Some(x.array.dtype).filter(|dtype| dtype.is_float())?;
+    let (shape, axis) = match dice.one_in(2) {
+        true => (vec![1 + dice.below(2), 8, 1 + dice.below(2), 3 + dice.below(5)], 1),
+        false => (vec![dice.pick(&[1, 2]), dice.pick(&[1, 3, 7]), 8], 2),
+    };
+    let (mut x, mut parts) = (draft.source(dice, dtype, &shape), Vec::new());
+    for _ in 0..2 + dice.below(3) {
+        let (depth, width, size) = (x.array.shape[axis], dice.pick(&[8, 8, 16, 32]), dice.pick(&[1, 3]));
+        // Few weights are not 0, so that the values stay small through the layers.
+        let weights = if axis == 1 { vec![width, depth, size, size] } else { vec![depth, width] };
+        let terms = weights.iter().product::<usize>() / width;
+        let weight = |_: &_| Near::exactly(if dice.below(terms) < 3 { dice.pick(&[-1.0, 1.0]) } else { 0.0 });
+        let weights = draft.given(Array::new(dtype, &weights, weight), true);
+        let window = PoolWindow { size, stride: 1, pad: size / 2 };
+        x = match axis {
+            1 => convolved(draft, [&x, &weights], &window, &with(&shape, 1, width))?,
+            _ => product(draft, &x, &weights)?,
+        };
+        if dice.one_in(2) {
+            x = unary(draft, dice, x)?;
+        }
+        if width > 8 && dice.one_in(2) {
+            let half = width as i64 / 2;
+            parts.push(sliced(draft, x.clone(), axis, [0, half, 1])?);
+            x = sliced(draft, x, axis, [half, 2 * half, 1])?;
+        }
+        parts.insert(if dice.one_in(5) { 0 } else { parts.len() }, x.clone());
+        if dice.one_in(2) {
+            x = joined(draft, &parts, axis)?;
+        }
+    }
+    joined(draft, &parts, axis)
 }
 
 fn pool(draft: &mut GraphDraft, dice: &mut Dice, x: Known) -> Option<Known> {
