@@ -9,7 +9,7 @@ use super::{PassContext, rewrite::Rewriter};
 use crate::{
     Result,
     build::Builder,
-    ir::{Access, Def, Graph, Label, Operation, Size, ValueId, View},
+    ir::{Access, Def, Graph, Operation, Size, ValueId, View},
     ops::Primitive,
     target::Limits,
 };
@@ -28,18 +28,13 @@ struct Block {
     width: Size,
 }
 
-/// Where a part goes, and the concat that it goes there for.
-struct Home {
-    columns: Access,
-    label: Label,
-}
-
 struct Placer<'a> {
     graph: &'a mut Graph,
     limits: &'a Limits,
     /// For each result that depends on the graph's inputs, its operation's place. The others are computed at load.
     places: HashMap<ValueId, usize>,
-    homes: HashMap<ValueId, Home>,
+    /// The columns that each part goes to.
+    homes: HashMap<ValueId, Access>,
     /// The elements that stand for each concat.
     views: HashMap<ValueId, Access>,
 }
@@ -69,10 +64,10 @@ pub(super) fn assemble_concats(mut graph: Graph, context: &PassContext) -> Resul
             rewriter.builder.keep(kept);
         }
         for &part in &operation.outputs {
-            let Some(Home { columns, label }) = homes.get(&part) else { continue };
+            let Some(columns) = homes.get(&part) else { continue };
             let computed = rewriter.current(part)?;
             let at_home = stand_in(&mut rewriter, part, columns)?;
-            rewriter.builder.keep(Operation::copy(context.ops, label.clone(), computed, at_home)?);
+            rewriter.builder.keep(Operation::copy(context.ops, operation.label.clone(), computed, at_home)?);
         }
     }
     rewriter.finish()
@@ -100,16 +95,15 @@ impl<'a> Placer<'a> {
 
     /// Finds a view for the result of a concat, if it can have one.
     fn place(&mut self, result: ValueId) {
-        let (&[rows, pitch], Some(concat)) = (self.graph.dims(result), self.graph.producer(result)) else { return };
-        let (Some(blocks), label) = (self.blocks(result, rows), concat.label.clone()) else { return };
+        let &[rows, pitch] = self.graph.dims(result) else { return };
+        let Some(blocks) = self.blocks(result, rows) else { return };
         if let [only] = blocks[..] {
             self.views.insert(result, only.access(rows));
         } else if self.can_assemble(result, rows, &blocks) {
             let (name, ty) = (self.graph[result].name.clone(), self.graph[result].ty.clone());
             let (base, mut offset) = (self.graph.add_value(name, ty, Def::Assembled), Size::ZERO);
             for Block { base: part, width, .. } in blocks {
-                let columns = Block { base, offset, pitch, width }.access(rows);
-                self.homes.insert(part, Home { columns, label: label.clone() });
+                self.homes.insert(part, Block { base, offset, pitch, width }.access(rows));
                 offset += width;
             }
             self.views.insert(result, self.graph.access(base));
@@ -142,7 +136,7 @@ impl<'a> Placer<'a> {
 
     fn block(&self, part: ValueId) -> Option<Block> {
         let Access { mut base, mut view } = self.graph.access(part);
-        if let Some(Home { columns, .. }) = self.homes.get(&base) {
+        if let Some(columns) = self.homes.get(&base) {
             (base, view) = (columns.base, view.through(&columns.view)?);
         }
         let shape = self.graph.dims(part);
