@@ -12,7 +12,7 @@ use crate::{
     expr::Scope,
     ir::{Access, Graph, Label, Operation, Size, ValueId},
     module::ALIGNMENT,
-    ops::Choice,
+    ops::{Choice, Primitive},
     shader::{Formula, NamedSize, Node, Operand, Storage},
     target::Limits,
 };
@@ -152,6 +152,7 @@ impl Launch {
             hooks: op.template_hooks().map(|(name, template)| (name.clone(), template.clone())).collect(),
             pushes_sizes: self.pushes_sizes,
             wraps_grid: self.wraps_grid,
+            only_moves: op.computes(Primitive::Copy) || op.computes(Primitive::Concat),
             has_fault: op.fault().is_some(),
             status: status.map(|write| storage(write.destination.base)),
             ..Node::default()

@@ -14,6 +14,7 @@ use crate::{
     ir::{MAX_ELEMENTS, Size, ValueId, View},
     module::ALIGNMENT,
     ops::{Primitive, glsl_type},
+    target::Feature,
 };
 
 /// The context's `generated`.
@@ -123,7 +124,10 @@ impl Generated {
             collector.named_size(size, size.name.to_string(), &size.value)?;
         }
         for input in &node.inputs {
-            let accessor = collector.operand(input, MemoryUse::Read)?;
+            let mut accessor = collector.operand(input, MemoryUse::Read)?;
+            if !node.only_moves {
+                accessor.hide_result(target);
+            }
             collector.generated.inputs.push(accessor);
         }
         for output in &node.outputs {
@@ -145,6 +149,15 @@ impl Generated {
 impl Accessor {
     pub fn computes(&self) -> bool {
         self.terms.len() > 1
+    }
+
+    /// A kernel's own arithmetic is not `precise`. Unless it must keep infinities, NVIDIA's compiler regroups a load's
+    /// last step with that: it takes a sum of `x - c` for the sum of `x` less a multiple of `c`.
+    fn hide_result(&mut self, target: &Target) {
+        let Some(Statement { element, call: Some(call), .. }) = self.terms.last_mut() else { return };
+        let dtype = element.r#type;
+        let strict = if dtype == DType::F64 { Feature::PreserveSpecials64 } else { Feature::PreserveSpecials32 };
+        call.is_opaque |= dtype.is_float() && !target.has(strict);
     }
 }
 

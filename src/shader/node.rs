@@ -31,6 +31,8 @@ pub struct Node {
     pub(crate) pushes_sizes: bool,
     /// Whether a line of workgroups is wrapped into a rectangle, which has some to spare.
     pub(crate) wraps_grid: bool,
+    /// Whether the kernel stores what it loads, and computes nothing from it.
+    pub(crate) only_moves: bool,
     /// Whether the op has a fault for `report_fault()`.
     pub(crate) has_fault: bool,
     /// Where it reports that fault or an overflow, if it can have either.

@@ -13,6 +13,7 @@
 
 // The same number, by way of a zero that only the launch decides.
 float ks_opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.x / gl_NumWorkGroups.x); }
+double ks_opaque64(double x) { return packDouble2x32(unpackDouble2x32(x) | gl_WorkGroupID.x / gl_NumWorkGroups.x); }
 
 {# Drivers regroup all float arithmetic that is not `precise`, and so would drop an epsilon or merge two constants. #}
 {% for function in generated.functions %}

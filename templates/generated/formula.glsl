@@ -13,7 +13,8 @@
 {% if term.call %}
 {% set arguments = ["t" ~ argument ~ lane for argument in term.call.arguments] | join(sep=", ") %}
 {% set call = term.call.function ~ "(" ~ arguments ~ ")" %}
-{% set_global parts = [...parts, "ks_opaque(" ~ call ~ ")" if term.call.is_opaque else call] %}
+{% set opaque = "ks_opaque64" if term.type == "f64" else "ks_opaque" %}
+{% set_global parts = [...parts, opaque ~ "(" ~ call ~ ")" if term.call.is_opaque else call] %}
 {% elif term.own and term.type in ["i8", "u8", "i16", "u16"] %}
 {% set_global parts = [...parts, "ks_wrap_" ~ term.type ~ "(value" ~ lane ~ ")"] %}
 {% else %}

@@ -1,6 +1,11 @@
 //! Fused ops round one after another, as the model has them, though a driver may regroup any other arithmetic.
 
-use kernsmith::{Compiler, DType::F32, Options};
+use kernsmith::{
+    Compiler,
+    DType::{F32, F64},
+    Options,
+    target::Feature,
+};
 
 use crate::{
     harness::{FULL, LEAST, tensor},
@@ -80,5 +85,20 @@ fn huge_factors_stay_apart_before_a_kernels_own_sum() {
     for nodes in ["a = Mul x lowest; b = Mul a two", "a = Mul x two; b = Mul a lowest"] {
         let sketch = with_numbers(&format!("{nodes}; y = ReduceSum b"), [0.0; 4]);
         assert_gives([&FULL, &LEAST], &sketch, &[0.0]);
+    }
+}
+
+/// Software drivers get this right either way, so it also looks at how the load ends.
+#[test]
+fn a_load_is_not_regrouped_with_a_kernels_own_sum() {
+    let mut loose = FULL.target().clone();
+    loose.features.retain(|feature| !matches!(feature, Feature::PreserveSpecials32 | Feature::PreserveSpecials64));
+    let loose = Compiler::new(loose).unwrap();
+    for (dtype, lowest) in [(F32, f32::MIN.into()), (F64, f64::MIN)] {
+        let sketch = Sketch::new("a = Add x lowest; b = Sub a lowest; y = ReduceSum b axes=[1]");
+        let sketch = sketch.input("x", tensor(dtype, &[17, 16], [1.0; 17 * 16]));
+        let sketch = sketch.constant("lowest", tensor(dtype, &[], [lowest]));
+        assert_gives([&FULL, &loose], &sketch, &[0.0; 17]);
+        assert!(sketch.compile(&loose, Options::new()).kernels().all(|(_, sum)| sum.glsl().contains("(ks_opaque")));
     }
 }
