@@ -29,7 +29,7 @@ pub(super) fn place(requests: &[Request], buffer_limit: u64) -> Result<(Vec<Plac
     let mut sizes: Vec<u64> = Vec::new();
     for index in order {
         let bytes = size(index);
-        ensure!(bytes <= limit, Limit, "a tensor of {bytes} bytes is past the target's largest allocation, {limit}");
+        check_allocation(bytes, limit)?;
         let unsplit =
             |address: u64| if address % limit + bytes <= limit { address } else { address.next_multiple_of(limit) };
         let address = occupancy.take(bytes, &requests[index].live, unsplit);
@@ -39,6 +39,11 @@ pub(super) fn place(requests: &[Request], buffer_limit: u64) -> Result<(Vec<Plac
         sizes[buffer] = sizes[buffer].max(address % limit + bytes);
     }
     Ok((addresses.into_iter().map(|address| ((address / limit) as u32, address % limit)).collect(), sizes))
+}
+
+pub(super) fn check_allocation(bytes: u64, limit: u64) -> Result<()> {
+    ensure!(bytes <= limit, Limit, "a tensor of {bytes} bytes is past the target's largest allocation, {limit}");
+    Ok(())
 }
 
 /// Moves a region of a buffer of `from` bytes to the same part of one of `to`, which is no smaller. Regions that were apart

@@ -12,7 +12,9 @@ use super::{
 
 use crate::{
     Result,
-    module::{ALIGNMENT, Backing, Carried, Command, Function, Generator, Phase, Region, Space, TensorId},
+    module::{
+        ALIGNMENT, Backing, Carried, Command, Function, Generator, Phase, Port, Region, SizedPort, Space, TensorId,
+    },
 };
 
 const GENERATOR: Region = Region { space: Space::Generator, offset: 0, len: Generator::BYTES };
@@ -160,9 +162,17 @@ impl<'a> Planner<'a, '_> {
         Ok(bytes)
     }
 
+    /// A port takes a buffer of its own, even where no tensor in scratch is as large.
+    fn port(&self, port: &SizedPort) -> Result<Port> {
+        let port = port.evaluate(self.values)?;
+        let fits = memory::check_allocation(port.ty.byte_len() as u64, self.limits.allocation_bytes);
+        fits.map_err(|error| error.within(format_args!("{:?}", port.name)))?;
+        Ok(port)
+    }
+
     fn copy_inputs(&mut self, recorder: &mut Recorder<'a>) -> Result<()> {
         for (position, input) in (0..).zip(&self.schedule.inputs) {
-            let port = input.port.evaluate(self.values).map_err(|error| error.within("input"))?;
+            let port = self.port(&input.port).map_err(|error| error.within("input"))?;
             let from = Region { space: Space::Input(position), offset: 0, len: port.ty.byte_len() as u64 };
             if let Some((place, name)) = input.tensor.and_then(|tensor| self.placed(tensor)).filter(|_| from.len > 0) {
                 recorder.copy_parts(from, place, name, [from, start_of(place, from.len)]);
@@ -212,7 +222,7 @@ impl<'a> Planner<'a, '_> {
     fn copy_outputs(&mut self, memory: &PhaseMemory, recorder: &mut Recorder<'a>) -> Result<Vec<Touch<'a>>> {
         let mut reads = Vec::new();
         for (position, output) in (0..).zip(&self.schedule.outputs) {
-            let port = output.port.evaluate(self.values).map_err(|error| error.within("output"))?;
+            let port = self.port(&output.port).map_err(|error| error.within("output"))?;
             let to = Region { space: Space::Output(position), offset: 0, len: port.ty.byte_len() as u64 };
             if let Some((backing, start)) = output.source.filter(|_| to.len > 0) {
                 let (whole, name) =
