@@ -49,9 +49,9 @@ fn a_refused_model_gets_a_call_in_rust_and_a_flag_on_the_command_line() {
     let graph =
         |x: &str, nodes: &[Value]| json!({ "inputs": { "x": x, "n": "i64[1]" }, "nodes": nodes, "outputs": ["y"] });
     let unknown = graph("f32[4]", &[node("Neg", &["x"], "t"), node("Absent", &["t"], "y")]);
-    let mut smoothed = node("Resize", &["x", "", "x"], "y");
-    smoothed["attrs"] = json!({ "mode": "linear", "antialias": 1 });
-    let smoothed_by_data = graph("f32[1]", &[smoothed]);
+    let mut cropped = node("Resize", &["x", "", "x"], "y");
+    cropped["attrs"] = json!({ "coordinate_transformation_mode": "tf_crop_and_resize" });
+    let cropped_by_data = graph("f32[1]", &[cropped]);
     let cases = [
         (
             graph("f32[batch,batch]", &[node("Det", &["x"], "y")]),
@@ -59,8 +59,8 @@ fn a_refused_model_gets_a_call_in_rust_and_a_flag_on_the_command_line() {
             r#".dim("batch", [N])"#,
             r#"--dim "batch"=N"#,
         ),
-        (smoothed_by_data.clone(), Hint::FixInputs(names(&["x"])), r#".constant("x", tensor)"#, r#"--const "x"=FILE"#),
-        (smoothed_by_data, Hint::RunInSession, "a `Session` runs it", "kernsmith run"),
+        (cropped_by_data.clone(), Hint::FixInputs(names(&["x"])), r#".constant("x", tensor)"#, r#"--const "x"=FILE"#),
+        (cropped_by_data, Hint::RunInSession, "a `Session` runs it", "kernsmith run"),
         (unknown.clone(), Hint::CutAtOutputs(names(&["t"])), r#".output("t")"#, r#"--output "t""#),
         (unknown, Hint::AddOps, "Compiler::with_ops", "--ops DIR"),
     ];

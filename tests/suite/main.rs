@@ -7,6 +7,8 @@ mod device_limits;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod errors;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
+mod free_ops;
+#[cfg(all(feature = "compiler", feature = "runtime"))]
 mod fused_attention;
 #[cfg(all(feature = "compiler", feature = "runtime"))]
 mod generate;

@@ -33,6 +33,12 @@ impl Builder<'_> {
         let number = self.scalar(self.dtype(x), number)?;
         self.op(name, &[x, number], attrs! {})
     }
+
+    /// The quotient of integers, as floats of `dtype`.
+    pub fn quotient(&mut self, dividend: ValueId, divisor: ValueId, dtype: DType) -> Result<ValueId> {
+        let operands = [self.cast(dividend, dtype)?, self.cast(divisor, dtype)?];
+        self.op("Div", &operands, attrs! {})
+    }
 }
 
 /// The type in which kernels compute on `dtype`.

@@ -53,7 +53,11 @@ fn a_range_of_floats_ends_where_it_would_on_the_host() {
 #[test]
 fn computed_scales_leave_other_axes_as_they_are() {
     let inputs = |scales: [f64; 2]| vec![("x", random(F32, &[2, 6, 9], 1)), ("some", tensor(F32, &[2], scales))];
-    let modes = [r#"nearest_mode="ceil""#, r#"mode="cubic" coordinate_transformation_mode="half_pixel_symmetric""#];
+    let modes = [
+        r#"nearest_mode="ceil""#,
+        r#"mode="cubic" coordinate_transformation_mode="half_pixel_symmetric""#,
+        r#"mode="linear" antialias=1 exclude_outside=1"#,
+    ];
     for mode in modes {
         let text =
             format!("one = Constant value_floats=[1.0]; scales = Concat one some axis=0; y = Resize x _ scales {mode}");

@@ -306,9 +306,10 @@ fn a_scan_of_free_length_is_a_loop_in_a_module() {
 
 #[test]
 fn what_no_module_can_hold_names_its_node() {
-    let smoothed = with(node("Resize", &["x", "", "scales"], &["y"]), json!({ "mode": "linear", "antialias": 1 }));
-    let nodes = [node("ReduceMin", &["x"], &["scales"]), smoothed];
-    let graph = json!({ "inputs": { "x": "f32[2]" }, "nodes": nodes, "outputs": ["y"] });
+    let crop = json!({ "mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize" });
+    let nodes = [node("ReduceMin", &["x"], &["scales"]), with(node("Resize", &["x", "roi", "scales"], &["y"]), crop)];
+    let graph =
+        json!({ "inputs": { "x": "f32[2]" }, "constants": { "roi": [0.0, 1.0] }, "nodes": nodes, "outputs": ["y"] });
     let refused = FULL.compile(&model(&graph), &Options::new());
     assert!(refused.as_ref().is_err_and(|error| error.hints().contains(&Hint::RunInSession)));
     assert_error(refused, ErrorKind::Unsupported, r#"node "y" (Resize): its shape depends on "scales""#);

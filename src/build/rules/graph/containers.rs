@@ -6,9 +6,9 @@ use crate::{
     DType, Result, Tensor,
     build::{
         containers::check_length,
-        rules::{Args, Builder, Rules, axis, sizes},
+        rules::{Args, Builder, Rules, axis, dims},
     },
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(in crate::build::rules) const RULES: Rules = &[
@@ -140,11 +140,11 @@ fn split_to_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let along = axis(args.int("axis")?, b.rank(x))?;
     let drops_axis = split.is_none() && !args.flag("keepdims")?;
 
-    let (mut items, mut start) = (Vec::new(), 0);
-    for length in part_lengths(b, split, b.fixed_shape(x)[along])? {
+    let (mut items, mut start) = (Vec::new(), Size::ZERO);
+    for length in part_lengths(b, split, b.dims(x)[along])? {
         let mut part = b.slice(x, along, start, length, 1)?;
         if drops_axis {
-            let mut shape = b.fixed_shape(part).to_vec();
+            let mut shape = b.dims(part).to_vec();
             shape.remove(along);
             part = b.reshape(part, &shape)?;
         }
@@ -155,16 +155,19 @@ fn split_to_sequence(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 /// `split` lists the parts' lengths, or is the length of all but the last. That is 1 by default.
-fn part_lengths(b: &Builder, split: Option<ValueId>, total: usize) -> Result<Vec<usize>> {
-    let given = split.map_or(Ok(vec![1]), |split| sizes(&b.ints(split)?))?;
-    if split.is_some_and(|split| !b.fixed_shape(split).is_empty()) {
-        ensure!(given.iter().sum::<usize>() == total, Invalid, "the lengths {given:?} do not add up to {total}");
+fn part_lengths(b: &Builder, split: Option<ValueId>, total: Size) -> Result<Vec<Size>> {
+    let given = split.map_or(Ok(vec![Size::ONE]), |split| dims(b.sizes(split)?))?;
+    if split.is_some_and(|split| b.rank(split) > 0) {
+        let fits = given.iter().copied().sum::<Size>() == total;
+        ensure!(fits, Invalid, "the lengths {given:?} do not add up to {total}");
         return Ok(given);
     }
     let each = given[0];
     ensure!(each > 0, Invalid, "its parts have a length of 0");
-    check_length(total.div_ceil(each))?;
-    Ok((0..total).step_by(each).map(|start| each.min(total - start)).collect())
+    let count = total.div_ceil(each).fixed() as usize;
+    check_length(count)?;
+    let length = |part: usize| if part + 1 < count { each } else { total - each * part };
+    Ok((0..count).map(length).collect())
 }
 
 /// The body gets an item of each sequence, and the whole of each tensor.

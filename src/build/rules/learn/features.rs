@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::{
     DType, Result, Tensor,
     build::rules::{Args, Builder, Rules, sizes},
-    ir::{Attr, ValueId, attrs},
+    ir::{Attr, Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[("pick_features", pick_features), ("tf_idf", tf_idf)];
@@ -16,17 +16,17 @@ const MAX_DISTANCES: usize = 256;
 fn pick_features(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (mut x, indices) = (args.input(0)?, args.input(1)?);
     if b.rank(x) == 1 {
-        x = b.reshape(x, &[1, b.fixed_len(x)])?;
+        x = b.reshape(x, &[Size::ONE, b.numel(x)])?;
     }
-    let indices = b.reshape(indices, &[b.fixed_len(indices)])?;
+    let indices = b.reshape(indices, &[b.numel(indices)])?;
     Ok(vec![b.op("Gather", &[x, indices], attrs! { axis: -1 })?])
 }
 
 fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let x = args.input(0)?;
-    let mut shape = b.fixed_shape(x).to_vec();
-    let length = shape.pop().unwrap_or(1);
-    let rows = shape.first().copied().unwrap_or(1);
+    let mut shape = b.dims(x).to_vec();
+    let length = shape.pop().unwrap_or(Size::ONE);
+    let rows = shape.first().copied().unwrap_or(Size::ONE);
     let x = b.reshape(x, &[rows, length])?;
     let x = b.cast(x, DType::I64)?;
 
@@ -41,11 +41,11 @@ fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         counts.push(occurrences(b, args, x, grams, words)?);
     }
     let counts = b.op("Concat", &counts, attrs! { axis: 1 })?;
-    let grams = b.fixed_shape(counts)[1];
-    ensure!(columns.len() == grams, Invalid, "there are {} indexes for {grams} n-grams", columns.len());
+    let grams = b.dims(counts)[1];
+    ensure!(grams == columns.len(), Invalid, "there are {} indexes for {grams} n-grams", columns.len());
     let counts = weighted(b, args, counts)?;
 
-    let width = sizes(columns)?.into_iter().max().map_or(0, |last| last + 1);
+    let width = Size::from(sizes(columns)?.into_iter().max().map_or(0, |last| last + 1));
     let columns = b.list(columns.iter().copied())?;
     let operands = [b.filled(DType::F32, &[rows, width], 0.0)?, b.broadcast(columns, &[rows, grams])?, counts];
     let y = b.op("ScatterElements", &operands, attrs! { axis: 1, reduction: "add" })?;
@@ -55,8 +55,8 @@ fn tf_idf(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 /// How often each row of `x` has each of `grams`, which are `words` long.
 fn occurrences(b: &mut Builder, args: &Args, x: ValueId, grams: &[i64], words: usize) -> Result<ValueId> {
-    let (rows, length, count) = (b.fixed_shape(x)[0], b.fixed_shape(x)[1], grams.len() / words);
-    let mut total = b.filled(DType::F32, &[rows, count], 0.0)?;
+    let (rows, length, count) = (b.dims(x)[0], b.dims(x)[1], grams.len() / words);
+    let mut total = b.filled(DType::F32, &[rows, count.into()], 0.0)?;
     let is_sought = (args.count("min_gram_length")?..=args.count("max_gram_length")?).contains(&words);
     if !is_sought || count == 0 || length < words {
         return Ok(total);
@@ -64,7 +64,7 @@ fn occurrences(b: &mut Builder, args: &Args, x: ValueId, grams: &[i64], words: u
     let are_distinct = grams.chunks(words).collect::<HashSet<_>>().len() == count;
     ensure!(are_distinct, Invalid, "its pool has an n-gram twice");
     let skips = sizes(&[args.int("max_skip_count")?])?[0];
-    let distances = if words == 1 { 1 } else { (skips + 1).min((length - 1) / (words - 1)) };
+    let distances = if words == 1 { 1 } else { Size::from(skips + 1).min((length - 1) / (words - 1)).fixed() as usize };
     ensure!(
         distances <= MAX_DISTANCES,
         Limit,
@@ -78,7 +78,7 @@ fn occurrences(b: &mut Builder, args: &Args, x: ValueId, grams: &[i64], words: u
         let mut matches = b.scalar(DType::Bool, 1.0)?;
         for word in 0..words {
             let found = b.slice(x, 1, word * distance, starts, 1)?;
-            let operands = [b.reshape(found, &[rows, 1, starts])?, b.slice(grams, 1, word, 1, 1)?];
+            let operands = [b.reshape(found, &[rows, Size::ONE, starts])?, b.slice(grams, 1, word, 1, 1)?];
             let is_equal = b.op("Equal", &operands, attrs! {})?;
             matches = b.op("And", &[matches, is_equal], attrs! {})?;
         }
@@ -97,9 +97,9 @@ fn weighted(b: &mut Builder, args: &Args, counts: ValueId) -> Result<ValueId> {
     };
     let Some(Attr::Floats(weights)) = args.attrs.get("weights") else { return Ok(counts) };
     // A weight goes with an n-gram of the pool, as specified. ONNX's reference pairs it with a column of the result.
-    let grams = b.fixed_shape(counts)[1];
-    ensure!(weights.len() == grams, Invalid, "there are {} weights for {grams} n-grams", weights.len());
+    let grams = b.dims(counts)[1];
+    ensure!(grams == weights.len(), Invalid, "there are {} weights for {grams} n-grams", weights.len());
     let weights = Vec::from_iter(weights.iter().map(|&weight| weight as f32));
-    let weights = b.add_constant(Tensor::new([grams], &weights)?);
+    let weights = b.add_constant(Tensor::new([weights.len()], &weights)?);
     b.op("Mul", &[counts, weights], attrs! {})
 }

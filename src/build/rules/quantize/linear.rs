@@ -4,7 +4,7 @@ use super::weights::{Dequantized, Linear};
 use crate::{
     DType, Result,
     build::rules::{Args, Builder, Rules, axis, sizes},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules =
@@ -13,33 +13,21 @@ pub(super) const RULES: Rules =
 /// A scale or a zero point, for the whole tensor, along its axis or by blocks, in a shape that broadcasts to it.
 fn spread(b: &mut Builder, args: &Args, parameter: ValueId) -> Result<ValueId> {
     let (x, block) = (args.input(0)?, sizes(&[args.int("block_size")?])?[0]);
-    if b.fixed_len(parameter) == 1 {
+    if b.numel(parameter) == 1 {
         return b.without_axes(parameter);
     }
-    let mut shape = b.fixed_shape(x).to_vec();
+    let mut shape = b.dims(x).to_vec();
     let axis = axis(args.int("axis")?, shape.len())?;
     let length = shape[axis];
     if block == 0 {
-        ensure!(
-            b.fixed_shape(parameter) == [length],
-            Invalid,
-            "{} does not fit axis {axis} of {}",
-            b[parameter].ty,
-            b[x].ty
-        );
-        return b.reshape(parameter, &[vec![length], vec![1; shape.len() - axis - 1]].concat());
+        ensure!(b.dims(parameter) == [length], Invalid, "{} does not fit axis {axis} of {}", b[parameter].ty, b[x].ty);
+        return b.reshape(parameter, &[vec![length], vec![Size::ONE; shape.len() - axis - 1]].concat());
     }
-    let (block, blocks) = (block.min(length), length.div_ceil(block));
+    let (block, blocks) = (length.min(block), length.div_ceil(block));
     shape[axis] = blocks;
-    ensure!(
-        b.fixed_shape(parameter) == shape,
-        Invalid,
-        "{} does not fit blocks of {block} in {}",
-        b[parameter].ty,
-        b[x].ty
-    );
-    let with = |sizes: &[usize]| [&shape[..axis], sizes, &shape[axis + 1..]].concat();
-    let each = b.reshape(parameter, &with(&[blocks, 1]))?;
+    ensure!(b.dims(parameter) == shape, Invalid, "{} does not fit blocks of {block} in {}", b[parameter].ty, b[x].ty);
+    let with = |sizes: &[Size]| [&shape[..axis], sizes, &shape[axis + 1..]].concat();
+    let each = b.reshape(parameter, &with(&[blocks, Size::ONE]))?;
     let repeated = b.broadcast(each, &with(&[blocks, block]))?;
     let repeated = b.reshape(repeated, &with(&[blocks * block]))?;
     b.slice(repeated, axis, 0, length, 1)

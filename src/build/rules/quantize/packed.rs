@@ -3,8 +3,8 @@
 use super::weights::Dequantized;
 use crate::{
     DType, Result,
-    build::rules::{Args, Builder, Rules, around, axis, product, sizes},
-    ir::{Attrs, ValueId, attrs},
+    build::rules::{Args, Builder, Rules, around, axis, dims, product, sizes},
+    ir::{Attrs, Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[("dequantize_packed", dequantize_packed), ("pack", pack), ("unpack", unpack)];
@@ -44,13 +44,13 @@ impl Coding {
         Ok(Coding { radix: radix as usize, group: group as usize, width: (numbers - 1).ilog2() as usize + 1 })
     }
 
-    fn words(&self, digits: usize, word: DType) -> usize {
+    fn words(&self, digits: Size, word: DType) -> Size {
         (digits.div_ceil(self.group) * self.width).div_ceil(8 * word.size())
     }
 
     /// The kernel `op` along `axis`, which gets `count` elements.
-    fn apply(&self, b: &mut Builder, op: &str, x: ValueId, axis: usize, count: usize, more: Attrs) -> Result<ValueId> {
-        let mut shape = b.fixed_shape(x).to_vec();
+    fn apply(&self, b: &mut Builder, op: &str, x: ValueId, axis: usize, count: Size, more: Attrs) -> Result<ValueId> {
+        let mut shape = b.dims(x).to_vec();
         let lines = b.reshape(x, &around(b.dims(x), axis..axis + 1))?;
         let own = attrs! { radix: self.radix, group: self.group, width: self.width, count: count };
         let y = b.op(op, &[lines], own.into_iter().chain(more).collect())?;
@@ -62,20 +62,17 @@ impl Coding {
 fn pack(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, coding, word) = (args.input(0)?, Coding::new(args)?, DType::from_onnx(args.int("output_type")?)?);
     let axis = axis(args.int("axis")?, b.rank(x))?;
-    let words = coding.words(b.fixed_shape(x)[axis], word);
+    let words = coding.words(b.dims(x)[axis], word);
     Ok(vec![coding.apply(b, "ks.Pack", x, axis, words, attrs! { to: word })?])
 }
 
 fn unpack(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, coding) = (args.input(0)?, Coding::new(args)?);
     let axis = axis(args.int("axis")?, b.rank(x))?;
-    let count = sizes(&[b.single(args.input(1)?)?.int() as i64])?[0];
+    let [count] = dims(b.sizes(args.input(1)?)?)?[..] else {
+        bail!(Invalid, "the count {} is not one element", b[args.input(1)?].ty);
+    };
     let words = coding.words(count, b.dtype(x));
-    ensure!(
-        b.fixed_shape(x)[axis] == words,
-        Invalid,
-        "{count} codes take {words} words, unlike axis {axis} of {}",
-        b[x].ty
-    );
+    ensure!(b.dims(x)[axis] == words, Invalid, "{count} codes take {words} words, unlike axis {axis} of {}", b[x].ty);
     Ok(vec![coding.apply(b, "ks.Unpack", x, axis, count, attrs! {})?])
 }

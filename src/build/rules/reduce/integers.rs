@@ -5,8 +5,8 @@
 use crate::{
     DType::{F32, I64, U64},
     Result, Tensor,
-    build::rules::{Builder, product},
-    ir::{ValueId, attrs},
+    build::rules::Builder,
+    ir::{Size, ValueId, attrs},
 };
 
 const WORD: f64 = (1u64 << 32) as f64;
@@ -22,24 +22,28 @@ fn lower_word(b: &mut Builder, x: ValueId) -> Result<ValueId> {
 }
 
 pub(crate) fn mean(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let count = product(&axes.iter().map(|&axis| b.fixed_shape(x)[axis]).collect::<Vec<_>>()) as f64;
+    let count = b.size_scalar(axes.iter().map(|&axis| b.dims(x)[axis]).product())?;
+    let by_count = |b: &mut Builder, name: &str, sum: ValueId| {
+        let operands = [sum, b.cast(count, b.dtype(sum))?];
+        b.op(name, &operands, attrs! {})
+    };
     if b.dtype(x).size() < 8 {
         let wide = b.cast(x, I64)?;
         let sum = b.reduce(wide, axes, "add")?;
-        return b.with_number("Div", sum, count);
+        return by_count(b, "Div", sum);
     }
     let (upper, lower) = (upper_word(b, x)?, lower_word(b, x)?);
     let (upper, lower) = (b.reduce(upper, axes, "add")?, b.reduce(lower, axes, "add")?);
 
     // Long division that rounds down: what the upper sum leaves over joins the lower one.
-    let left_over = b.with_number("Mod", upper, count)?;
+    let left_over = by_count(b, "Mod", upper)?;
     let upper = b.op("Sub", &[upper, left_over], attrs! {})?;
-    let upper_share = b.with_number("Div", upper, count)?;
+    let upper_share = by_count(b, "Div", upper)?;
     let lower = join_words(b, left_over, lower)?;
-    let lower_share = b.with_number("Div", lower, count)?;
+    let lower_share = by_count(b, "Div", lower)?;
     let rounded_down = join_words(b, upper_share, lower_share)?;
     let rounded_down = b.cast(rounded_down, b.dtype(x))?;
-    let remainder = b.with_number("Mod", lower, count)?;
+    let remainder = by_count(b, "Mod", lower)?;
     cut_toward_zero(b, rounded_down, remainder)
 }
 
@@ -76,8 +80,8 @@ pub(crate) fn l2(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId>
 pub(crate) fn log_sum(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
     let wide = b.cast(x, if b.dtype(x).is_signed() { I64 } else { U64 })?;
     let sum = b.reduce(wide, axes, "add")?;
-    let shape = b.fixed_shape(sum).to_vec();
-    let sums = b.reshape(sum, &[b.fixed_len(sum), 1])?;
+    let shape = b.dims(sum).to_vec();
+    let sums = b.reshape(sum, &[b.numel(sum), Size::ONE])?;
     let powers = (1..).map(|power| f64::from(power).exp().ceil());
     let end = if b.dtype(x).is_signed() { i64::MAX as f64 } else { u64::MAX as f64 };
     let powers: Vec<u64> = powers.take_while(|&power| power < end).map(|power| power as u64).collect();

@@ -3,7 +3,7 @@
 use crate::{
     DType, Result, Tensor,
     build::rules::{Args, Builder, Rules},
-    ir::{ValueId, attrs},
+    ir::{Size, ValueId, attrs},
 };
 
 pub(super) const RULES: Rules = &[
@@ -20,8 +20,8 @@ fn cross_entropy_loss(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
 /// `logs` holds log-probabilities, with the classes on axis 1.
 fn loss(b: &mut Builder, args: &Args, logs: ValueId) -> Result<ValueId> {
-    let (labels, own) = (args.input(1)?, b.fixed_shape(logs).to_vec());
-    let shape = b.fixed_shape(labels).to_vec();
+    let (labels, own) = (args.input(1)?, b.dims(logs).to_vec());
+    let shape = b.dims(labels).to_vec();
     let fits = own.len() > 1 && [&own[..1], &own[2..]].concat() == shape;
     ensure!(fits, Invalid, "the labels {} do not fit the scores {}", b[labels].ty, b[logs].ty);
     let mut labels = b.cast(labels, DType::I64)?;
@@ -34,18 +34,12 @@ fn loss(b: &mut Builder, args: &Args, logs: ValueId) -> Result<ValueId> {
     };
     labels = zero_where(b, ignored, labels)?;
 
-    let classes = b.reshape(labels, &[&own[..1], &[1], &own[2..]].concat())?;
+    let classes = b.reshape(labels, &[&own[..1], &[Size::ONE], &own[2..]].concat())?;
     let picked = b.op("GatherElements", &[logs, classes], attrs! { axis: 1 })?;
     let picked = b.reshape(picked, &shape).and_then(|picked| b.widen(picked))?;
     let weights = match args.optional(2) {
         Some(weight) => {
-            ensure!(
-                b.fixed_shape(weight) == [own[1]],
-                Invalid,
-                "the weights {} do not fit {} classes",
-                b[weight].ty,
-                own[1]
-            );
+            ensure!(b.dims(weight) == [own[1]], Invalid, "the weights {} do not fit {} classes", b[weight].ty, own[1]);
             b.op("Gather", &[weight, labels], attrs! {}).and_then(|weights| b.widen(weights))?
         }
         None => b.filled(b.dtype(picked), &shape, 1.0)?,

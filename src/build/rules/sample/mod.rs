@@ -5,6 +5,7 @@ mod resize;
 mod resize_axis;
 mod resize_computed;
 mod resize_free;
+mod tap_table;
 
 pub(super) use resize_computed::RESIZE;
 

@@ -1,14 +1,13 @@
 //! Sampling images at positions that are data: along grids, in regions, and for deformable convolution.
 
 use crate::{
-    Result, Tensor, TensorType,
+    DType, Result,
     build::rules::{
-        Args, Builder, Rules, numel, product, sizes,
+        Args, Builder, Rules, dims, numel, product, sizes,
         window::geometry::{Window, list},
     },
     ir::{Size, ValueId, attrs},
-    size::{IntoSize, fix_all, sizes_of},
-    tensor::Scalar,
+    size::{IntoSize, sizes_of},
 };
 
 pub(super) const RULES: Rules = &[
@@ -66,26 +65,34 @@ fn grid_sample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 }
 
 fn affine_grid(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (theta, size) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?);
+    let (theta, size) = (args.input(0)?, dims(b.sizes(args.input(1)?)?)?);
     let rank = size.len().saturating_sub(2);
-    let fits = matches!(rank, 2 | 3) && b.fixed_shape(theta) == [size[0], rank, rank + 1];
+    let matrix = sizes_of(&[rank, rank + 1]);
+    let fits = matches!(rank, 2 | 3) && b.dims(theta) == [&size[..1], &matrix].concat();
     ensure!(fits, Invalid, "the matrices {} do not fit the size {size:?}", b[theta].ty);
     ensure!(size[2..].iter().all(|&count| count <= 1 << 24), Limit, "the size {size:?} is past 2^24");
     let wide = b.widen(theta)?;
-    let matrices = b.reshape(wide, &[&size[..1], &vec![1; rank], &[rank, rank + 1]].concat())?;
-    let inset = if args.flag("align_corners")? { 0.0 } else { 0.5 };
+    let matrices = b.reshape(wide, &[&size[..1], &vec![Size::ONE; rank], &matrix].concat())?;
     let mut grid = b.slice(matrices, rank + 2, rank, 1, 1)?;
     for (column, &count) in size[2..].iter().rev().enumerate() {
-        let length = (count as f64 - 1.0 + 2.0 * inset).max(1.0);
-        let positions = (0..count).map(|place| Scalar::Float(2.0 * (place as f64 + inset) / length - 1.0));
-        let ty = TensorType::new(b.dtype(wide), [&[count], &vec![1; column + 2][..]].concat())?;
-        let operands =
-            [b.slice(matrices, rank + 2, column, 1, 1)?, b.add_constant(Tensor::from_scalars(ty, positions)?)];
+        let positions = centres(b, count, args.flag("align_corners")?, b.dtype(wide))?;
+        let positions = b.reshape(positions, &[vec![count], vec![Size::ONE; column + 2]].concat())?;
+        let operands = [b.slice(matrices, rank + 2, column, 1, 1)?, positions];
         let term = b.op("Mul", &operands, attrs! {})?;
         grid = b.op("Add", &[grid, term], attrs! {})?;
     }
     let grid = b.store_as(grid, b.dtype(theta))?;
-    Ok(vec![b.reshape(grid, &[&size[..1], &size[2..], &[rank]].concat())?])
+    Ok(vec![b.reshape(grid, &[&size[..1], &size[2..], &matrix[..1]].concat())?])
+}
+
+/// Where `count` pixels lie between -1 and 1. Each is a quotient of integers, and so is rounded once.
+fn centres(b: &mut Builder, count: Size, aligns_corners: bool, dtype: DType) -> Result<ValueId> {
+    let places = b.counting(0, count)?;
+    let halves = b.with_size("Mul", places, 2)?;
+    let halves = b.with_size("Add", halves, i64::from(!aligns_corners))?;
+    let length = b.size_scalar(if aligns_corners { (count - 1).max(1) } else { count })?;
+    let from_middle = b.op("Sub", &[halves, length], attrs! {})?;
+    b.quotient(from_middle, length, dtype)
 }
 
 /// The number of regions, each of `numbers` numbers, in the images `x`.
@@ -123,11 +130,10 @@ fn max_roi_pool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 /// Samples each window into a row of a matrix, and multiplies that by the filters.
 fn deform_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, w, groups, sets) = (args.input(0)?, args.input(1)?, args.count("group")?, args.count("offset_group")?);
-    let (&[batch, channels, ref image @ ..], &[filters, depth, ref kernel @ ..]) = (b.fixed_shape(x), b.fixed_shape(w))
-    else {
+    let (&[batch, channels, ref image @ ..], &[filters, depth, ref kernel @ ..]) = (b.dims(x), b.fixed_shape(w)) else {
         bail!(Invalid, "{} and {} need batch and channel axes", b[x].ty, b[w].ty);
     };
-    let fits = product(&[depth, groups]) == channels && filters.is_multiple_of(groups) && channels.is_multiple_of(sets);
+    let fits = channels == product(&[depth, groups]) && filters.is_multiple_of(groups) && channels.is_multiple_of(sets);
     ensure!(fits && depth > 0, Invalid, "the filters {} do not fit {} in these groups", b[w].ty, b[x].ty);
     let stated = args.ints("kernel_shape").map(sizes).transpose()?;
     ensure!(stated.is_none_or(|stated| stated == kernel), Invalid, "`kernel_shape` is not the filters' {kernel:?}");
@@ -135,9 +141,9 @@ fn deform_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
 
     let mut operands = vec![Some(b.move_axis(x, 1, rank + 1)?)];
     for (position, each) in [(2, rank), (4, 1)] {
-        let shape = [&[batch, product(&[sets, taps, each])], &fix_all(&window.output)[..]].concat();
+        let shape = [&[batch, product(&[sets, taps, each]).into()], &window.output[..]].concat();
         let mut channels_last = |given: ValueId| {
-            ensure!(b.fixed_shape(given) == shape, Invalid, "input {position} is {}, not {shape:?}", b[given].ty);
+            ensure!(b.dims(given) == shape, Invalid, "input {position} is {}, not {shape:?}", b[given].ty);
             b.move_axis(given, 1, rank + 1)
         };
         operands.push(args.optional(position).map(&mut channels_last).transpose()?);
@@ -149,7 +155,7 @@ fn deform_conv(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let w = b.reshape(w, &[groups, filters / groups, taps * depth])?;
     let y = b.op("ks.MatMul", &[rows, w], attrs! { b_transposed: true })?;
     let y = b.transpose(y, &[1, 0, 2])?;
-    let mut y = b.reshape(y, &[&[batch], &fix_all(&window.output)[..], &[filters]].concat())?;
+    let mut y = b.reshape(y, &[&[batch], &window.output[..], &[filters.into()]].concat())?;
     if let Some(bias) = args.optional(3) {
         ensure!(b.fixed_shape(bias) == [filters], Invalid, "the bias {} does not fit {filters} filters", b[bias].ty);
         y = b.op("Add", &[y, bias], attrs! {})?;

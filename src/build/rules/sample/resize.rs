@@ -3,22 +3,20 @@
 //! [for computed scales](super::resize_computed).
 
 use super::{
-    resize_axis::{Filter, ResizedAxis, Taps},
+    resize_axis::{Filter, ResizedAxis, Sampling, Taps},
     resize_computed::wait_if_free,
-    resize_free::{FreeAxis, TapTable},
+    resize_free::FreeAxis,
+    tap_table::{TapTable, resample, weight_type},
 };
 use crate::{
-    DType, Result, Tensor, TensorType,
-    build::rules::{Args, Builder, Rules, axes, dims, product},
+    Result, Tensor,
+    build::rules::{Args, Builder, Rules, axes, dims},
     build::views::undo,
     ir::{Attr, Size, ValueId, View, attrs, row_major},
-    tensor::Scalar,
 };
 
 pub(super) const RULES: Rules = &[("resize", resize), ("upsample", upsample)];
 
-/// Axes are resized by one dispatch until an element reads more than this many.
-const TAPS_AT_ONCE: usize = 16;
 /// The greatest scale that is taken for a count of copies.
 const MAX_REPEATS: f64 = 1024.0;
 
@@ -49,19 +47,19 @@ fn upsample(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     }
     let mut tables = Vec::new();
     for (size, scale) in b.dims(x).to_vec().into_iter().zip(scales) {
-        let filter = match mode {
+        let sampling = Sampling::of_upsample(match mode {
             "nearest" => Filter::Nearest(if scale < 1.0 { "ceil" } else { "floor" }),
             _ => Filter::Linear,
-        };
+        });
         if let Some(axis) = FreeAxis::scaled(size, scale).filter(FreeAxis::changes_freely) {
-            tables.push(axis.table(b, "asymmetric", filter, weight_type(b, x))?);
+            tables.push(axis.table(b, sampling, weight_type(b, x))?);
             continue;
         }
         if size.is_symbolic() && scale != 1.0 {
             wait_if_free(b, args)?;
         }
-        let taps = ResizedAxis::scaled(length(size, scale == 1.0), scale)?.taps("asymmetric", filter, false, false)?;
-        tables.push(taps.map(|taps| constant_table(b, x, &taps)).transpose()?);
+        let taps = ResizedAxis::scaled(length(size, scale == 1.0), scale)?.taps(sampling)?;
+        tables.push(taps.map(|taps| TapTable::constant(b, x, &taps)).transpose()?);
     }
     Ok(vec![resample(b, x, &tables)?])
 }
@@ -112,14 +110,6 @@ pub(super) fn resized_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
     args.ints("axes").map_or(Ok((0..rank).collect()), |given| axes(given, rank))
 }
 
-pub(super) fn filter_of(args: &Args) -> Result<Filter<'_>> {
-    Ok(match args.text("mode")? {
-        "nearest" => Filter::Nearest(args.text("nearest_mode").unwrap_or("floor")),
-        "linear" => Filter::Linear,
-        _ => Filter::Cubic(args.float("cubic_coeff_a")?),
-    })
-}
-
 fn wanted_sizes(b: &Builder, args: &Args) -> Result<Option<Vec<Size>>> {
     args.optional(3).filter(|&list| b.fixed_len(list) > 0).map(|list| dims(b.sizes(list)?)).transpose()
 }
@@ -132,27 +122,26 @@ fn resize(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         ensure!(fits, Invalid, "before opset 11, it takes only scales, and the mode \"nearest\" or \"linear\"");
         return upsample(b, args);
     }
-    let (x, mapping) = (args.input(0)?, args.text("coordinate_transformation_mode")?);
-    let filter = filter_of(args)?;
-    let (antialias, exclude_outside) = (args.flag("antialias")?, args.flag("exclude_outside")?);
-    let repeats = match (mapping, filter) {
+    let (x, sampling) = (args.input(0)?, Sampling::of(args)?);
+    let repeats = match (sampling.mapping, sampling.filter) {
         ("asymmetric", Filter::Nearest(rounding)) => rounding == "floor",
         ("half_pixel" | "pytorch_half_pixel", Filter::Nearest(rounding)) => rounding.starts_with("round"),
         _ => false,
     };
-    if let Some(y) = repeated(b, x, repeats && !antialias, whole_factors(b, args)?)? {
+    if let Some(y) = repeated(b, x, repeats, whole_factors(b, args)?)? {
         return Ok(vec![y]);
     }
-    let is_plain = FreeAxis::MAPPINGS.contains(&mapping) && !antialias && !exclude_outside;
-    if is_plain && let Some(axes) = free_axes(b, args)? {
-        let tables = axes.iter().map(|axis| axis.table(b, mapping, filter, weight_type(b, x)));
+    if !sampling.crops()
+        && let Some(axes) = free_axes(b, args)?
+    {
+        let tables = axes.iter().map(|axis| axis.table(b, sampling, weight_type(b, x)));
         let tables = tables.collect::<Result<Vec<_>>>()?;
         return Ok(vec![resample(b, x, &tables)?]);
     }
     wait_if_free(b, args)?;
-    let taps = read_axes(b, args)?.into_iter().map(|axis| axis.taps(mapping, filter, antialias, exclude_outside));
+    let taps = read_axes(b, args)?.into_iter().map(|axis| axis.taps(sampling));
     let taps = taps.collect::<Result<Vec<_>>>()?;
-    let tables = taps.iter().map(|taps| taps.as_ref().map(|taps| constant_table(b, x, taps)).transpose());
+    let tables = taps.iter().map(|taps| taps.as_ref().map(|taps| TapTable::constant(b, x, taps)).transpose());
     let tables = tables.collect::<Result<Vec<_>>>()?;
     let mut y = resample(b, x, &tables)?;
     for (axis, taps) in taps.iter().enumerate() {
@@ -176,10 +165,8 @@ fn free_axes(b: &Builder, args: &Args) -> Result<Option<Vec<FreeAxis>>> {
         (Some(scales), None) if scales.len() == resized.len() => {
             own.zip(scales).map(|(size, scale)| FreeAxis::scaled(size, scale)).collect()
         }
-        (None, Some(wanted))
-            if wanted.len() == resized.len() && args.text("keep_aspect_ratio_policy")? == "stretch" =>
-        {
-            Some(own.zip(wanted).map(|(size, wanted)| FreeAxis::stretched(size, wanted)).collect())
+        (None, Some(wanted)) if wanted.len() == resized.len() => {
+            Some(FreeAxis::fitted(&Vec::from_iter(own.zip(wanted)), args.text("keep_aspect_ratio_policy")?))
         }
         _ => None,
     };
@@ -191,7 +178,7 @@ fn free_axes(b: &Builder, args: &Args) -> Result<Option<Vec<FreeAxis>>> {
 
 fn read_axes(b: &Builder, args: &Args) -> Result<Vec<ResizedAxis>> {
     let (shape, resized) = (b.dims(args.input(0)?), resized_axes(b, args)?);
-    let crops = args.text("coordinate_transformation_mode")? == "tf_crop_and_resize";
+    let crops = Sampling::of(args)?.crops();
     let own = resized.iter().map(|&axis| shape[axis]);
     let changed: Result<Vec<ResizedAxis>> = match (floats(b, args.optional(2))?, wanted_sizes(b, args)?) {
         (Some(scales), None) if scales.len() == resized.len() => own
@@ -226,77 +213,4 @@ fn read_axes(b: &Builder, args: &Args) -> Result<Vec<ResizedAxis>> {
         all[place] = if crops { axis.within([region[k], region[resized.len() + k]]) } else { axis };
     }
     Ok(all)
-}
-
-/// The type in which `x` is interpolated.
-pub(super) fn weight_type(b: &Builder, x: ValueId) -> DType {
-    let dtype = b.dtype(x);
-    if dtype == DType::F64 || !dtype.is_float() && dtype.size() >= 4 { DType::F64 } else { DType::F32 }
-}
-
-fn constant_table(b: &mut Builder, x: ValueId, taps: &Taps) -> Result<TapTable> {
-    let sources = b.add_constant(Tensor::new([taps.sources.len()], &taps.sources)?);
-    let ty = TensorType::new(weight_type(b, x), [taps.weights.len()])?;
-    let weights = Tensor::from_scalars(ty, taps.weights.iter().copied().map(Scalar::Float))?;
-    let weights = (taps.count > 1).then(|| b.add_constant(weights));
-    Ok(TapTable { count: taps.count, output: taps.is_inside.len().into(), sources, weights })
-}
-
-/// `x` with each axis that has a table resized, in the layout that it has.
-pub(super) fn resample(b: &mut Builder, x: ValueId, tables: &[Option<TapTable>]) -> Result<ValueId> {
-    let (dtype, order) = (b.dtype(x), b.memory_order(x));
-    let mut y = b.transpose(x, &order)?;
-    let mut pending: Vec<(usize, &TapTable)> =
-        order.iter().enumerate().filter_map(|(place, &axis)| Some((place, tables[axis].as_ref()?))).collect();
-    // Shrinking first leaves less to do.
-    pending.sort_by_key(|&(place, taps)| b.dims(y)[place].example() < taps.output.example());
-    let blends = pending.iter().any(|(_, taps)| taps.count > 1);
-    if blends {
-        y = b.blendable(y)?;
-    }
-    while !pending.is_empty() {
-        let counts: Vec<usize> = pending.iter().map(|(_, taps)| taps.count).collect();
-        let together = (2..=counts.len()).take_while(|&end| product(&counts[..end]) <= TAPS_AT_ONCE).last();
-        y = resample_at_once(b, y, pending.drain(..together.unwrap_or(1)).collect())?;
-    }
-    let y = if blends { b.blended(y, dtype)? } else { y };
-    b.transpose(y, &undo(&order))
-}
-
-fn resample_at_once(b: &mut Builder, x: ValueId, mut resized: Vec<(usize, &TapTable)>) -> Result<ValueId> {
-    resized.sort_by_key(|&(axis, _)| axis);
-    let (mut counts, mut shape) = (vec![0; b.rank(x)], b.dims(x).to_vec());
-    resized.iter().for_each(|&(axis, taps)| (counts[axis], shape[axis]) = (taps.count, taps.output));
-    let sources = Vec::from_iter(resized.iter().map(|(_, taps)| taps.sources));
-    let weights = Vec::from_iter(resized.iter().filter_map(|(_, taps)| taps.weights));
-    let mut operands = vec![x];
-    for parts in [sources, weights].iter().filter(|parts| !parts.is_empty()) {
-        operands.push(b.op("Concat", parts, attrs! { axis: 0 })?);
-    }
-    b.op("ks.Resample", &operands, attrs! { taps: counts, shape: shape })
-}
-
-impl Builder<'_> {
-    /// `x` as floats that can be interpolated.
-    pub(crate) fn blendable(&mut self, x: ValueId) -> Result<ValueId> {
-        match self.dtype(x) {
-            DType::Bool => bail!(Invalid, "booleans cannot be interpolated"),
-            dtype if dtype.is_float() => Ok(x),
-            dtype => self.cast(x, if dtype.size() < 4 { DType::F32 } else { DType::F64 }),
-        }
-    }
-
-    /// Interpolated values as the nearest that `dtype` has.
-    pub(crate) fn blended(&mut self, y: ValueId, dtype: DType) -> Result<ValueId> {
-        if dtype.is_float() {
-            return Ok(y);
-        }
-        let end = 2f64.powi(8 * dtype.size() as i32 - i32::from(dtype.is_signed()));
-        let least = self.scalar(self.dtype(y), if dtype.is_signed() { -end } else { 0.0 })?;
-        let greatest = self.scalar(self.dtype(y), end.next_down().floor())?;
-        let y = self.op("Round", &[y], attrs! {})?;
-        let y = self.op("Max", &[y, least], attrs! {})?;
-        let y = self.op("Min", &[y, greatest], attrs! {})?;
-        self.cast(y, dtype)
-    }
 }

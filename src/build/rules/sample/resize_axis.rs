@@ -1,6 +1,6 @@
 //! The geometry and the filters of resizing one axis.
 
-use crate::Result;
+use crate::{Result, build::rules::Args};
 
 /// The most places that one result reads along an axis, and that all of them do.
 const MAX_COUNT: usize = 15_000;
@@ -23,6 +23,47 @@ impl Filter<'_> {
             (_, d) => (1.0 - d).max(0.0),
         }
     }
+}
+
+/// How a node samples each axis.
+#[derive(Clone, Copy)]
+pub(crate) struct Sampling<'a> {
+    /// Its `coordinate_transformation_mode`.
+    pub mapping: &'a str,
+    pub filter: Filter<'a>,
+    pub antialias: bool,
+    pub exclude_outside: bool,
+}
+
+impl<'a> Sampling<'a> {
+    pub fn of(args: &'a Args) -> Result<Sampling<'a>> {
+        let filter = match args.text("mode")? {
+            "nearest" => Filter::Nearest(args.text("nearest_mode").unwrap_or("floor")),
+            "linear" => Filter::Linear,
+            _ => Filter::Cubic(args.float("cubic_coeff_a")?),
+        };
+        if is_upsample(args) {
+            return Ok(Sampling::of_upsample(filter));
+        }
+        let mapping = args.text("coordinate_transformation_mode")?;
+        let (antialias, exclude_outside) = (args.flag("antialias")?, args.flag("exclude_outside")?);
+        let is_nearest = matches!(filter, Filter::Nearest(_));
+        ensure!(!(is_nearest && antialias), Unsupported, "the mode \"nearest\" has no `antialias`");
+        Ok(Sampling { mapping, filter, antialias, exclude_outside })
+    }
+
+    pub fn of_upsample(filter: Filter<'a>) -> Sampling<'a> {
+        Sampling { mapping: "asymmetric", filter, antialias: false, exclude_outside: false }
+    }
+
+    pub fn crops(&self) -> bool {
+        self.mapping == "tf_crop_and_resize"
+    }
+}
+
+/// Upsample, and Resize in opset 10, which have neither a mapping nor a way to round.
+pub(super) fn is_upsample(args: &Args) -> bool {
+    args.opset < 11 || !args.has("coordinate_transformation_mode")
 }
 
 #[derive(Clone, Copy)]
@@ -90,14 +131,14 @@ impl ResizedAxis {
     }
 
     /// `None` if the axis stays as it is.
-    pub fn taps(&self, mapping: &str, filter: Filter, antialias: bool, exclude_outside: bool) -> Result<Option<Taps>> {
+    pub fn taps(&self, sampling: Sampling) -> Result<Option<Taps>> {
+        let Sampling { mapping, filter, antialias, exclude_outside } = sampling;
         if self.output == self.size && (self.size == 0 || self.scale() == 1.0 && self.region == [0.0, 1.0]) {
             return Ok(None);
         }
         ensure!(self.size > 0, Invalid, "an empty axis cannot be resized to {}", self.output);
         let squeeze = if antialias && self.output > 0 { self.scale().min(1.0) } else { 1.0 };
         let count = match filter {
-            Filter::Nearest(_) if antialias => bail!(Unsupported, "the mode \"nearest\" has no `antialias`"),
             Filter::Nearest(_) => 1,
             Filter::Linear => (2.0 * squeeze.recip().ceil()) as usize,
             Filter::Cubic(_) => (2.0 * (2.0 / squeeze).ceil()) as usize,
@@ -107,7 +148,7 @@ impl ResizedAxis {
         let (mut taps, last) = (Taps { count, ..Taps::default() }, self.size as f64 - 1.0);
         for place in 0..self.output {
             let position = self.position(mapping, place as f64, count == 1);
-            taps.is_inside.push(mapping != "tf_crop_and_resize" || (0.0..=last).contains(&position));
+            taps.is_inside.push(!sampling.crops() || (0.0..=last).contains(&position));
             let first = match filter {
                 Filter::Nearest("round_prefer_floor") => (position - 0.5).ceil(),
                 Filter::Nearest("round_prefer_ceil") => (position + 0.5).floor(),

@@ -1,9 +1,10 @@
 //! Resizing by scales that stay on the device. Positions are floats, as ONNX Runtime has them.
 
 use super::{
-    resize::{filter_of, resample, resized_axes, weight_type},
-    resize_axis::Filter,
-    resize_free::{FreeAxis, TapTable},
+    resize::resized_axes,
+    resize_axis::{Filter, Sampling, is_upsample},
+    resize_free::FreeAxis,
+    tap_table::{Places, TapTable, resample, weight_type},
 };
 use crate::{
     DType, Result,
@@ -19,11 +20,6 @@ use crate::{
 pub(in crate::build::rules) const RESIZE: Measurer =
     Measurer { rules: &["resize", "upsample"], operands: &[1, 2], axes: scaled_axes, measure, compute };
 
-/// Upsample, and Resize in opset 10, which have neither a mapping nor a way to round.
-fn is_upsample(args: &Args) -> bool {
-    args.opset < 11 || !args.has("coordinate_transformation_mode")
-}
-
 /// The list of scales, and the axis that each is for.
 fn scales(b: &Builder, args: &Args) -> Result<(ValueId, Vec<usize>)> {
     let (scales, axes) = (args.input(if is_upsample(args) { 1 } else { 2 })?, resized_axes(b, args)?);
@@ -34,11 +30,7 @@ fn scales(b: &Builder, args: &Args) -> Result<(ValueId, Vec<usize>)> {
 
 /// Exporters put constant ones before the scales that they compute. Those axes keep sizes that later nodes need.
 fn scaled_axes(b: &Builder, args: &Args) -> Result<Vec<usize>> {
-    let is_plain = is_upsample(args)
-        || args.text("coordinate_transformation_mode")? != "tf_crop_and_resize"
-            && !args.flag("antialias")?
-            && !args.flag("exclude_outside")?;
-    ensure!(is_plain, Unsupported, "it needs its scales as numbers");
+    ensure!(!Sampling::of(args)?.crops(), Unsupported, "it needs its scales as numbers");
     let (scales, axes) = scales(b, args)?;
     let concat = b.producer(scales).filter(|concat| b.is_whole(scales) && concat.op.computes(Primitive::Concat));
     let mut is_one = Vec::new();
@@ -85,30 +77,30 @@ fn measure(b: &mut Builder, args: &Args, axes: &[usize]) -> Result<Vec<ValueId>>
 
 fn compute(b: &mut Builder, args: &Args, sizes: &MeasuredAxes) -> Result<ValueId> {
     let x = args.input(0)?;
-    let mapping = if is_upsample(args) { "asymmetric" } else { args.text("coordinate_transformation_mode")? };
-    let (filter, dtype) = (filter_of(args)?, weight_type(b, x));
+    let (sampling, dtype) = (Sampling::of(args)?, weight_type(b, x));
     let mut tables = Vec::from_iter((0..b.rank(x)).map(|_| None));
     for &(axis, output) in sizes {
         let size = b.dims(x)[axis];
         ensure!(size > 0 || output == 0, Invalid, "an empty axis cannot be resized to {output}");
-        if mapping == "align_corners" {
-            tables[axis] = FreeAxis::stretched(size, output).table(b, mapping, filter, dtype)?;
-            continue;
-        }
-        let scale = scale_of(b, args, axis)?;
-        let position = positions(b, mapping, scale, size, output)?;
-        let below = match filter {
-            Filter::Nearest(_) if is_upsample(args) => {
-                let shrinks = b.with_number("Less", scale, 1.0)?;
-                let choice = [shrinks, rounded(b, "ceil", position)?, rounded(b, "floor", position)?];
-                b.op("Where", &choice, attrs! {})?
-            }
-            Filter::Nearest(rounding) => rounded(b, rounding, position)?,
-            Filter::Linear | Filter::Cubic(_) => rounded(b, "floor", position)?,
+        let given = scale_of(b, args, axis)?;
+        let scale = b.cast(given, dtype)?;
+        let places = if sampling.mapping == "align_corners" {
+            Places { scale, ..FreeAxis::stretched(size, output).exact_places(b, sampling, dtype)? }
+        } else {
+            let position = positions(b, sampling.mapping, given, size, output)?;
+            let below = match sampling.filter {
+                Filter::Nearest(_) if is_upsample(args) => {
+                    let shrinks = b.with_number("Less", given, 1.0)?;
+                    let choice = [shrinks, rounded(b, "ceil", position)?, rounded(b, "floor", position)?];
+                    b.op("Where", &choice, attrs! {})?
+                }
+                Filter::Nearest(rounding) => rounded(b, rounding, position)?,
+                Filter::Linear | Filter::Cubic(_) => rounded(b, "floor", position)?,
+            };
+            let rest = b.op("Sub", &[position, below], attrs! {})?;
+            Places { size, below: b.cast(below, DType::I64)?, rest: b.cast(rest, dtype)?, scale, ratio: [output, size] }
         };
-        let rest = b.op("Sub", &[position, below], attrs! {})?;
-        let (rest, below) = (b.cast(rest, dtype)?, b.cast(below, DType::I64)?);
-        tables[axis] = Some(TapTable::around(b, filter, size, below, rest)?);
+        tables[axis] = Some(TapTable::around(b, &places, sampling)?);
     }
     resample(b, x, &tables)
 }

@@ -6,9 +6,9 @@
 use super::geometry::{Window, list};
 use crate::{
     Result,
-    build::rules::{Args, Builder, Rules, product, sizes},
+    build::rules::{Args, Builder, Rules, dims, numel, product, sizes},
     ir::{Size, ValueId, attrs},
-    size::{fix_all, sizes_of},
+    size::sizes_of,
 };
 
 pub(super) const RULES: Rules = &[("col2im", col2im), ("conv_transpose", conv_transpose)];
@@ -153,16 +153,16 @@ fn crop(b: &mut Builder, y: ValueId, axes: &[TransposedAxis]) -> Result<ValueId>
 }
 
 fn col2im(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
-    let (x, image, block) = (args.input(0)?, sizes(&b.ints(args.input(1)?)?)?, sizes(&b.ints(args.input(2)?)?)?);
+    let (x, image, block) = (args.input(0)?, dims(b.sizes(args.input(1)?)?)?, sizes(&b.ints(args.input(2)?)?)?);
     let window = Window::new(args, &image, &block)?;
-    let (taps, blocks) = (product(&block), product(&fix_all(&window.output)));
-    let (batch, channels) = match *b.fixed_shape(x) {
+    let (taps, blocks) = (Size::from(product(&block)), numel(&window.output));
+    let (batch, channels) = match *b.dims(x) {
         [batch, rows, columns] if rows.is_multiple_of(taps) && columns == blocks => (batch, rows / taps),
         _ => bail!(Invalid, "{} does not hold {blocks} blocks of {block:?}", b[x].ty),
     };
     let x = b.reshape(x, &[batch * channels, taps, blocks])?;
     let mut attrs = window.attrs();
-    attrs.extend(attrs! { image: &image[..] });
+    attrs.extend(attrs! { image: image.clone() });
     let y = b.op("ks.Col2Im", &[x], attrs)?;
     Ok(vec![b.reshape(y, &[&[batch, channels], &image[..]].concat())?])
 }

@@ -2,9 +2,10 @@
 
 use super::geometry::{Window, list};
 use crate::{
-    DType, Result, TensorType,
-    build::rules::{Args, Builder, Rules, numel, product, sizes},
+    Result,
+    build::rules::{Args, Builder, Rules, dims, numel, product, sizes},
     ir::{ValueId, attrs, row_major},
+    size::ValueType,
 };
 
 pub(super) const RULES: Rules = &[
@@ -88,28 +89,27 @@ fn norm(b: &mut Builder, x: ValueId, power: f64, axes: &[usize]) -> Result<Value
 
 fn max_unpool(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
     let (x, indices) = (args.input(0)?, args.input(1)?);
-    let mut shape = b.fixed_shape(x).to_vec();
-    let fits = shape.len() > 2 && b.fixed_shape(indices) == shape;
+    let mut shape = b.dims(x).to_vec();
+    let fits = shape.len() > 2 && b.dims(indices) == shape;
     ensure!(fits, Invalid, "{} and {} are not images of one shape", b[x].ty, b[indices].ty);
     let rank = shape.len() - 2;
     let (kernel, strides) = (list(args, "kernel_shape", rank, 1)?, list(args, "strides", rank, 1)?);
     let pads = list(args, "pads", 2 * rank, 0)?;
     if let Some(given) = args.optional(2) {
-        shape = sizes(&b.ints(given)?)?;
+        shape = dims(b.sizes(given)?)?;
         ensure!(shape.len() == rank + 2, Invalid, "the output's shape {shape:?} does not fit {}", b[x].ty);
     } else {
         for (k, size) in shape[2..].iter_mut().enumerate() {
-            let unpooled = size.saturating_mul(strides[k]).saturating_add(kernel[k]);
-            let unpooled = unpooled.checked_sub(strides[k] + pads[k] + pads[rank + k]);
-            *size = unpooled.ok_or_else(|| error!(Invalid, "the pads {pads:?} cut more than there is"))?;
+            *size = (*size - 1) * strides[k] + kernel[k] - pads[k] - pads[rank + k];
+            ensure!(*size >= 0, Invalid, "the pads {pads:?} cut more than there is");
         }
     }
-    let len = TensorType::new(b.dtype(x), &shape[..])?.len();
+    let len = ValueType::new(b.dtype(x), &shape)?.numel();
     // Here no index counts from the end.
-    let (indices, zero) = (b.reshape(indices, &[b.fixed_len(x)])?, b.scalar(DType::I64, 0.0)?);
-    let operands = [b.op("Less", &[indices, zero], attrs! {})?, b.list([len as i64])?, indices];
+    let indices = b.reshape(indices, &[b.numel(x)])?;
+    let operands = [b.with_number("Less", indices, 0.0)?, b.size_scalar(len)?, indices];
     let indices = b.op("Where", &operands, attrs! {})?;
-    let operands = [b.filled(b.dtype(x), &[len], 0.0)?, indices, b.reshape(x, &[b.fixed_len(x)])?];
+    let operands = [b.filled(b.dtype(x), &[len], 0.0)?, indices, b.reshape(x, &[b.numel(x)])?];
     let y = b.op("ScatterElements", &operands, attrs! {})?;
     Ok(vec![b.reshape(y, &shape)?])
 }
