@@ -12,7 +12,7 @@ use crate::{
     expr::Scope,
     ir::{Access, Graph, Label, Operation, Size, ValueId},
     module::ALIGNMENT,
-    ops::{Choice, Primitive},
+    ops::Choice,
     shader::{Formula, NamedSize, Node, Operand, Storage},
     target::Limits,
 };
@@ -152,7 +152,7 @@ impl Launch {
             hooks: op.template_hooks().map(|(name, template)| (name.clone(), template.clone())).collect(),
             pushes_sizes: self.pushes_sizes,
             wraps_grid: self.wraps_grid,
-            only_moves: op.computes(Primitive::Copy) || op.computes(Primitive::Concat),
+            only_moves: op.only_moves(),
             has_fault: op.fault().is_some(),
             status: status.map(|write| storage(write.destination.base)),
             ..Node::default()

@@ -187,6 +187,11 @@ impl Op {
         self.properties.computes == Some(primitive)
     }
 
+    /// Whether it gives its inputs' elements unchanged.
+    pub fn only_moves(&self) -> bool {
+        self.computes(Primitive::Copy) || self.computes(Primitive::Concat)
+    }
+
     pub fn elementwise(&self) -> Option<&Elementwise> {
         if let Body::Elementwise(body) = &self.body { Some(body) } else { None }
     }

@@ -171,7 +171,7 @@ impl Cutter<'_> {
 
 /// Whether each element of its result comes from one place in each input.
 fn moves_elements(Operation { op, .. }: &Operation) -> bool {
-    op.is_elementwise() || op.computes(Primitive::Copy) || op.computes(Primitive::Concat)
+    op.is_elementwise() || op.only_moves()
 }
 
 fn span(graph: &Graph, id: ValueId) -> Size {

@@ -1,6 +1,7 @@
 //! `kernsmith op check`.
 
 use std::{
+    env,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -23,7 +24,10 @@ use crate::{
     sanitiser,
 };
 
-const POLL: Duration = Duration::from_millis(25);
+const POLL: Duration = Duration::from_millis(10);
+/// An editor may save in several steps.
+const SETTLE: Duration = Duration::from_millis(25);
+const LAVAPIPE_TRADE_OFFS: &str = "GALLIVM_PERF";
 
 /// Sanitises an op's kernels on its example and on awkward shapes, and compares them with its reference and one another
 #[derive(clap::Args)]
@@ -76,6 +80,9 @@ pub(super) struct OpCheckCommand {
 impl OpCheckCommand {
     pub fn run(self) -> Result<()> {
         print::begin(None, self.json);
+        if self.watch && self.shapes.is_empty() {
+            hurry_lavapipe();
+        }
         let device = self.device.open()?;
         let target = match self.target.as_deref() {
             None | Some("device") => device.target().clone(),
@@ -94,8 +101,7 @@ impl OpCheckCommand {
             while self.files() == seen {
                 std::thread::sleep(POLL);
             }
-            // An editor may save in several steps.
-            std::thread::sleep(POLL);
+            std::thread::sleep(SETTLE);
         }
     }
 
@@ -164,6 +170,15 @@ impl OpCheckCommand {
             is_source.then(|| (entry.into_path(), found.len(), found.modified().ok()))
         };
         self.ops.folders.iter().flat_map(walk).flatten().filter_map(stamp).collect()
+    }
+}
+
+/// lavapipe optimises one kernel at a time, which takes far longer than a check's small cases run. It ignores Vulkan's
+/// flag against that, and reads this variable when it is loaded.
+fn hurry_lavapipe() {
+    if env::var_os(LAVAPIPE_TRADE_OFFS).is_none() {
+        // SAFETY: the program has only parsed its arguments, so no other thread is reading the environment.
+        unsafe { env::set_var(LAVAPIPE_TRADE_OFFS, "nopt") };
     }
 }
 
