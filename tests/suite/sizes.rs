@@ -130,6 +130,14 @@ void main() {
 }
 
 #[test]
+fn too_many_sizes_that_may_be_zero_are_counted_in_the_refusal() {
+    let model = graph(json!({ "x": "f32[a,b,c,d,e,f,g,h]" }), json!({}), "y = Identity x");
+    let error = LEAST.compile(&model, &Options::new()).unwrap_err();
+    assert!(error.to_string().starts_with("8 free sizes, which may each be 0, need over 192 variants"), "{error}");
+    assert!(matches!(error.hints(), [Hint::GiveSizes { dims, .. }] if dims.len() == 8));
+}
+
+#[test]
 fn the_same_options_give_the_same_bytes() {
     let bytes = || {
         let (file, options) =

@@ -7,7 +7,7 @@ use super::{
     samples::{Point, corners, drawn_points, every_point, huge_points, ladder, work},
 };
 use crate::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Hint, Result,
     build::build,
     compiler::Sink,
     ir::Size,
@@ -202,11 +202,16 @@ impl Coverage<'_> {
         }
     }
 
-    /// Names a node for whose sake the latest variant does not serve `point`.
+    /// Names a node for whose sake the latest variant does not serve `point`. There is none if each variant has other
+    /// dimensions of 0 or 1.
     fn too_many(&self, point: &[usize]) -> Error {
-        let node = self.variants.iter().rev().find_map(|kept| kept.region.obstacle(point)).unwrap_or_default();
-        let error = error!(Limit, "{node} and others need over {MAX_VARIANTS} variants to serve all sizes");
-        error.with_hint(self.tracer.free.hint(None))
+        let cause = match self.variants.iter().rev().find_map(|kept| kept.region.obstacle(point)) {
+            Some(node) => format!("{node} and others"),
+            None => format!("{} free sizes, which may each be 0,", point.len()),
+        };
+        let error = error!(Limit, "{cause} need over {MAX_VARIANTS} variants to serve all sizes");
+        // No caller can give the sizes that a stage gets from data.
+        error.with_hint(if self.tracer.bindings.is_stage { Hint::RunInSession } else { self.tracer.free.hint(None) })
     }
 }
 
