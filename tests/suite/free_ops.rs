@@ -1,10 +1,10 @@
 //! Ops on free dimensions: none may need as a number what it can leave free.
 
-use kernsmith::Options;
+use kernsmith::{DType::F32, Options};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::FULL,
+    harness::{FULL, assert_close, run, tensor},
     sizes::{assert_as_if_fixed, free, graph, weight},
 };
 
@@ -77,6 +77,16 @@ fn antialiasing_and_exclusion_take_any_length() {
     ] {
         assert_stays_free("f32[2,n]", constants(), node, shapes);
     }
+}
+
+/// Some drivers cut a loop of that many turns.
+#[test]
+fn a_fixed_axis_beside_a_free_one_may_shrink_to_one_place() {
+    let text = r#"y = Resize x _ _ wanted mode="linear" antialias=1 exclude_outside=1"#;
+    let model = graph(json!({ "x": "f32[n,100000]" }), json!({ "wanted": [2, 1] }), text);
+    let module = free(&FULL, &model, &Options::new().dim_range("n", 3..=4));
+    let ramp = tensor(F32, &[3, 100_000], (0..300_000).map(|place| f64::from(place % 100_000) / 99_999.0));
+    assert_close(&run(&module, &[("x", ramp)]).unwrap()["y"], &tensor(F32, &[2, 1], [0.5, 0.5]));
 }
 
 #[test]

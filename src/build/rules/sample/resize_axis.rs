@@ -3,7 +3,7 @@
 use crate::{Result, build::rules::Args};
 
 /// The most places that one result reads along an axis, and that all of them do.
-const MAX_COUNT: usize = 15_000;
+pub(super) const MAX_COUNT: usize = 15_000;
 const MAX_TAPS: usize = 1 << 26;
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! Tables of what each place of a resized axis reads, and the resizing that they describe.
 
-use super::resize_axis::{Filter, Sampling, Taps};
+use super::resize_axis::{Filter, MAX_COUNT, Sampling, Taps};
 use crate::{
     DType, Result, Tensor, TensorType,
     build::rules::{Builder, product},
@@ -50,6 +50,11 @@ impl TapTable {
         let weights = Tensor::from_scalars(ty, taps.weights.iter().copied().map(Scalar::Float))?;
         let weights = (taps.count > 1).then(|| b.add_constant(weights));
         Ok(TapTable { count: taps.count.into(), output: taps.is_inside.len().into(), sources, weights })
+    }
+
+    /// Its count, if `ks.Resample` can loop over so many.
+    fn looped_count(&self) -> Option<usize> {
+        Some(self.count.constant()? as usize).filter(|&count| count <= MAX_COUNT)
     }
 
     pub fn around(b: &mut Builder, places: &Places, sampling: Sampling) -> Result<TapTable> {
@@ -125,12 +130,12 @@ pub(super) fn resample(b: &mut Builder, x: ValueId, tables: &[Option<TapTable>])
         y = b.blendable(y)?;
     }
     while let Some(&(axis, first)) = pending.first() {
-        if let (true, Some(weights)) = (first.count.is_symbolic(), first.weights) {
+        if let (None, Some(weights)) = (first.looped_count(), first.weights) {
             y = resample_by_gathering(b, y, axis, first, weights)?;
             pending.remove(0);
             continue;
         }
-        let counts = Vec::from_iter(pending.iter().map_while(|(_, taps)| Some(taps.count.constant()? as usize)));
+        let counts = Vec::from_iter(pending.iter().map_while(|(_, taps)| taps.looped_count()));
         let together = (2..=counts.len()).take_while(|&end| product(&counts[..end]) <= TAPS_AT_ONCE).last();
         y = resample_at_once(b, y, pending.drain(..together.unwrap_or(1)).collect())?;
     }
@@ -151,7 +156,7 @@ fn resample_at_once(b: &mut Builder, x: ValueId, mut resized: Vec<(usize, &TapTa
     b.op("ks.Resample", &operands, attrs! { taps: counts, shape: shape })
 }
 
-/// For a free count of taps, which `ks.Resample` cannot unroll.
+/// For any count of taps, at the price of a tensor that holds them all.
 fn resample_by_gathering(
     b: &mut Builder,
     x: ValueId,
