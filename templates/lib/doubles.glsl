@@ -1,8 +1,9 @@
 {# Exponentials and logarithms of doubles, which GLSL lacks. A dvec2 here is a number and what rounding took off it. #}
-// Mesa's roundEven cuts a double toward zero.
+// Mesa's roundEven cuts a double toward zero, and without AVX-512 its trunc leaves one over 2^24 as it is.
 double ks_round(double x) {
-    double whole = trunc(x), rest = abs(x - whole);
-    return rest > 0.5 || rest == 0.5 && trunc(0.5 * whole) != 0.5 * whole ? whole + sign(x) : whole;
+    double whole = floor(abs(x)), rest = abs(x) - whole;
+    bool is_odd = floor(0.5 * whole) != 0.5 * whole;
+    return ks_copysign(rest > 0.5 || rest == 0.5 && is_odd ? whole + 1.0 : whole, x);
 }
 
 double ks_sqrt(double x) { return x < 0.0 ? KS_NAN : x == 0.0 || !ks_isfinite(x) ? x : sqrt(x); }
