@@ -70,9 +70,10 @@ impl Builder<'_> {
         self.cast(size, DType::I64)
     }
 
-    /// The elementwise op `name` on `x`, which is i64, and a size.
+    /// The elementwise op `name` on the integers `x` and a size.
     pub(super) fn with_size(&mut self, name: &str, x: ValueId, size: impl Into<Size>) -> Result<ValueId> {
         let size = self.size_scalar(size.into())?;
+        let size = self.cast(size, self.dtype(x))?;
         self.op(name, &[x, size], attrs! {})
     }
 }

@@ -22,28 +22,24 @@ fn lower_word(b: &mut Builder, x: ValueId) -> Result<ValueId> {
 }
 
 pub(crate) fn mean(b: &mut Builder, x: ValueId, axes: &[usize]) -> Result<ValueId> {
-    let count = b.size_scalar(axes.iter().map(|&axis| b.dims(x)[axis]).product())?;
-    let by_count = |b: &mut Builder, name: &str, sum: ValueId| {
-        let operands = [sum, b.cast(count, b.dtype(sum))?];
-        b.op(name, &operands, attrs! {})
-    };
+    let count: Size = axes.iter().map(|&axis| b.dims(x)[axis]).product();
     if b.dtype(x).size() < 8 {
         let wide = b.cast(x, I64)?;
         let sum = b.reduce(wide, axes, "add")?;
-        return by_count(b, "Div", sum);
+        return b.with_size("Div", sum, count);
     }
     let (upper, lower) = (upper_word(b, x)?, lower_word(b, x)?);
     let (upper, lower) = (b.reduce(upper, axes, "add")?, b.reduce(lower, axes, "add")?);
 
     // Long division that rounds down: what the upper sum leaves over joins the lower one.
-    let left_over = by_count(b, "Mod", upper)?;
+    let left_over = b.with_size("Mod", upper, count)?;
     let upper = b.op("Sub", &[upper, left_over], attrs! {})?;
-    let upper_share = by_count(b, "Div", upper)?;
+    let upper_share = b.with_size("Div", upper, count)?;
     let lower = join_words(b, left_over, lower)?;
-    let lower_share = by_count(b, "Div", lower)?;
+    let lower_share = b.with_size("Div", lower, count)?;
     let rounded_down = join_words(b, upper_share, lower_share)?;
     let rounded_down = b.cast(rounded_down, b.dtype(x))?;
-    let remainder = by_count(b, "Mod", lower)?;
+    let remainder = b.with_size("Mod", lower, count)?;
     cut_toward_zero(b, rounded_down, remainder)
 }
 

@@ -82,7 +82,7 @@ fn affine_grid(b: &mut Builder, args: &Args) -> Result<Vec<ValueId>> {
         grid = b.op("Add", &[grid, term], attrs! {})?;
     }
     let grid = b.store_as(grid, b.dtype(theta))?;
-    Ok(vec![b.reshape(grid, &[&size[..1], &size[2..], &matrix[..1]].concat())?])
+    Ok(vec![b.reshape(grid, &[&size[..1], &size[2..], &[rank.into()]].concat())?])
 }
 
 /// Where `count` pixels lie between -1 and 1. Each is a quotient of integers, and so is rounded once.
